@@ -1,0 +1,31 @@
+"""TensorFlow, imported without its start-up noise. Every module takes `tf` from here."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Discard what native code writes to standard error, unless the user asked for its log."""
+    if _VERBOSE:
+        yield
+        return
+    sys.stderr.flush()
+    saved, null = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    try:
+        os.dup2(null, 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+        os.close(null)
+
+
+# The level alone does not silence the lines written before TensorFlow's logging is set up.
+_VERBOSE = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
+with quietly():
+    import tensorflow as tf
+
+__all__ = ["quietly", "tf"]

@@ -1,0 +1,281 @@
+"""Every setting, with its type, default and meaning. docs/config.md is generated from here."""
+
+import codecs
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from mtl.errors import suggest
+
+FORMAT_VERSION = 1
+
+Auto = Literal["auto"]
+Metric = Literal["accuracy", "macro_f1", "loss"]
+Count = Annotated[int, Field(ge=1, le=2**40)]
+Size = Annotated[int, Field(ge=1, le=10_000)]
+Positive = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+def _spelled(value: Any) -> Any:
+    """YAML reads the label 1 as a number, but labels and cell values are strings."""
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+Label = Annotated[str, BeforeValidator(_spelled)]
+Column = str | Annotated[int, Field(ge=0)]
+Columns = Column | Annotated[list[Column], Field(min_length=1)]
+Paths = str | Annotated[list[str], Field(min_length=1)]
+Kind = Literal["texts", "pairs"]
+Units = Annotated[int, Field(ge=0, le=10_000)]
+HeldOut = Paths | Count | Annotated[float, Field(gt=0, lt=1)]
+
+
+def setting(default: Any, meaning: str) -> Any:
+    return Field(default, description=meaning)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
+
+
+class Reading(Section):
+    """How to read a file. `mtl evaluate` and `mtl predict` take these keys with `--set`."""
+
+    text: Columns | None = setting(
+        None, "The text's column (a name or a 0-based position), or several to join by a newline."
+    )
+    text_b: Columns | None = setting(None, "The second text's column. It makes the task a pair.")
+    label: Column | None = setting(None, "The label's column.")
+    where: dict[Column, Label | list[Label]] = setting(
+        {}, "Keep only the rows whose columns hold these values."
+    )
+    encoding: str | None = setting(None, "The files' encoding, by its Python name.")
+    delimiter: str | None = setting(None, "One character, `tab`, or `none` for a text a line.")
+    header: bool | None = setting(None, "Whether the first row of the table names its columns.")
+    sheet: Column | None = setting(None, "A workbook's sheet, by name or 0-based position.")
+    multi_label: Literal["error", "first", "skip", "literal"] = setting(
+        "error", "What to do with a cell that looks like several labels, such as `billing;refund`."
+    )
+    max_skipped: Auto | Annotated[int, Field(ge=0)] = setting(
+        "auto", "Unusable rows allowed in a file. `auto` is 5, or 1% where that is more."
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            if name is not None and codecs.lookup(name):
+                "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError(f"{name!r} is no text encoding. Try utf-8 or gb18030") from None
+        return name
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        value = "\t" if value in ("tab", "\\t") else value
+        if value not in (None, "none") and (len(value or "") != 1 or value in ('"', "\n", "\r")):
+            raise ValueError("give one character other than a quote, or tab, or none")
+        return value
+
+
+class Task(Reading):
+    train: Paths = setting(..., "A path or a list of paths, relative to the config file.")
+    dev: HeldOut | None = setting(
+        None,
+        "Paths, or a fraction or number of rows to split off train. The default splits off 10%: "
+        "at most 5,000 rows, and up to 20% to reach 100.",
+    )
+    test: HeldOut | None = setting(None, "As `dev`, but optional and never used for a decision.")
+    unlabeled: Paths | None = setting(None, "Text without labels, for vectors and the adversary.")
+    labels: list[Label] | None = setting(None, "The labels in output order, if not by code point.")
+    group: Column | None = setting(
+        None, "A split keeps rows with the same value here together. The default is the first text."
+    )
+    split_by: Column | None = setting(None, "Make a task NAME-VALUE of each value in this column.")
+    max_train: Count | None = setting(None, "Train on a stratified sample of at most these rows.")
+    symmetric: bool = setting(False, "Swapping the sides of a pair changes nothing.")
+    weight: Positive = setting(1.0, "Multiplies how often the `sampled` schedule draws the task.")
+    class_weights: Literal["balanced"] | dict[Label, Positive] | None = setting(
+        None, "Weigh classes inversely to their size, or as given (others count 1)."
+    )
+
+
+class Text(Section):
+    tokenizer: Literal["auto", "whitespace"] = setting(
+        "auto", "`whitespace` is for text that is already segmented; clients must segment too."
+    )
+    max_tokens: Annotated[int, Field(ge=2, le=100_000)] = setting(
+        400, "A longer text keeps its head and its tail."
+    )
+    max_words: Count = setting(50_000, "The most frequent words of the corpora that get a vector.")
+
+
+class Vectors(Section):
+    source: str = setting("corpus", "`corpus` (trained with gensim), `random`, or a vector file.")
+    dim: Auto | Size = setting("auto", "`auto` is the file's dimension, else 128.")
+    frozen: bool = setting(False, "Leave the vectors as they are during training.")
+    max_words: Annotated[int, Field(ge=0)] = setting(
+        50_000, "The first words of a vector file to keep besides the corpora's."
+    )
+
+
+class Model(Section):
+    sharing: Literal["auto", "none", "shared", "shared_private"] = setting(
+        "auto",
+        "`auto` is `shared_private` with `train.finetune` and `train.guard`; for one task, `none`.",
+    )
+    adversarial: Weight = setting(0.05, "The weight of the adversarial loss; 0 turns it off.")
+    orthogonality: Weight = setting(0.01, "The weight of the orthogonality loss; 0 turns it off.")
+    l2: Weight = setting(0.0, "The weight of half the squared norm of filters and heads.")
+    widths: Annotated[list[Annotated[int, Field(ge=1, le=50)]], Field(min_length=1)] = setting(
+        [2, 3, 5], "The filters' widths, in tokens."
+    )
+    filters: Size = setting(100, "Filters of each width, in each encoder.")
+    hidden: Auto | Units | dict[Kind, Units] = setting(
+        "auto", "Hidden units in a head. `auto` is none for texts and 128 for pairs."
+    )
+    dropout: Auto | Share | dict[Kind, Share] = setting(
+        "auto", "On features. `auto` is 0.5, and 0.3 for pairs."
+    )
+    word_dropout: Auto | Share | dict[Kind, Share] = setting(
+        "auto", "The share of tokens read as unknown. `auto` is 0.2, and 0.03 for pairs."
+    )
+    pairs: Literal["aligned", "bilinear"] = setting("aligned", "How two texts are compared.")
+    ngrams: bool = setting(True, "Mix the network with a linear n-gram model.")
+    calibrate: bool = setting(
+        True, "Fit the mix and its confidence on dev. If false, the parts' logits are averaged."
+    )
+    pools: Auto | list[dict[str, list[Label]]] = setting(
+        "auto",
+        "Tasks whose labels mean the same. Each pool maps its tasks to their labels in matching "
+        "order; `[]` pools nothing. `auto` decides from the training rows.",
+    )
+
+
+class Lessons(Section):
+    over: Literal["tasks", "lengths"] = setting(
+        "tasks", "The lessons: the tasks in the config's order, or the target's length quartiles."
+    )
+    signal: Literal["loss", "dev"] = setting(
+        "loss", "Judge a lesson by its mean loss over 20 steps, or by each dev score of its task."
+    )
+    threshold: float | None = setting(None, "Move on when the signal is better than this.")
+    stall: Count = setting(3, "Move on after this many readings without a new best.")
+    back: Share = setting(0.25, "The share of batches drawn from earlier lessons.")
+    forward: Share = setting(0.1, "The share of batches drawn from later lessons.")
+
+    @model_validator(mode="after")
+    def _leave_a_share(self) -> Self:
+        if self.back + self.forward >= 1:
+            raise ValueError("back and forward must add up to less than 1")
+        return self
+
+
+class Train(Section):
+    batch_size: Auto | Count = setting(
+        "auto", "Rows in a step. `auto` is 32, and doubles past 50,000, 200,000 and 800,000 rows."
+    )
+    scale_batches: bool = setting(
+        False,
+        "`batch_size` is that of the first task other than the target. The other batches are "
+        "scaled to end an epoch with it, but have at least 8 rows.",
+    )
+    max_epochs: Auto | Count | dict[str, Count] = setting(
+        "auto",
+        "For each phase. An epoch is as many steps as its tasks together have batches. "
+        "`auto` aims at 4,000 steps (8,000 for short texts, 2,000 for pairs), within 3 to 20 "
+        "epochs.",
+    )
+    max_steps: Count | None = setting(None, "Optimizer steps of all tasks and phases together.")
+    max_minutes: Positive | None = setting(None, "Wall time of training, over all restarts.")
+    patience: Count | None = setting(
+        4, "Evaluations without a new best dev score that end a phase; null never stops early."
+    )
+    metric: Metric = setting("accuracy", "The dev score that stops training and picks the model.")
+    also_keep: list[Metric] = setting([], "Keep the best model by these too; see `--best`.")
+    eval_every: Literal["auto", "epoch"] | Count | dict[str, Count] = setting(
+        "auto", "Steps between evaluations. `auto` is an epoch, within 25 to 2,000 steps."
+    )
+    checkpoint_every: Auto | Count = setting(
+        "auto", "Steps between checkpoints. `auto` saves at each evaluation."
+    )
+    keep_checkpoints: Count = setting(3, "The newest checkpoints to keep.")
+    log_every: Count = setting(100, "Steps between entries in the logs.")
+    schedule: Literal["sampled", "alternating", "bandit", "lessons"] = setting(
+        "sampled", "How the task of each step is chosen."
+    )
+    temperature: Positive = setting(
+        2.0, "`sampled` draws a task in proportion to its rows to the power 1 / temperature."
+    )
+    lessons: Lessons = Field(default_factory=Lessons)
+    optimizer: Literal["adam", "adamw", "sgd"] = setting(
+        "adam", "Each task's optimizer. `sgd` has a momentum of 0.9."
+    )
+    learning_rate: Positive = setting(2e-3, "The peak rate of the encoders and heads.")
+    embedding_rate: Positive = setting(0.15, "The peak rate of the word vectors' Adagrad.")
+    weight_decay: Weight = setting(0.01, "For `adamw`.")
+    warmup: Share = setting(0.06, "The share of a phase's steps over which the rates rise.")
+    decay: Literal["linear", "cosine", "none"] = setting("linear", "How they then fall to zero.")
+    clip_norm: Positive | None = setting(5.0, "The largest global norm of a step's gradients.")
+    adversary_ramp: Share = setting(
+        0.2, "The share of the joint phase over which the adversarial weight rises."
+    )
+    unlabeled_share: Share = setting(
+        0.1, "Unlabeled rows that the adversary also sees, as a share of the batch."
+    )
+    finetune: Auto | bool = setting(
+        "auto", "Close with a phase on the target. `auto` does so under `model.sharing: auto`."
+    )
+    guard: Auto | bool = setting(
+        "auto", "Also train the target alone, and keep that model if it is better on dev."
+    )
+    average: Count = setting(
+        3, "Average the weights of this many evaluations, where dev prefers that; 1 is off."
+    )
+    average_of: Literal["last", "best"] = setting("last", "Which evaluations to average.")
+    probe: bool = setting(True, "After training, measure how well features reveal their task.")
+    threads: Count | None = setting(None, "CPU threads for a step. The default is every core.")
+    profile: Annotated[list[Count], Field(min_length=2, max_length=2)] | None = setting(
+        None, "The first and last step of a profiler trace, written to `tensorboard/`."
+    )
+    debug_numerics: bool = setting(False, "Name the op behind a non-finite value. It is slow.")
+
+
+class Config(Section):
+    format_version: int = setting(FORMAT_VERSION, "The version of this config format.")
+    tasks: Annotated[dict[Label, Task], Field(min_length=1)]
+    target: Label | None = setting(None, "The task that matters. Without one, all count alike.")
+    seed: Seed = setting(0, "Seeds initial weights, data order, dropout and the schedule.")
+    split_seed: Seed = setting(0, "Seeds splits, the records' order and initial word vectors.")
+    text: Text = Field(default_factory=Text)
+    vectors: Vectors = Field(default_factory=Vectors)
+    model: Model = Field(default_factory=Model)
+    train: Train = Field(default_factory=Train)
+
+    @field_validator("format_version")
+    @classmethod
+    def _readable(cls, version: int) -> int:
+        if version > FORMAT_VERSION:
+            raise ValueError(f"this mtl reads configs up to version {FORMAT_VERSION}. Upgrade it")
+        return version
+
+    @model_validator(mode="after")
+    def _names(self) -> Self:
+        for name in self.tasks:
+            if name != safe_name(name):
+                raise ValueError(f"a task's name names files: call {name!r} {safe_name(name)!r}")
+        splitters = tuple(f"{n}-" for n, task in self.tasks.items() if task.split_by is not None)
+        if self.target not in (None, *self.tasks) and not str(self.target).startswith(splitters):
+            hint = suggest(str(self.target), self.tasks)
+            raise ValueError(f"target {self.target!r} is not a task. {hint}")
+        return self
+
+
+def safe_name(name: str) -> str:
+    """`name` as it can stand in a file name, a dotted key and a URL."""
+    return re.sub(r"[^\w-]+", "_", name)[:60] or "_"

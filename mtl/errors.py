@@ -1,0 +1,33 @@
+"""The errors that are shown as one message instead of a traceback."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A fault in the user's files, config or arguments. The command exits with status 2."""
+
+
+class RunError(RuntimeError):
+    """Work that could not be finished although its input was sound. The exit status is 1."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them where none is near."""
+    names = list(known)
+    if nearest := difflib.get_close_matches(name, names, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from {some(names, most=25)}."
+
+
+def some(values: Iterable[object], most: int = 5) -> str:
+    """The first few values, quoted and shortened so that they are safe in a message."""
+    items = list(values)
+    shown = ", ".join(repr(v[:40] if isinstance(v, str) else v) for v in items[:most])
+    return shown + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: repr(found[0])[1:-1], text)

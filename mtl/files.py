@@ -1,0 +1,112 @@
+"""Atomic writes, content hashes, and the two containers that every stored format uses."""
+
+import hashlib
+import json
+import os
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtl.errors import InputError
+
+Arrays = dict[str, np.ndarray]
+PARTIAL = ".partial"
+
+
+class DamagedFile(InputError):
+    """A file that mtl wrote is cut short or altered."""
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the name `path` only if the block succeeds."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (ValueError, FileNotFoundError) as error:
+        raise _damaged(path, error) from error
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: Any) -> None:
+    """Write a NumPy .npz file whose entry `header` holds JSON."""
+    entries: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    entries.update(arrays)
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, **entries)
+
+
+def read_arrays(path: Path, names: Iterable[str] | None = None) -> tuple[Arrays, Any]:
+    """The arrays (all, or those named) and the header. The zip's checksums reveal damage."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            wanted = [n for n in stored.files if n != "header"] if names is None else names
+            return {name: stored[name] for name in wanted}, json.loads(stored["header"].tobytes())
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, RuntimeError) as error:
+        raise _damaged(path, error) from error
+
+
+def _damaged(path: Path, error: Exception) -> DamagedFile:
+    return DamagedFile(
+        f"{path} is missing or damaged ({type(error).__name__}). "
+        "Restore it from a copy, or train again with --overwrite."
+    )
+
+
+def check_version(header: Any, known: int, path: Path) -> None:
+    """Refuse what a later release wrote."""
+    found = header.get("format_version") if isinstance(header, dict) else None
+    if not isinstance(found, int):
+        raise DamagedFile(f"{path} has no format version, so mtl did not write it.")
+    if found > known:
+        raise InputError(
+            f"{path} has format version {found}, and this mtl reads up to {known}. Upgrade mtl."
+        )
+
+
+def content_hash(path: Path) -> str:
+    """The SHA-256 of a file, or of a folder's files and their relative names."""
+    if path.is_dir():
+        inside = sorted(p for p in path.rglob("*") if p.is_file() and not p.name.startswith("."))
+        return value_hash([(p.relative_to(path).as_posix(), content_hash(p)) for p in inside])
+    require_file(path)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def value_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def require_file(path: Path) -> None:
+    if not path.exists():
+        raise InputError(
+            f"{path}: no such file. Check the path; in a config it is relative to the config file."
+        )
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path}: permission denied. Make the file readable.")
