@@ -1,0 +1,1 @@
+"""Reading users' files: bytes to lines, lines to a table, a table to rows, rows to splits."""

@@ -1,0 +1,133 @@
+"""CSV, TSV and their kin: which delimiter a file has, and whether its quotes quote anything."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from mtl.corpora.table import MAX_ROW_CHARACTERS, Record
+
+DELIMITERS = ("\t", ",", ";", "|")
+MAX_LINES_IN_ROW = 20_000
+Line = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    width: int | None = None  # the usual number of fields
+    quotes_are_text: bool = False  # tried first, where a line can be read both ways
+    agreement: float = 0.0  # the share of sampled rows that have the usual width
+
+
+def sniff(sample: Sequence[Line], delimiters: Sequence[str] = DELIMITERS) -> Dialect:
+    """The dialect under which most rows have the same number of fields, and more than one."""
+
+    def merit(dialect: Dialect) -> tuple[float, bool]:
+        # Texts seldom hold tabs. Commas in prose are followed by a space; delimiters less often.
+        prose = any(f"{dialect.delimiter} " in line for _, line in sample)
+        return dialect.agreement + 0.2 * (
+            dialect.delimiter == "\t" and dialect.agreement
+        ), not prose
+
+    return max((_survey(sample, delimiter) for delimiter in delimiters), key=merit)
+
+
+def _survey(sample: Sequence[Line], delimiter: str) -> Dialect:
+    rows = [r for r in parse(sample, Dialect(delimiter)) if r.filled]
+    widths = Counter(len(r.cells) for r in rows if len(r.cells) > 1)
+    if not widths:
+        return Dialect(delimiter, 1)
+    width, count = widths.most_common(1)[0]
+    # A writer that quotes would also have quoted every field that holds a quote.
+    lines = dict(sample)
+    d = re.escape(delimiter)
+    well_formed = re.compile(
+        rf'(?: *+"(?:[^"]|"")*+"|[^"{d}]*+)(?:{d}(?: *+"(?:[^"]|"")*+"|[^"{d}]*+))*+'
+    )
+    quoting = stray = 0
+    for row, following in zip(rows, [*(r.line for r in rows[1:]), sample[-1][0] + 1], strict=True):
+        parts = [lines[n] for n in range(row.line, following) if lines[n].strip()]
+        source = "\n".join(parts)
+        if '"' not in source:
+            continue
+        swallowed = len(parts) > 1 and all(p.count(delimiter) == width - 1 for p in parts)
+        if not well_formed.fullmatch(source) or (swallowed and delimiter == "\t"):
+            stray += 1
+        else:
+            quoting += 1
+    dialect = Dialect(delimiter, width, stray > 0 and stray >= quoting)
+    return replace(dialect, agreement=count / len(rows))
+
+
+def parse(lines: Iterable[Line], dialect: Dialect) -> Iterator[Record]:
+    """Records by CSV's rules where those give a sound row, and by plain splitting elsewhere."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    source = iter(lines)
+    ahead: deque[Line] = deque()
+    while numbered := (ahead.popleft() if ahead else next(source, None)):
+        number, line = numbered
+        plain = [line] if dialect.width == 1 else line.split(dialect.delimiter)
+        fits = len(plain) == dialect.width
+        opens = '"' in line and any(cell.lstrip(" ").startswith('"') for cell in plain)
+        if not opens or (fits and dialect.quotes_are_text):
+            yield Record(number, plain)
+            continue
+        # By the rules; then without spaces after the last quote; then with \" for a quote.
+        for text, escape in ((line, None), (line.rstrip(" "), None), (line, "\\")):
+            cells, extra = _quoted(text, ahead, source, dialect.delimiter, escape)
+            if cells is not None:
+                break
+        if cells is not None and _sound(cells, fits, extra, line, ahead, dialect):
+            for _ in range(extra):
+                ahead.popleft()
+            yield Record(number, cells)
+        else:
+            yield Record(number, plain)
+
+
+def _sound(
+    cells: list[str], plain_fits: bool, extra: int, line: str, ahead: deque[Line], dialect: Dialect
+) -> bool:
+    if dialect.width is None:
+        return True
+    if len(cells) != dialect.width:
+        return not plain_fits and not extra
+    # Two stray quotes can enclose whole rows of a TSV. A text with both tabs and breaks is rarer.
+    if dialect.delimiter == "\t" and extra and dialect.width > 1:
+        parts = [line, *(ahead[i][1] for i in range(extra))]
+        return not all(p.count("\t") == dialect.width - 1 for p in parts if p.strip())
+    return True
+
+
+def _quoted(
+    line: str, ahead: deque[Line], source: Iterator[Line], delimiter: str, escape: str | None
+) -> tuple[list[str] | None, int]:
+    """The row that starts at `line` and how many more lines it takes, which stay in `ahead`."""
+    extra = 0
+
+    def feed() -> Iterator[str]:
+        nonlocal extra
+        size = len(line)
+        yield line + "\n"
+        while extra < MAX_LINES_IN_ROW and size < MAX_ROW_CHARACTERS:
+            if extra == len(ahead):
+                if (following := next(source, None)) is None:
+                    return
+                ahead.append(following)
+            text = ahead[extra][1]
+            extra, size = extra + 1, size + len(text)
+            yield text + "\n"
+
+    reader = csv.reader(
+        feed(),
+        delimiter=delimiter,
+        strict=True,
+        escapechar=escape if escape != delimiter else None,
+        skipinitialspace=delimiter not in "\t ",
+    )
+    try:
+        return next(reader), extra
+    except csv.Error:
+        return None, 0

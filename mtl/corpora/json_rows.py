@@ -1,0 +1,186 @@
+"""JSON Lines, JSON arrays, and the one-table objects that data frames write."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from mtl.corpora.decoding import open_text, read_lines
+from mtl.corpora.table import (
+    MAX_COLUMNS,
+    MAX_NESTING,
+    MAX_ROW_CHARACTERS,
+    SAMPLE_ROWS,
+    Record,
+    Table,
+    cell_of,
+    too_long,
+)
+from mtl.errors import InputError, some
+
+MAX_OBJECT_CHARACTERS = 200_000_000  # an object around the rows cannot be streamed
+# Numbers stay as they are spelled, and NaN is a gap.
+_DECODER = json.JSONDecoder(
+    parse_float=str, parse_int=str, parse_constant=lambda _: None, strict=False
+)
+_BETWEEN = re.compile(r"[\s,\ufeff]*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+Item = tuple[int, Any]
+
+
+def read_json(path: Path, encoding: str, sample: list[str]) -> Table:
+    """`sample` is the start of the file: some lines, or part of a very long one."""
+    filled = [line for line in sample if line.strip()]
+    whole = [_decode_line(line) for line in filled]
+    several = len(filled) > 1 and 2 * sum(isinstance(v, dict | list) for v in whole) > len(filled)
+    if (several and filled[0].strip() != "[" and not filled[0].rstrip().endswith(",")) or all(
+        isinstance(v, str) for v in whole
+    ):
+        return table_of("JSON Lines", _lines(path, encoding), path)
+    return table_of("JSON", _document(path, encoding), path)
+
+
+def _decode_line(line: str) -> Any:
+    try:
+        return _DECODER.decode(line) if line.strip() else None
+    except (ValueError, RecursionError) as error:
+        return error
+
+
+def _lines(path: Path, encoding: str) -> Iterator[Item]:
+    for number, line in read_lines(path, encoding):
+        value = _decode_line(line)
+        if isinstance(value, RecursionError):
+            raise _too_deep(path, number)
+        yield number, value
+
+
+def _document(path: Path, encoding: str) -> Iterator[Item]:
+    """The items of an array, read a block at a time; or objects that follow one another."""
+    with open_text(path, encoding) as file:
+        buffer = file.read(1 << 20).lstrip("\ufeff")
+        in_array = buffer.lstrip().startswith("[")
+        most = MAX_ROW_CHARACTERS if in_array else MAX_OBJECT_CHARACTERS
+        at = buffer.index("[") + 1 if in_array else 0
+        line, counted, first = 1, 0, True
+        while True:
+            at = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
+            line, counted = line + buffer.count("\n", counted, at), at
+            if in_array and buffer[at : at + 1] == "]":
+                if (buffer[at + 1 :] + file.read(1 << 20)).strip():
+                    raise InputError(f"{path}:{line}: text follows the array's end. Remove it.")
+                return
+            try:
+                value, at = _DECODER.raw_decode(buffer, at)
+            except RecursionError:
+                raise _too_deep(path, line) from None
+            except json.JSONDecodeError as error:
+                unfinished = error.pos > len(buffer) - 10 or error.msg.startswith("Unterminated")
+                if unfinished and len(buffer) - at > most:
+                    raise too_long(path, line) from None
+                if unfinished and (more := file.read(max(1 << 20, len(buffer) - at))):
+                    buffer, at, counted = buffer[at:] + more, 0, 0
+                    continue
+                if at == len(buffer) and not in_array:
+                    return
+                line += buffer.count("\n", at, error.pos)
+                raise InputError(
+                    f"{path}:{line}: not valid JSON ({error.msg}). Mend it, or check that the "
+                    "file is not cut short."
+                ) from None
+            if first and not in_array and isinstance(value, dict) and not buffer[at:].strip():
+                yield from _unwrap(value, path, line)
+            else:
+                yield line, value
+            first = False
+
+
+def _unwrap(document: dict[str, Any], path: Path, line: int) -> Iterable[Item]:
+    """The rows of {"data": [row, ...]}, {"text": [...], "label": [...]} or {"0": row, ...}."""
+    values = list(document.values())
+    lists = [
+        k
+        for k, v in document.items()
+        if isinstance(v, list) and v and isinstance(v[0], dict | list)
+    ]
+    rows: Iterable[Any] = [document]
+    if len(lists) > 1:
+        raise InputError(
+            f"{path}: holds several lists of rows ({some(lists)}). Save each as a file of its own."
+        )
+    if lists:
+        rows, names = document[lists[0]], document.get("columns")
+        if isinstance(names, list) and all(isinstance(row, list) for row in rows):
+            rows = [dict(zip(map(str, names), row, strict=False)) for row in rows]
+    elif values and all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
+        rows = [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    elif values and all(isinstance(v, dict) for v in values):
+        by_column = all(key.isdigit() for key in values[0])
+        rows = (
+            [{k: v.get(i) for k, v in document.items()} for i in values[0]] if by_column else values
+        )
+    return enumerate(rows, line)
+
+
+def table_of(format_name: str, items: Iterator[Item], path: Path) -> Table:
+    """Objects become named columns, nested ones with dotted names; arrays, unnamed columns."""
+    sample = list(itertools.islice(items, SAMPLE_ROWS))
+    named = any(isinstance(value, dict) for _, value in sample)
+    names: list[str] = []
+    columns: dict[str, int] = {}
+
+    def record(line: int, value: Any) -> Record:
+        if isinstance(value, Exception):
+            return Record(line, [], f"not valid JSON ({getattr(value, 'msg', value)})")
+        if value is None:
+            return Record(line, [])
+        if not named:
+            return Record(
+                line,
+                [_cell(v, path, line, 0) for v in (value if isinstance(value, list) else [value])],
+            )
+        if not isinstance(value, dict):
+            return Record(line, [], "not an object like the other rows")
+        cells = [""] * len(names)
+        for name, cell in _flatten(value, "", path, line, 0):
+            if name not in columns:
+                if len(names) >= MAX_COLUMNS:
+                    raise too_long(path, line)
+                columns[name] = len(names)
+                names.append(name)
+                cells.append("")
+            cells[columns[name]] = cell
+        return Record(line, cells)
+
+    records = itertools.chain([record(*item) for item in sample], itertools.starmap(record, items))
+    return Table(format_name, records, names if named else None)
+
+
+def _flatten(
+    value: dict[str, Any], prefix: str, path: Path, line: int, depth: int
+) -> Iterator[tuple[str, str]]:
+    for key, item in value.items():
+        if isinstance(item, dict) and depth < MAX_NESTING:
+            yield from _flatten(item, f"{prefix}{key}.", path, line, depth + 1)
+        else:
+            yield _whole(f"{prefix}{key}"), _cell(item, path, line, depth)
+
+
+def _cell(value: Any, path: Path, line: int, depth: int) -> str:
+    if depth >= MAX_NESTING:
+        raise _too_deep(path, line)
+    if isinstance(value, list | dict):
+        inner = value if isinstance(value, list) else value.values()
+        return cell_of([_cell(item, path, line, depth + 1) for item in inner])
+    return _whole(cell_of(value))
+
+
+def _whole(text: str) -> str:
+    """Half an emoji, as left by cutting a tweet short, cannot be written as UTF-8."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _too_deep(path: Path, line: int) -> InputError:
+    return InputError(f"{path}:{line}: nested more than {MAX_NESTING} levels deep. Flatten it.")

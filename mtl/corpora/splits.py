@@ -1,0 +1,63 @@
+"""Stratified splits that keep a group of rows on one side."""
+
+import hashlib
+
+import numpy as np
+
+MOST_DEV_ROWS, ENOUGH_DEV_ROWS = 5_000, 100
+
+
+def text_hash(text: str) -> int:
+    """Equal for texts that differ only in case or spacing."""
+    digest = hashlib.blake2b("".join(text.casefold().split()).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def wanted_rows(size: float | None, rows: int) -> int:
+    """The rows that a `dev` or `test` setting asks for."""
+    if size is None:
+        return max(1, min(max(rows // 10, min(rows // 5, ENOUGH_DEV_ROWS)), MOST_DEV_ROWS))
+    return size if isinstance(size, int) else max(1, round(size * rows))
+
+
+def hold_out(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """A mask of about `count` rows in the labels' proportions. Each class keeps a row outside it.
+
+    Groups are drawn in the order of a hash of their content, so the rows' order does not matter.
+    """
+    keys, group_of, sizes = np.unique(_mix(groups, seed), return_inverse=True, return_counts=True)
+    members = labels[np.argsort(group_of, kind="stable")].tolist()
+    left = np.bincount(labels)
+    exact = left * count / len(labels)
+    quota = np.minimum(np.floor(exact).astype(int), np.maximum(left - 1, 0))
+    for label in np.argsort(quota - exact, kind="stable"):
+        quota[label] += quota.sum() < count and quota[label] < left[label] - 1
+
+    taken = np.zeros(len(keys), bool)
+    room, remaining, missing = quota.tolist(), left.tolist(), count
+    bounds = np.concatenate([[0], np.cumsum(sizes)]).tolist()
+    # First within each label's quota, then within the total, then one group too large for it.
+    for stage in range(3):
+        for group in np.flatnonzero(~taken).tolist():
+            if missing <= 0 or (stage == 2 and missing < count):
+                break
+            inside = members[bounds[group] : bounds[group + 1]]
+            needs = {label: inside.count(label) for label in set(inside)}
+            if (
+                all(remaining[label] > n for label, n in needs.items())
+                and (stage > 0 or all(room[label] >= n for label, n in needs.items()))
+                and (stage > 1 or len(inside) <= missing)
+            ):
+                taken[group] = True
+                missing -= len(inside)
+                for label, n in needs.items():
+                    room[label] -= n
+                    remaining[label] -= n
+    return taken[group_of]
+
+
+def _mix(values: np.ndarray, seed: int) -> np.ndarray:
+    mixed = values.astype(np.int64).view(np.uint64) ^ np.uint64(text_hash(str(seed)) % 2**64)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
+    return mixed

@@ -1,0 +1,1 @@
+"""TFRecords: writing them once, and reading them as batches."""

@@ -1,0 +1,1 @@
+"""The tokenizer, the vocabulary and word vectors."""

@@ -1,0 +1,82 @@
+"""The tokenizer and the vocabulary in core TensorFlow ops, for exports."""
+
+from functools import cache
+
+import numpy as np
+
+from mtl.backend import tf
+from mtl.text.tokenizer import DROP, JOIN, PLANE, SPACE, Tokenizer, classify
+from mtl.text.vocabulary import EMPTY, MULTIPLIERS, STEM_LENGTH, STEMS, VARIANTS, Vocabulary
+
+
+@cache
+def _character_table(mode: str) -> np.ndarray:
+    """For each code point up to PLANE: 4 × the distance to its folded form + its class."""
+    rules = (classify(code, whitespace=mode == "whitespace") for code in range(PLANE + 1))
+    return np.array([4 * (to - code) + kind for code, (kind, to) in enumerate(rules)], np.int32)
+
+
+def find_sorted(table: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each key's place in a sorted table, and whether it is really there."""
+    place = tf.raw_ops.LowerBound(sorted_inputs=table[None], values=keys[None])[0]
+    place = tf.minimum(place, tf.size(table) - 1)
+    return place, tf.equal(tf.gather(table, place), keys)
+
+
+def encode(
+    texts: tf.Tensor, tokenizer: Tokenizer, vocabulary: Vocabulary
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The ids of all texts end to end, and each text's number of ids, which is at least one."""
+    count = tf.size(texts)
+    keys, stems, text_of = _tokens(texts, tokenizer.mode)
+    lengths = tf.math.unsorted_segment_sum(tf.ones_like(text_of), text_of, count)
+
+    position = tf.range(tf.size(keys)) - tf.gather(tf.cumsum(lengths, exclusive=True), text_of)
+    tail = tokenizer.max_tokens // 2
+    surplus = tf.gather(tf.maximum(lengths - tokenizer.max_tokens, 0), text_of)
+    past_head = position - (tokenizer.max_tokens - tail)
+    kept = _indices((past_head < 0) | (past_head >= surplus))
+    position = tf.where(past_head < 0, position, position - surplus)
+    keys, stems, text_of, position = (tf.gather(x, kept) for x in (keys, stems, text_of, position))
+
+    order = np.argsort(vocabulary.keys).astype(np.int32)
+    place, known = find_sorted(tf.constant(vocabulary.keys[order]), keys)
+    unknown = len(vocabulary) + tf.cast(stems % STEMS * VARIANTS + keys % VARIANTS, tf.int32)
+    ids = tf.where(known, tf.gather(order, place), unknown)
+
+    lengths = tf.minimum(tf.maximum(lengths, 1), tokenizer.max_tokens)
+    slot = tf.gather(tf.cumsum(lengths, exclusive=True), text_of) + position
+    assert EMPTY == 0  # the sum leaves zeros in the slots of empty texts
+    return tf.math.unsorted_segment_sum(ids, slot, tf.reduce_sum(lengths)), lengths
+
+
+def _tokens(texts: tf.Tensor, mode: str) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Each token's key, stem key and text number."""
+    # The leading space keeps a word from running on from the text before.
+    splits, codes = tf.raw_ops.UnicodeDecode(
+        input=tf.strings.join([" ", texts]), input_encoding="UTF-8", Tsplits=tf.int32
+    )
+    rule = tf.gather(_character_table(mode), tf.minimum(codes, PLANE))
+    kind = tf.bitwise.bitwise_and(rule, 3)
+    visible = _indices(tf.not_equal(kind, DROP))
+    folded = tf.gather(codes + tf.bitwise.right_shift(rule, 2), visible)
+    kind = tf.gather(kind, visible)
+
+    joins, solid = tf.equal(kind, JOIN), tf.not_equal(kind, SPACE)
+    begins = solid & ~(joins & tf.concat([[False], joins], 0)[:-1])
+    first, inside = _indices(begins), _indices(solid)
+    token = tf.gather(tf.cumsum(tf.cast(begins, tf.int32)), inside) - 1
+    offset = tf.minimum(inside - tf.gather(first, token), len(MULTIPLIERS))
+    terms = tf.cast(tf.gather(folded, inside), tf.int64)
+    terms *= tf.gather(tf.constant([*MULTIPLIERS, 0], tf.int64), offset)
+    stem_terms = terms * tf.cast(offset < STEM_LENGTH, tf.int64)
+    keys, stems = (
+        tf.math.unsorted_segment_sum(x, token, tf.size(first)) for x in (terms, stem_terms)
+    )
+    starts = tf.gather(visible, first)
+    text_of = tf.raw_ops.UpperBound(sorted_inputs=splits[None], values=starts[None])[0] - 1
+    return keys, stems, text_of
+
+
+def _indices(mask: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.reshape(tf.where(mask), [-1]), tf.int32)

@@ -1,0 +1,73 @@
+"""Rows of token ids in memory, without padding."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtl.text.tokenizer import Tokenizer
+from mtl.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Rows:
+    ids: np.ndarray  # int32; selections share it
+    starts: np.ndarray  # [rows, sides]: where in `ids` each text begins
+    lengths: np.ndarray  # [rows, sides]
+    labels: np.ndarray  # [rows]; -1 where there is none
+
+    @classmethod
+    def from_packed(cls, ids: np.ndarray, lengths: np.ndarray, labels: np.ndarray) -> "Rows":
+        """The inverse of `packed`. `lengths` is [sides, rows]."""
+        starts = (np.cumsum(lengths) - lengths.ravel()).reshape(lengths.shape)
+        return cls(
+            ids.astype(np.int32), starts.T, lengths.T.astype(np.int32), labels.astype(np.int32)
+        )
+
+    @classmethod
+    def from_texts(
+        cls, rows: Sequence[tuple[str, ...]], tokenizer: Tokenizer, vocabulary: Vocabulary
+    ) -> "Rows":
+        sides = [
+            [vocabulary.encode(tokenizer(t)) for t in side] for side in zip(*rows, strict=True)
+        ]
+        ids = np.fromiter(itertools.chain.from_iterable(itertools.chain(*sides)), np.int32)
+        lengths = np.array([list(map(len, side)) for side in sides], np.int32)
+        return cls.from_packed(ids, lengths, np.full(len(sides[0]), -1))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+        sides = range(parts[0].lengths.shape[1])
+        ids = np.concatenate([part._side(side) for side in sides for part in parts])
+        lengths = np.concatenate([part.lengths for part in parts]).T
+        return cls.from_packed(ids, lengths, np.concatenate([part.labels for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: np.ndarray | slice) -> "Rows":
+        return Rows(self.ids, self.starts[index], self.lengths[index], self.labels[index])
+
+    def _side(self, side: int) -> np.ndarray:
+        lengths = self.lengths[:, side]
+        shift = np.repeat(self.starts[:, side] - (np.cumsum(lengths) - lengths), lengths)
+        return self.ids[shift + np.arange(len(shift))]
+
+    def packed(self) -> tuple[np.ndarray, np.ndarray]:
+        """All ids end to end and each text's length: every first text, then every second."""
+        sides = [self._side(side) for side in range(self.lengths.shape[1])]
+        return np.concatenate(sides), self.lengths.T.ravel()
+
+    def chunks(self, tokens: int) -> Iterator["Rows"]:
+        """Consecutive parts of about `tokens` tokens, or more for pairs of unequal length."""
+        cost = self.lengths.sum(1)
+        if self.lengths.shape[1] == 2:
+            # Alignment pads to the longest text, and takes the square of that.
+            longest = int(self.lengths.max(initial=1))
+            cost = np.maximum(cost, longest * longest // 1000 + longest // 4)
+        bounds = np.flatnonzero(np.diff(np.cumsum(cost) // tokens)) + 1
+        for start, end in itertools.pairwise([0, *bounds.tolist(), len(self)]):
+            yield self[start:end]

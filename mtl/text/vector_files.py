@@ -1,0 +1,191 @@
+"""Streaming readers for word2vec, GloVe and fastText vector files, gzipped or not."""
+
+import codecs
+import gzip
+import itertools
+import re
+import zlib
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, cast
+
+import numpy as np
+
+from mtl.errors import InputError
+from mtl.files import require_file
+from mtl.text.tokenizer import Tokenizer
+
+MAX_DIM = 10_000
+_MAX_LINE = 1 << 20
+# Its magic number; the oldest models start with two small integers instead.
+_FASTTEXT_START = re.compile(rb"\xba\x16\x4f\x2f|..\0\0.\0\0\0", re.DOTALL)
+_NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.I)
+
+# A word, where it stands, and a function that parses its vector: most are never parsed.
+_Entry = tuple[str, str, Callable[[], np.ndarray]]
+
+
+@dataclass
+class FileVectors:
+    dim: int = 0
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)  # by token, in the file's order
+    words: int = 0
+    unreachable: int = 0  # words that the tokenizer would split
+
+    def warnings(self, path: Path) -> list[str]:
+        if self.unreachable <= self.words / 2:
+            return []
+        return [
+            f"{path}: the tokenizer splits {self.unreachable:,} of its {self.words:,} words, so "
+            "their vectors are never used. For Chinese word vectors, segment the text and set "
+            "text.tokenizer=whitespace, or use character vectors."
+        ]
+
+
+def read_vectors(
+    path: Path, tokenizer: Tokenizer, wanted: Container[str], most_others: int, dim: int | str
+) -> FileVectors:
+    """The vectors of the wanted tokens, and of the file's first `most_others` other words."""
+    require_file(path)
+    found = FileVectors()
+    recased: set[str] = set()
+    others = 0
+    try:
+        for word, place, parse in _entries(path):
+            found.words += 1
+            tokens = tokenizer.split(word)
+            if len(tokens) != 1:
+                found.unreachable += 1
+                continue
+            token = tokens[0]
+            if token in found.vectors:
+                # The first entry wins, except that "apple" replaces an earlier "Apple".
+                if token != word or token not in recased:
+                    continue
+            elif token not in wanted:
+                if others >= most_others:
+                    continue
+                others += 1
+            found.vectors[token] = _checked(parse, place)
+            (recased.discard if token == word else recased.add)(token)
+            found.dim = len(found.vectors[token])
+            if dim not in ("auto", found.dim):
+                raise InputError(
+                    f"{place}: the vectors have {found.dim} dimensions, but vectors.dim is {dim}. "
+                    "Leave vectors.dim out."
+                )
+    except (EOFError, zlib.error, gzip.BadGzipFile, IsADirectoryError) as error:
+        raise InputError(f"{path}: not a whole vector file ({error}). Fetch it again.") from error
+    if not found.vectors:
+        raise InputError(
+            f"{path}: none of its {found.words:,} words is a token that the model could use. "
+            "Check vectors.source and text.tokenizer."
+        )
+    return found
+
+
+def _checked(parse: Callable[[], np.ndarray], place: str) -> np.ndarray:
+    try:
+        with np.errstate(over="ignore"):
+            vector = parse()
+    except ValueError as error:
+        raise InputError(f"{place}: a value is not a number. Mend or remove this line.") from error
+    if not np.isfinite(vector).all():
+        raise InputError(f"{place}: a value is not finite. Mend or remove this vector.")
+    return vector
+
+
+def _entries(path: Path) -> Iterator[_Entry]:
+    with path.open("rb") as raw:
+        zipped = raw.read(2) == b"\x1f\x8b"
+    with cast(IO[bytes], gzip.open(path) if zipped else path.open("rb")) as file:
+        start = file.read(4096)
+        file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+        if re.match(rb"\x80[\x02-\x05]|\x93NUMPY", start):
+            raise InputError(
+                f"{path}: this is one of gensim's own files, a pickle, which can run code when "
+                "opened. If you trust it, convert it: gensim.models.KeyedVectors.load(PATH)"
+                ".save_word2vec_format('vectors.txt') (for a whole model, Word2Vec.load(PATH).wv)."
+            )
+        if _FASTTEXT_START.match(start):
+            yield from _fasttext_entries(path, zipped)
+            return
+        after_bom = file.tell()
+        header = re.fullmatch(rb"\s*(\d{1,12})[ \t]+(\d{1,9})\s*", file.readline(100))
+        if header is None:
+            file.seek(after_bom)
+            yield from _text_entries(file, path, None, None)
+            return
+        count, dim = int(header[1]), int(header[2])
+        if not 1 <= dim <= MAX_DIM:
+            raise InputError(f"{path}:1: {dim} dimensions; from 1 to {MAX_DIM:,} are supported.")
+        body = file.tell()
+        last = file.readline(_MAX_LINE).split()[-2:]
+        is_text = bool(last) and all(_NUMBER.fullmatch(x) for x in last[-min(dim, 2) :])
+        file.seek(body)
+        yield from (_text_entries if is_text else _binary_entries)(file, path, count, dim)
+
+
+def _text_entries(
+    file: IO[bytes], path: Path, count: int | None, dim: int | None
+) -> Iterator[_Entry]:
+    seen = 0
+    lines = iter(lambda: file.readline(_MAX_LINE), b"")
+    for number, line in enumerate(lines, 1 if count is None else 2):
+        if not (fields := line.split()):
+            continue
+        seen += 1
+        place = f"{path}:{number}"
+        dim = dim or _trailing_numbers(fields[1:])
+        if not 1 <= dim <= MAX_DIM:
+            raise InputError(
+                f"{place}: expected a word and then its numbers. Give a UTF-8 word2vec, GloVe or "
+                "fastText vector file as vectors.source."
+            )
+        name = fields[:-dim]
+        # A word may hold spaces ("at name@x.com"), or be one; but it does not end in a fraction.
+        too_many = len(name) > 1 and b"." in name[-1] and _NUMBER.fullmatch(name[-1])
+        if too_many or (not name and not (len(fields) == dim and line[:1].isspace())):
+            raise InputError(
+                f"{place}: {_trailing_numbers(fields[1:])} values where the file has {dim} "
+                "dimensions. Mend or remove this line."
+            )
+        word = b" ".join(name).decode(errors="replace")
+        yield word, place, lambda values=fields[-dim:]: np.array(values, np.float32)  # type: ignore[misc]
+    if count is not None and seen < count:
+        raise EOFError(f"its header promises {count:,} words, and it holds {seen:,}")
+
+
+def _trailing_numbers(fields: list[bytes]) -> int:
+    return sum(1 for _ in itertools.takewhile(_NUMBER.fullmatch, reversed(fields)))
+
+
+def _binary_entries(file: IO[bytes], path: Path, count: int, dim: int) -> Iterator[_Entry]:
+    buffer, at, size = b"", 0, 4 * dim
+    for number in range(1, count + 1):
+        if len(buffer) - at < size + 4096:
+            buffer, at = buffer[at:] + file.read(_MAX_LINE), 0
+        space = buffer.find(b" ", at, at + 4096)
+        data = buffer[space + 1 : space + 1 + size]
+        if space < 0 or len(data) < size:
+            raise EOFError(f"it ends at word {number:,} of {count:,}")
+        word = buffer[at:space].lstrip(b"\n").decode(errors="replace")
+        at = space + 1 + size
+        yield word, f"{path}: word {number}", lambda data=data: np.frombuffer(data, "<f4")  # type: ignore[misc]
+
+
+def _fasttext_entries(path: Path, zipped: bool) -> Iterator[_Entry]:
+    """A word's vector is a mean over a subword matrix, so gensim has to load the whole model."""
+    from gensim.models.fasttext import load_facebook_vectors
+
+    if zipped != (path.suffix == ".gz"):
+        raise InputError(f"{path}: the name of a fastText model ends in .gz only if it is gzipped.")
+    try:
+        model = load_facebook_vectors(str(path.absolute()))
+    except Exception as error:  # gensim raises whatever the damage happens to cause
+        raise InputError(
+            f"{path}: gensim cannot read this fastText model ({error!r:.100}). Use its .vec file."
+        ) from error
+    for index, word in enumerate(model.index_to_key):
+        yield word, f"{path}: word {index + 1}", model.vectors[index].copy

@@ -1,0 +1,56 @@
+"""The initial embedding table: skip-gram vectors of the corpora, a file's vectors, or random."""
+
+import itertools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mtl.text.vocabulary import RESERVED
+
+MEAN_NORM = 3.0
+TOKEN_BUDGET = 16_000_000  # tokens read by skip-gram over all its passes
+MOST_TOKENS = TOKEN_BUDGET // 2  # a larger corpus is sampled
+
+
+def train_vectors(sentences: Sequence[list[str]], dim: int, seed: int) -> dict[str, np.ndarray]:
+    """Skip-gram vectors for the words that occur more than once."""
+    from gensim.models import Word2Vec
+
+    counts = Counter(itertools.chain.from_iterable(sentences))
+    tokens = counts.total()
+    repeated = {word: count for word, count in counts.items() if count > 1}
+    if len(repeated) < 2:
+        return {}
+    model = Word2Vec(
+        vector_size=dim,
+        sg=1,
+        negative=3,
+        alpha=0.05,
+        min_count=1,
+        sample=float(np.clip(500 / tokens, 1e-4, 1e-2)),  # a small corpus has no words to spare
+        workers=1,  # gensim repeats its result only with one
+        seed=seed,
+    )
+    model.build_vocab_from_freq(repeated)
+    epochs = int(np.clip(round(TOKEN_BUDGET / tokens), 2, 12))
+    model.train(sentences, total_words=tokens, epochs=epochs)
+    # Half whitening (U·√S) keeps a few frequency directions from drowning the rest.
+    centred = model.wv.vectors - model.wv.vectors.mean(0)
+    variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64))
+    whitened = centred @ (axes / np.maximum(variances, 1e-6 * variances.max()) ** 0.25)
+    return dict(zip(model.wv.index_to_key, whitened, strict=True))
+
+
+def initial_table(
+    words: Sequence[str], known: Mapping[str, np.ndarray], dim: int, seed: int
+) -> np.ndarray:
+    """A row for each reserved id and word: known vectors at one scale, and noise for the rest."""
+    noise = 0.1 if known else 1.0  # among real vectors, a word without one should say little
+    table = np.random.default_rng(seed).standard_normal((len(RESERVED) + len(words), dim), "f")
+    table *= noise / np.sqrt(dim)
+    rows = [row for row, word in enumerate(words, len(RESERVED)) if word in known]
+    if rows:
+        vectors = np.array([known[word] for word in words if word in known], np.float64)
+        table[rows] = vectors * (MEAN_NORM / max(np.linalg.norm(vectors, axis=1).mean(), 1e-12))
+    return table
