@@ -1,0 +1,35 @@
+"""One traced graph for each function and architecture, whatever the task or batch size."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from mtl.backend import tf
+
+
+def call(
+    function: Callable[..., Any], static: Hashable, weights: Mapping[str, Any], *inputs: np.ndarray
+) -> Any:
+    """`function(static, weights, *inputs)` as NumPy arrays. Each input's length may vary."""
+    shapes = tuple((name, tuple(w.shape), w.dtype) for name, w in weights.items())
+    traced = _traced(function, static, shapes, tuple((x.shape[1:], x.dtype) for x in inputs))
+    return tf.nest.map_structure(
+        lambda x: x.numpy(), traced(dict(weights), *map(tf.constant, inputs))
+    )
+
+
+@lru_cache(maxsize=64)
+def _traced(function: Callable[..., Any], static: Hashable, shapes: Any, inputs: Any) -> Any:
+    def bound(weights: Mapping[str, tf.Tensor], *tensors: tf.Tensor) -> Any:
+        return function(static, weights, *tensors)
+
+    return tf.function(bound, autograph=False).get_concrete_function(
+        {name: tf.TensorSpec(shape, dtype) for name, shape, dtype in shapes},
+        *(tf.TensorSpec([None, *shape], dtype) for shape, dtype in inputs),
+    )
+
+
+def tensors(arrays: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+    return {name: tf.convert_to_tensor(value) for name, value in arrays.items()}

@@ -1,0 +1,72 @@
+"""The encoders and heads of one task."""
+
+from collections.abc import Callable, Mapping
+
+from mtl.backend import tf
+from mtl.model.alignment import align
+from mtl.model.architecture import Architecture
+from mtl.model.convolution import Convolution, Packed
+
+Weights = Mapping[str, tf.Tensor]
+Dropout = Callable[[tf.Tensor], tf.Tensor]
+LEAK = 0.1
+
+
+def encode(
+    shape: Architecture, weights: Weights, vectors: tf.Tensor, batch: Packed, convolve: Convolution
+) -> dict[str, tf.Tensor]:
+    """Each encoder's features of each text, maxima first. `vectors` are those of `batch.words`."""
+
+    def both(name: str, axis: int) -> tf.Tensor:
+        return tf.concat([weights[f"{encoder}/{name}"] for encoder in shape.encoders], axis)
+
+    taps, index = both("taps", 1), batch.word
+    if shape.pairs == "aligned":
+        vectors, index = align(vectors, batch), tf.range(tf.size(index))
+        taps = tf.concat([taps, both("alignment_taps", 1)], 2)
+    maxima = convolve(vectors, index, taps, batch, shape.widths) + both("bias", 1)
+    halves = tf.split(tf.nn.leaky_relu(maxima, LEAK), len(shape.encoders), 2)
+    features = [tf.reshape(half, [-1, shape.maxima]) for half in halves]
+    if shape.pairs == "aligned":
+        # A max says whether something differs; a mean over the tokens says how much.
+        tokens = tf.nn.leaky_relu(vectors @ both("token/kernel", 1) + both("token/bias", 0), LEAK)
+        sums = tf.math.unsorted_segment_sum(tokens, batch.text, tf.size(batch.lengths))
+        means = tf.split(sums / tf.cast(batch.lengths, sums.dtype)[:, None], len(features), 1)
+        features = [tf.concat(pooled, 1) for pooled in zip(features, means, strict=True)]
+    return dict(zip(shape.encoders, features, strict=True))
+
+
+def classify(
+    shape: Architecture, weights: Weights, features: Weights, dropout: Dropout = tf.identity
+) -> tf.Tensor:
+    """The logits of each row."""
+    logits = _head(
+        shape, weights, "head", tf.concat([features[e] for e in shape.encoders], 1), dropout
+    )
+    if shape.pooled:
+        pooled = _head(shape, weights, "pool", features["shared"], dropout)
+        logits += tf.gather(pooled, weights["pool/order"], axis=1)
+    return logits
+
+
+def dense(weights: Weights, name: str, inputs: tf.Tensor) -> tf.Tensor:
+    return inputs @ weights[f"{name}/kernel"] + weights[f"{name}/bias"]
+
+
+def _head(
+    shape: Architecture, weights: Weights, name: str, x: tf.Tensor, dropout: Dropout
+) -> tf.Tensor:
+    if shape.pairs is not None:
+        u, v = tf.split(x, 2)
+        sides = [u + v] if shape.symmetric else [u, v]
+        if shape.pairs == "aligned":
+            x = tf.concat([*sides, tf.abs(u - v), u * v], 1)
+        else:
+            form = weights[f"{name}/bilinear"]
+            form = (form + tf.transpose(form)) / 2 if shape.symmetric else form
+            similarity = tf.reduce_sum(u @ form * v, 1, keepdims=True)
+            x = tf.concat([sides[0], similarity, *sides[1:]], 1)
+    x = dropout(x)
+    if shape.hidden:
+        x = tf.nn.leaky_relu(dense(weights, f"{name}/hidden", x), LEAK)
+    return dense(weights, f"{name}/out", x)

@@ -1,0 +1,1 @@
+"""From records to a kept model for each task."""

@@ -1,0 +1,102 @@
+"""The process around the loop: devices, threads, signals, the profiler and numeric debugging."""
+
+import logging
+import re
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from mtl.backend import quietly, tf
+from mtl.training.step import NOT_FINITE
+
+log = logging.getLogger(__name__)
+
+
+def set_up(threads: int | None) -> str:
+    """Configure TensorFlow, which only listens before its first op. Returns the device's name."""
+    with quietly():
+        gpus = tf.config.get_visible_devices("GPU")
+    try:
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+        # Ops that run side by side can change the order of a sum, and with it the weights.
+        tf.config.threading.set_inter_op_parallelism_threads(1)
+        if threads is not None:
+            tf.config.threading.set_intra_op_parallelism_threads(threads)
+    except RuntimeError:
+        if threads not in (None, tf.config.threading.get_intra_op_parallelism_threads()):
+            log.warning("train.threads has no effect: TensorFlow already runs in this process.")
+    count = tf.config.threading.get_intra_op_parallelism_threads()
+    return "GPU:0" if gpus else f"CPU, {count} threads" if count else "CPU"
+
+
+class Interruption:
+    """Turns Ctrl-C and SIGTERM into a request that the loop honours between steps."""
+
+    def __enter__(self) -> "Interruption":
+        self.requested = False
+        self._before: dict[int, Any] = {}
+        if threading.current_thread() is threading.main_thread():
+            self._before = {
+                s: signal.signal(s, self._request) for s in (signal.SIGINT, signal.SIGTERM)
+            }
+        return self
+
+    def _request(self, *_: object) -> None:
+        self.requested = True
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
+        if self.requested and kind is None:
+            raise KeyboardInterrupt
+
+
+class Profiler:
+    def __init__(self, steps: Sequence[int] | None, folder: Path) -> None:
+        self._steps = range(min(steps), max(steps) + 1) if steps else range(0)
+        self._folder, self._running = folder, False
+
+    def step(self, number: int) -> AbstractContextManager[Any]:
+        if number not in self._steps:
+            self.stop()
+            return nullcontext()
+        if not self._running:
+            tf.profiler.experimental.start(str(self._folder))
+            self._running = True
+        return tf.profiler.experimental.Trace("train", step_num=number, _r=1)
+
+    def stop(self) -> None:
+        if self._running:
+            self._running = False
+            with suppress(tf.errors.UnavailableError):
+                tf.profiler.experimental.stop()
+            log.info("Wrote a profiler trace to %s.", self._folder)
+
+
+@contextmanager
+def numerics(debug: bool) -> Iterator[None]:
+    """With `debug`, graphs traced inside check the result of every op."""
+    if debug:
+        tf.debugging.enable_check_numerics()
+    try:
+        yield
+    finally:
+        if debug:
+            tf.debugging.disable_check_numerics()
+
+
+def culprit(error: tf.errors.InvalidArgumentError) -> str:
+    """Where a step met a non-finite value. Any other fault is raised again."""
+    if op := re.search(r'Detected Infinity or NaN in output \d+ of \S+ op "(\w+)"', error.message):
+        source = re.findall(r"(\w+\.py) \(L(\d+)\) (\w+)", error.message)
+        ours = [
+            found for found in source if (Path(__file__).parents[1] / "model" / found[0]).exists()
+        ]
+        return f"in the op {op[1]}" + (" ({}:{}, {})".format(*ours[-1]) if ours else "")
+    if NOT_FINITE in error.message:
+        return f"in {NOT_FINITE} (train.debug_numerics=true finds the op)"
+    raise error
