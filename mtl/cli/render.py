@@ -1,0 +1,115 @@
+"""Results as text for people. `--json` has the same and more."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from mtl.errors import printable
+
+_MOST_LABELS = 12
+
+
+def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
+    """The first `left` columns are aligned left, and the rest right."""
+
+    def width(cell: str) -> int:
+        return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in cell)
+
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        pads = [" " * (most - width(cell)) for cell, most in zip(row, widths, strict=True)]
+        cells = (
+            c + p if i < left else p + c for i, (c, p) in enumerate(zip(row, pads, strict=True))
+        )
+        yield "  ".join(cells).rstrip()
+
+
+def scores(results: dict[str, Any]) -> Iterator[str]:
+    names, optimistic = ("accuracy", "macro_f1", "loss"), results.get("optimistic", ())
+    rows = [["task", "split", "rows", *names]]
+    by_split: dict[str, list[dict[str, Any]]] = {}
+    for task, splits in results["tasks"].items():
+        for split, found in splits.items():
+            shown = split + "*" * (split in optimistic)
+            by_split.setdefault(shown, []).append(found)
+            rows.append([task, shown, str(found["examples"]), *(f"{found[n]:.4f}" for n in names)])
+    for shown, group in by_split.items():
+        if len(group) > 2:
+            rows.append(
+                [
+                    "(mean)",
+                    shown,
+                    "",
+                    *(f"{sum(s[n] for s in group) / len(group):.4f}" for n in names),
+                ]
+            )
+    yield from table(rows, left=2)
+    if optimistic:
+        yield "* Optimistic: the dev rows chose the model."
+
+
+def check(report: dict[str, Any]) -> Iterator[str]:
+    for task, splits in report["tasks"].items():
+        for split, found in splits.items():
+            yield f"{task}, {split}: {found['examples']:,} rows"
+            yield from (f"  {printable(line)}" for line in _split(found))
+            yield ""
+
+
+def _split(found: dict[str, Any]) -> Iterator[str]:
+    for file in found["files"]:
+        header = "" if file["header"] else "no header"
+        skipped = f"{file['skipped']} rows skipped" if file["skipped"] else ""
+        traits = filter(None, [file["format"], file["encoding"], header, skipped])
+        yield f"file     {file['path']} ({', '.join(traits)})"
+        yield "columns  " + ", ".join(
+            f"{role}: {column!r}" for role, column in file["columns"].items()
+        )
+    if labels := sorted(found["labels"].items(), key=lambda item: -item[1]):
+        more = f", and {len(labels) - _MOST_LABELS} more" * (len(labels) > _MOST_LABELS)
+        yield (
+            "labels   " + ", ".join(f"{label} ({n:,})" for label, n in labels[:_MOST_LABELS]) + more
+        )
+    tokens = found["tokens"]
+    yield (
+        f"tokens   median {tokens['median']}, 95% up to {tokens['p95']}, longest {tokens['max']}; "
+        f"{found['truncated']:.1%} of texts truncated; {found['vector_coverage']:.1%} have a vector"
+    )
+    leaks = "".join(
+        f", {n:,} also in the training data of {t}" for t, n in found.get("leaks", {}).items()
+    )
+    conflicts = f"{found['conflicts']:,} with conflicting labels"
+    yield f"repeats  {found['duplicates']:,} duplicates, {conflicts}{leaks}"
+    for number, row in enumerate(found["sample"][:3]):
+        texts = " | ".join(_short(row[key]) for key in ("text", "text_b") if key in row)
+        yield f"{'' if number else 'first':9}{row['label'] + ': ' if 'label' in row else ''}{texts}"
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 70 else text[:69] + "…"
+
+
+def comparison(summary: dict[str, Any]) -> Iterator[str]:
+    reports = dict(summary["tasks"])
+    if "mean" in summary:
+        reports["mean of all tasks"] = summary["mean"]
+    for name, report in reports.items():
+        split = "dev (optimistic)" if report["optimistic"] else "test"
+        yield f"{name}: {summary['metric']} in % on {split}, mean of {summary['seeds']} seeds"
+        rows = [["variant", "score", "network only", "vs alone", "95% interval", "seconds", "MB"]]
+        for variant, row in report["variants"].items():
+            low, high = row["interval"]
+            lead = [f"{100 * row['vs_alone']:+.1f}", f"{100 * low:+.1f} to {100 * high:+.1f}"]
+            rows.append(
+                [
+                    variant,
+                    f"{100 * row['mean']:.1f}",
+                    f"{100 * row['network']:.1f}" if "network" in row else "",
+                    *(lead if variant != "alone" else ["", ""]),
+                    f"{row['seconds']:.0f}",
+                    f"{row['export_bytes'] / 1e6:.1f}" if "export_bytes" in row else "",
+                ]
+            )
+        yield from table(rows)
+        yield ""
+    yield from (report["sentence"] for report in reports.values())

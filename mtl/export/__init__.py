@@ -1,0 +1,1 @@
+"""Freezing a kept model, and proving that the file gives its answers."""

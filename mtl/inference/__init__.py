@@ -1,0 +1,1 @@
+"""Loading exports and predicting with them. Nothing here needs the trainer."""

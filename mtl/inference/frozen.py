@@ -1,0 +1,67 @@
+"""Running a frozen .pb."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from mtl.backend import quietly, tf
+from mtl.errors import InputError
+from mtl.files import check_version
+from mtl.inference.model import FORMAT_VERSION, Model, Texts
+
+
+def not_a_model(path: Path, why: str) -> InputError:
+    return InputError(f"{path}: not a model that mtl exported ({why}). Export it again.")
+
+
+class FrozenModel(Model):
+    def __init__(self, path: Path) -> None:
+        try:
+            graph_def = tf.compat.v1.GraphDef.FromString(path.read_bytes())
+        except DecodeError:
+            raise not_a_model(path, "it is cut short, or no graph") from None
+        meta = _meta(graph_def, path)
+        graph = tf.Graph()
+        try:
+            super().__init__(meta)
+            with graph.as_default():
+                tf.graph_util.import_graph_def(graph_def, name="")
+            # A graph can hold ops that read or write files, or call Python. An export has none.
+            for op in graph.get_operations():
+                if (
+                    op.op_def.is_stateful
+                    or "File" in op.type
+                    or "Func" in op.type
+                    or graph_def.library.function
+                ):
+                    raise ValueError(f"it holds the op {op.type}")
+            # Optimizing would copy the constants several times, and gains nothing here.
+            config = tf.compat.v1.ConfigProto(
+                device_count={"GPU": 0}, inter_op_parallelism_threads=-1
+            )
+            config.graph_options.rewrite_options.disable_meta_optimizer = True
+            config.graph_options.optimizer_options.opt_level = -1
+            with quietly():
+                self._session = tf.compat.v1.Session(graph=graph, config=config)
+            self._run = self._session.make_callable(
+                "prob:0", ["text:0", "text_b:0"][: 1 + self.pair]
+            )
+        except (ValueError, KeyError, TypeError, tf.errors.OpError) as error:
+            raise not_a_model(path, f"{error}"[:100]) from None
+
+    def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
+        return self._run(*(np.array(side, object) for side in zip(*rows, strict=True)))
+
+
+def _meta(graph_def: Any, path: Path) -> dict[str, Any]:
+    try:
+        node = next(node for node in graph_def.node if node.name == "meta")
+        meta = json.loads(tf.make_ndarray(node.attr["value"].tensor).item())
+    except (StopIteration, ValueError, TypeError):
+        raise not_a_model(path, "it has no `meta`") from None
+    check_version(meta, FORMAT_VERSION, path)
+    return meta

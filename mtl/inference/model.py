@@ -1,0 +1,62 @@
+"""What every loaded model offers, whatever runs it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mtl.errors import InputError
+
+FORMAT_VERSION = 1  # of exports, in their `meta`
+BATCH_ROWS, BATCH_CHARACTERS = 64, 200_000
+Texts = tuple[str, ...]  # one row: a text, or the two of a pair
+_Item = TypeVar("_Item")
+
+
+class Model(ABC):
+    """A classifier of raw texts, or of pairs of them."""
+
+    def __init__(self, meta: dict[str, Any]) -> None:
+        self.meta = meta
+        self.task: str = meta["task"]
+        self.labels: list[str] = meta["labels"]
+        self.pair: bool = meta["pair"]
+
+    @abstractmethod
+    def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
+        """One batch, which is not empty."""
+
+    def predict_proba(self, rows: Iterable[str | Sequence[str]]) -> np.ndarray:
+        """[rows, classes], in the order of `labels`. A row is a string, or two for a pair."""
+        if isinstance(rows, str):
+            raise InputError("Give a list of rows, not one string: predict([text]).")
+        checked = (self._checked(row, number) for number, row in enumerate(rows))
+        parts = [self._probabilities(batch) for batch in batches(checked, lambda row: row)]
+        return np.concatenate(parts) if parts else np.zeros((0, len(self.labels)), np.float32)
+
+    def predict(self, rows: Iterable[str | Sequence[str]]) -> list[str]:
+        """The likeliest label of each row."""
+        return [self.labels[index] for index in self.predict_proba(rows).argmax(1)]
+
+    def _checked(self, row: Any, number: int) -> Texts:
+        texts = tuple(row) if isinstance(row, list | tuple | np.ndarray) else (row,)
+        if len(texts) != 1 + self.pair or not all(isinstance(text, str) for text in texts):
+            wanted = "a pair of strings" if self.pair else "a string"
+            raise InputError(f"Row {number} is {row!r:.60}, but {self.task!r} takes {wanted}.")
+        # The tokenizer ignores lone surrogates, but they could not even be encoded.
+        return tuple(t if t.isascii() else t.encode(errors="ignore").decode() for t in texts)
+
+
+def batches(items: Iterable[_Item], texts_of: Any, most: int = BATCH_ROWS) -> Iterator[list[_Item]]:
+    """Consecutive items, few enough and short enough to be predicted together."""
+    batch: list[_Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += sum(map(len, texts_of(item)))
+        if len(batch) >= most or size >= BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

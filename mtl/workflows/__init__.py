@@ -1,0 +1,1 @@
+"""The facade: one module for each thing that a user asks for."""

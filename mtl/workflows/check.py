@@ -1,0 +1,121 @@
+"""`mtl check`: what was read, and what is wrong with it. It does not import TensorFlow."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtl.config.load import BUILT_IN_VECTORS, SPLITS
+from mtl.config.schema import Config
+from mtl.corpora.audit import audit, leaked, repeats
+from mtl.corpora.corpus import DEV, TEST, UNLABELED, UNUSED, Corpus, TaskCorpus, read_corpus
+from mtl.corpora.reader import Row
+from mtl.text.tokenizer import Tokenizer
+from mtl.text.vector_files import read_vectors
+from mtl.text.vocabulary import most_frequent, prune
+
+SAMPLE_ROWS = 5
+
+
+@dataclass
+class _Seen:
+    sample: list[Row] = field(default_factory=list)
+    lengths: Counter[int] = field(default_factory=Counter)
+    words: Counter[str] = field(default_factory=Counter)
+
+
+def check(config: Config) -> dict[str, Any]:
+    tokenizer = Tokenizer(config.text.tokenizer, config.text.max_tokens)
+    seen: dict[tuple[str, str], _Seen] = defaultdict(_Seen)
+
+    def visit(task: str, split: str, row: Row) -> None:
+        entry = seen[task, split]
+        if len(entry.sample) < 10 * SAMPLE_ROWS:  # some may be skipped for their label
+            entry.sample.append(row)
+        for text in row.texts:
+            tokens = tokenizer.split(text)
+            entry.lengths[len(tokens)] += 1
+            entry.words.update(tokenizer.truncate(tokens))
+        prune(entry.words, config.text.max_words)
+
+    corpus = read_corpus(config, visit, must_split=False)
+    warnings = corpus.warnings + [finding.message for finding in audit(corpus)]
+    covered = _words_with_vectors(config, tokenizer, seen, warnings)
+    tasks: dict[str, dict[str, Any]] = {name: {} for name in corpus.tasks}
+    for (name, split), entry in seen.items():
+        report = _describe(corpus.tasks[name], split, entry, corpus) | _sizes(
+            entry, tokenizer, covered
+        )
+        tasks[name][split] = report
+        if report["truncated"] > 0.25:
+            warnings.append(
+                f"{name}: {report['truncated']:.0%} of the {split} texts are longer than "
+                f"{tokenizer.max_tokens} tokens and lose their middle. Raise text.max_tokens."
+            )
+        if report["vector_coverage"] < 0.5 and entry.words.total() > 2000:
+            warnings.append(
+                f"{name}: only {report['vector_coverage']:.0%} of the {split} tokens have a "
+                "vector. "
+                "Check the language, text.tokenizer and vectors.source."
+            )
+    return {"tasks": tasks, "warnings": warnings}
+
+
+def _words_with_vectors(
+    config: Config, tokenizer: Tokenizer, seen: dict[tuple[str, str], _Seen], warnings: list[str]
+) -> set[str]:
+    counts: Counter[str] = Counter()
+    for (_, split), entry in seen.items():
+        counts.update(entry.words if split in ("train", "unlabeled") else ())
+    words, vectors = set(most_frequent(counts, config.text.max_words)), config.vectors
+    if vectors.source in BUILT_IN_VECTORS:
+        return words
+    found = read_vectors(Path(vectors.source), tokenizer, words, vectors.max_words, vectors.dim)
+    warnings += found.warnings(Path(vectors.source))
+    return set(found.vectors)
+
+
+def _describe(task: TaskCorpus, split: str, seen: _Seen, corpus: Corpus) -> dict[str, Any]:
+    code = SPLITS.index(split)
+    meaning = [*task.meaning, ""]  # the last serves rows without a label
+    usable = np.array([label is not None for label in meaning])[task.spelling]
+    rows = np.flatnonzero((task.given == code) & usable)
+    labels = Counter(meaning[number] for number in task.spelling[rows].tolist())
+    sample = []
+    for row in seen.sample:
+        shown = dict(zip(("text", "text_b"), row.texts, strict=False))
+        if code == UNLABELED:
+            sample.append(shown)
+        elif (label := task.meaning[task.spellings.numbers[row.label]]) is not None:
+            sample.append(shown | {"label": label})
+    duplicates, conflicts = repeats(task, rows)
+    report = {
+        "examples": len(rows),
+        "labels": {
+            label: labels[label]
+            for label in [*task.labels, *sorted(filter(None, labels))]
+            if labels[label]
+        },
+        "sample": sample[:SAMPLE_ROWS],
+        "files": task.files[split],
+        "duplicates": len(duplicates),
+        "conflicts": len(conflicts),
+    }
+    if code in (DEV, TEST):
+        leaks = leaked(task, rows[task.split[rows] != UNUSED], corpus)
+        report["leaks"] = {name: len(inside) for name, inside in leaks.items()}
+    return report
+
+
+def _sizes(seen: _Seen, tokenizer: Tokenizer, covered: set[str]) -> dict[str, Any]:
+    lengths, counts = np.array(sorted(seen.lengths.items())).T
+    shares = np.cumsum(counts) / counts.sum()
+    quantiles = {"median": 0.5, "p95": 0.95, "max": 1.0}
+    known = sum(count for word, count in seen.words.items() if word in covered)
+    return {
+        "tokens": {name: int(lengths[np.searchsorted(shares, q)]) for name, q in quantiles.items()},
+        "truncated": float(counts[lengths > tokenizer.max_tokens].sum() / counts.sum()),
+        "vector_coverage": known / max(seen.words.total(), 1),
+    }

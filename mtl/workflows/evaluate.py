@@ -1,0 +1,110 @@
+"""`mtl evaluate`: a run's stored scores, or a model's on new data."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mtl.config.schema import Reading
+from mtl.corpora.labels import Spellings
+from mtl.corpora.reader import open_rows
+from mtl.errors import InputError, some, suggest
+from mtl.evaluation import Scores, score
+from mtl.files import read_json
+from mtl.inference.load import load
+from mtl.inference.model import Model, batches
+from mtl.workflows.folder import RunFolder
+
+if TYPE_CHECKING:
+    from mtl.model.kept import KeptModel
+    from mtl.records.store import Records
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    path: Path, task: str | None, data: Path | None, reading: Reading, best: str | None = None
+) -> dict[str, Any]:
+    run = RunFolder(path)
+    if not path.is_dir():
+        if data is None or best is not None:
+            raise InputError(
+                f"{path} is not a run folder. To score an export, give --data FILE (and no --best)."
+            )
+        model = load(path)
+        if task not in (None, model.task):
+            raise InputError(
+                f"{path} is the model of {model.task!r}, not {task!r}. Leave --task out."
+            )
+        return {"tasks": {model.task: {"data": score_file(model, data, reading)}}}
+
+    state = run.finished_state()
+    tasks = state["tasks"] if task is None and data is None else [only_task(state, task)]
+    if data is None and best is None:
+        stored = read_json(run.metrics)
+        return stored | {"tasks": {name: stored["tasks"][name] for name in tasks}}
+
+    from mtl.inference.kept import TrainedModel
+    from mtl.model.kept import KeptModel
+    from mtl.records.store import Records
+
+    models = (KeptModel.load(kept_path(run, name, best)) for name in tasks)
+    if data is not None:
+        return {
+            "tasks": {k.task: {"data": score_file(TrainedModel(k), data, reading)} for k in models}
+        }
+    records = Records(run.records)
+    return {"tasks": {k.task: score_splits(k, records) for k in models}, "optimistic": ["dev"]}
+
+
+def only_task(state: dict[str, Any], task: str | None) -> str:
+    """The task asked for, else the target or the only one."""
+    if task is None and len(state["exported"]) > 1:
+        raise InputError(f"Choose a task with --task: {some(state['tasks'], 25)}.")
+    if task is not None and task not in state["tasks"]:
+        raise InputError(f"The run has no task {task!r}. {suggest(task, state['tasks'])}")
+    return task or state["exported"][0]
+
+
+def kept_path(run: RunFolder, task: str, best: str | None) -> Path:
+    train = run.state()["pinned"]["train"]
+    if best not in (None, train["metric"], *train["also_keep"]):
+        raise InputError(
+            f"The run kept no best model by {best}. Train with train.also_keep=[{best}]."
+        )
+    return run.kept(task, best or train["metric"])
+
+
+def score_splits(kept: "KeptModel", records: "Records") -> dict[str, Scores]:
+    splits = [split for split in ("dev", "test") if records.tasks[kept.task].rows(split)]
+    held_out = {split: records.rows(kept.task, split) for split in splits}
+    return {split: score(kept.probabilities(rows), rows.labels) for split, rows in held_out.items()}
+
+
+def score_file(model: Model, path: Path, reading: Reading) -> Scores:
+    spellings, spelled, parts = Spellings(), [], []
+    hint = Reading(**model.meta["columns"])
+    with open_rows(path, reading, labelled=True, pair=model.pair, hint=hint) as reader:
+        for batch in batches(reader.rows(), lambda row: row.texts):
+            spelled += [spellings.add(row.label, path, row.line) for row in batch]
+            parts.append(model.predict_proba([row.texts for row in batch]))
+    resolved = spellings.resolve(reading.multi_label, model.labels)
+    for warning in reader.warnings + resolved.warnings:
+        log.warning("%s", warning)
+    index = {label: number for number, label in enumerate(model.labels)}
+    used = np.array([label is not None for label in resolved.meaning])[spelled]
+    truth = np.array([index.get(label or "", -1) for label in resolved.meaning])[spelled][used]
+    if not used.any():
+        raise InputError(f"{path}: no row is left to score. Check `multi_label`.")
+    if (truth < 0).any():
+        unseen = [n for n, label in enumerate(resolved.meaning) if label and label not in index]
+        message = (
+            f"{spellings.places[unseen[0]]}: {(truth < 0).sum()} of {len(truth)} rows have a label "
+            f"that the model lacks ({some(resolved.meaning[n] for n in unseen)}; it has "
+            f"{some(model.labels)})."
+        )
+        if (truth < 0).mean() > 0.5:
+            raise InputError(f"{message} Use the model's labels, and check the `label` column.")
+        log.warning("%s They count as wrong.", message)
+    return score(np.concatenate(parts)[used], truth)

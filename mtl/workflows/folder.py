@@ -1,0 +1,139 @@
+"""A run folder: its layout, its lock, its log, and replacing it without losing it."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from mtl.errors import InputError, some
+from mtl.files import check_version, read_json, write_json
+
+FORMAT_VERSION = 1
+# The state comes last: a folder is not taken for the new run until all the rest has arrived.
+ENTRIES = (
+    "config.yaml",
+    "records",
+    "checkpoints",
+    "kept",
+    "tensorboard",
+    "train.log",
+    "history.jsonl",
+    "metrics.json",
+    "export",
+    "run.json",
+)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold a folder for one job. A folder made here is removed again if it stays empty."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder to --out.")
+    fresh = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"Another job is using {folder}. Wait for it, or choose another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        if fresh and [path.name for path in folder.iterdir()] == [".lock"]:
+            shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.records, self.checkpoints = path / "records", path / "checkpoints"
+        self.config, self.metrics = path / "config.yaml", path / "metrics.json"
+        self._state = path / "run.json"
+
+    def kept(self, task: str, metric: str) -> Path:
+        return self.path / "kept" / f"{task}.{metric}.npz"
+
+    def export(self, task: str) -> Path:
+        return self.path / "export" / f"{task}.pb"
+
+    def is_run(self) -> bool:
+        return self._state.exists()
+
+    def state(self) -> dict[str, Any]:
+        if not self.is_run():
+            return {}
+        state = read_json(self._state)
+        check_version(state, FORMAT_VERSION, self._state)
+        return state
+
+    def update(self, **changes: Any) -> None:
+        write_json(self._state, {"format_version": FORMAT_VERSION} | self.state() | changes)
+
+    def finished_state(self) -> dict[str, Any]:
+        state = self.state()
+        if not state:
+            raise InputError(f"{self.path} is not a run folder. Give the --out of `mtl train`.")
+        if not state.get("finished"):
+            raise InputError(f"{self.path} has not finished training. Run `mtl train` on it.")
+        return state
+
+    def has_training(self) -> bool:
+        return any(self.checkpoints.glob("step-*.npz")) or self.metrics.exists()
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Lock the folder, and refuse one in which a run would overwrite someone else's files."""
+        if not self.is_run() and (foreign := [n for n in ENTRIES if (self.path / n).exists()]):
+            raise InputError(
+                f"{self.path} is not a run folder, and a run would overwrite its {some(foreign)}. "
+                "Choose another --out."
+            )
+        with locked(self.path):
+            self._finish_replacing()
+            yield
+
+    @property
+    def successor(self) -> "RunFolder":
+        """Where `--overwrite` trains, until the new run has succeeded."""
+        return RunFolder(self.path / ".next")
+
+    def adopt_successor(self) -> None:
+        self.successor.path.rename(self.path / ".ready")
+        self._finish_replacing()
+
+    def _finish_replacing(self) -> None:
+        """This can be cut short at any point, and done again."""
+        ready = self.path / ".ready"
+        for name in ENTRIES if ready.exists() else ():
+            if (ready / name).exists():
+                shutil.rmtree(self.path / name, ignore_errors=True)
+                (ready / name).replace(self.path / name)
+        shutil.rmtree(ready, ignore_errors=True)
+
+    @contextmanager
+    def logging(self) -> Iterator[None]:
+        """Copy the package's log, in full detail, to train.log."""
+        handler = _LogFile(self.path / "train.log", encoding="utf-8", delay=True)
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        logger = logging.getLogger("mtl")
+        level = logger.level
+        logger.addHandler(handler)
+        logger.setLevel(logging.DEBUG)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+            logger.setLevel(level)
+            handler.close()
+
+
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported once, by the write that matters, not at each log line."""

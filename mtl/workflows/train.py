@@ -1,0 +1,208 @@
+"""`mtl train`: prepare, train, keep, score and export; or go on with whichever was cut short."""
+
+import logging
+import os
+import platform
+import shutil
+import time
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mtl.config.schema import Config
+from mtl.errors import InputError
+from mtl.files import write_json
+from mtl.records.manifest import by_content, inputs_of, reusable
+from mtl.version import VERSION
+from mtl.workflows.changes import Plain, changed_keys, raises_a_limit
+from mtl.workflows.folder import RunFolder
+from mtl.workflows.prepare import ensure_records, refuse_changes, write_config
+
+if TYPE_CHECKING:
+    from mtl.training.loop import Trainer
+    from mtl.training.plan import Plan
+
+log = logging.getLogger(__name__)
+OnStep = Callable[[str, int, int], None] | None
+_LIBRARIES = ("tensorflow", "numpy", "numba", "gensim", "scikit-learn", "scipy")
+
+
+def train(
+    config: Config,
+    out: Path,
+    *,
+    overwrite: bool = False,
+    on_step: OnStep = None,
+    export: bool = True,
+) -> RunFolder:
+    plain, run = by_content(config), RunFolder(out)
+    with run.claimed():
+        if overwrite and run.has_training():
+            _train(config, plain, _successor(run, plain), on_step, export)
+            run.adopt_successor()
+        else:
+            _train(config, plain, run, on_step, export)
+    return run
+
+
+def _successor(run: RunFolder, plain: Plain) -> RunFolder:
+    """An interrupted replacement goes on if it is this one."""
+    successor = run.successor
+    if not successor.has_training() or changed_keys(plain, successor.state()):
+        shutil.rmtree(successor.path, ignore_errors=True)
+        successor.path.mkdir()
+        if reusable(run.records, inputs_of(plain)):
+            share_records(run.records, successor)
+    return successor
+
+
+def share_records(records: Path, run: RunFolder) -> None:
+    """Records are never changed in place, so a hard link is as good as a copy."""
+
+    def link(source: str, target: str) -> None:
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copyfile(source, target)
+
+    run.update()
+    shutil.copytree(records, run.records, copy_function=link)
+
+
+def _train(config: Config, plain: Plain, run: RunFolder, on_step: OnStep, export: bool) -> None:
+    state = run.state() if run.has_training() else {}
+    if state:
+        refuse_changes(run, plain)
+    finished = state.get("finished") and (
+        not export or all(run.export(t).exists() for t in state["exported"])
+    )
+    if finished and not changed_keys(plain, state):
+        log.info("%s is finished. Raise a limit to train on, or use --overwrite.", run.path)
+        return
+
+    from mtl.records.store import Records
+    from mtl.training import runtime
+    from mtl.training.checkpoints import rewind_to_first_phase
+    from mtl.training.loop import Trainer
+    from mtl.training.plan import Plan
+
+    began = time.monotonic()
+    device = runtime.set_up(config.train.threads)
+    ensure_records(config, plain, run)
+    prepared = time.monotonic()
+    plan = Plan(config, Records(run.records), state["pinned"]["model"]["pools"] if state else None)
+    _check_export_size(plan)
+    pinned = plain | plan.config.model_dump(mode="json", include={"model", "train"})
+    pinned["vectors"] = plain["vectors"] | {"dim": plan.config.vectors.dim}
+    if state and raises_a_limit(pinned, state["pinned"]):
+        if not any(run.checkpoints.glob("step-*.npz")):
+            raise InputError(f"{run.path} has no checkpoint to go on from. Use --overwrite.")
+        run.update(finished=False)
+        rewind_to_first_phase(run.checkpoints)
+    elif state.get("finished"):
+        log.info("%s is finished, and no limit was raised.", run.path)
+        if not finished:
+            _export(run, state["exported"])
+        return
+
+    with run.logging():
+        versions = _versions()
+        exported = [config.target] if config.target is not None else list(plan.tasks)
+        run.update(
+            requested=plain,
+            pinned=pinned,
+            finished=False,
+            versions=versions,
+            tasks=list(plan.tasks),
+            exported=exported,
+        )
+        write_config(plan.config, run)
+        log.debug("Versions: %s", versions)
+        for warning in plan.records.manifest.warnings:
+            log.debug("Warning about the data: %s", warning)
+        _announce(plan, device)
+        trainer = Trainer(plan, run.path, on_step)
+        trainer.run()
+        trained = time.monotonic()
+        _keep_and_score(trainer, run)
+        kept = time.monotonic()
+        if export:
+            _export(run, exported)
+        seconds = {
+            "prepare": prepared - began,
+            "train": trained - prepared,
+            "keep": kept - trained,
+            "export": time.monotonic() - kept,
+        }
+        run.update(finished=True, seconds={stage: round(s, 1) for stage, s in seconds.items()})
+
+
+def _versions() -> dict[str, str]:
+    found = {"mtl": VERSION, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        try:
+            found[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:  # installed under another name, as tensorflow-cpu
+            found[name] = __import__(name).__version__
+    return found
+
+
+def _check_export_size(plan: "Plan") -> None:
+    from mtl.export.graph import check_size
+
+    words = len(plan.records.vocabulary)
+    for phase in plan.phases:
+        for task in phase.tasks:
+            shape = plan.architecture(task, phase)
+            check_size(task, 4 * (words * (shape.dim + 4) + shape.size()) + 30_000_000)
+
+
+def _announce(plan: "Plan", device: str) -> None:
+    model = plan.config.model
+    log.info("Training on %s, with sharing: %s.", device, model.sharing)
+    for pool in plan.pools:
+        if len(set(map(tuple, pool.values()))) == 1:
+            log.info("Pooled, since their labels mean the same: %s.", ", ".join(pool))
+        else:
+            matched = [
+                " = ".join(f"{t} {x!r}" for t, x in zip(pool, row, strict=True))
+                for row in zip(*pool.values(), strict=True)
+            ]
+            log.info("Pooled, with these labels matched: %s.", "; ".join(matched[:10]))
+    if not plan.pools and model.sharing != "none":
+        log.info("No labels are pooled.")
+
+
+def _keep_and_score(trainer: "Trainer", run: RunFolder) -> None:
+    from mtl.training.plan import JOINT
+    from mtl.training.probe import probe
+    from mtl.training.selection import Selector
+    from mtl.training.validation import metrics_kept
+    from mtl.workflows.evaluate import score_splits
+
+    plan, progress = trainer.plan, trainer.progress
+    selector = Selector(plan, trainer.checkpoints)
+    results: dict[str, Any] = {"tasks": {}, "optimistic": ["dev"]}
+    written = set()
+    for metric in metrics_kept(plan):
+        for kept in selector.kept_models(progress.evaluations, metric, list(plan.tasks)):
+            written |= {run.kept(kept.task, metric), kept.save(run.kept(kept.task, metric))}
+            if metric == plan.config.train.metric:
+                results["tasks"][kept.task] = score_splits(kept, plan.records)
+    for stale in set((run.path / "kept").iterdir()) - written:
+        stale.unlink()
+
+    if plan.config.train.probe and plan.phases[0].name == JOINT:
+        joint = [e for e in progress.evaluations if e.phase == JOINT]
+        if found := probe(plan, plan.phases[0], trainer.checkpoints.weights(joint[-1].file)):
+            results["probe"] = found
+            shares = ", ".join(f"{name} {value:.1%}" for name, value in found.items())
+            log.info("A fresh probe names the task from the features: %s.", shares)
+    write_json(run.metrics, results)
+
+
+def _export(run: RunFolder, tasks: list[str]) -> None:
+    from mtl.workflows.export import export_tasks
+
+    export_tasks(run, {task: run.export(task) for task in tasks})
