@@ -1,0 +1,192 @@
+"""Test accuracy on the suites: the exported graphs, the baselines, and what each part is worth.
+
+    python benchmarks/accuracy.py                       the defaults, three seeds
+    python benchmarks/accuracy.py --variant bandit --seeds 1
+
+Each result is stored under runs/benchmarks and not measured again. The table shows all of them.
+"""
+
+import argparse
+import json
+import shutil
+import time
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+import common
+from mtl.config.load import load_config
+from mtl.corpora.splits import text_hash
+from mtl.files import write_json
+from mtl.inference.load import load
+from mtl.model.kept import KeptModel
+from mtl.records.store import Records
+from mtl.training import runtime
+from mtl.training.loop import Trainer
+from mtl.training.plan import Plan
+from mtl.training.selection import Selector
+from mtl.workflows.compare import tfidf_predictions
+from mtl.workflows.folder import RunFolder
+from mtl.workflows.train import share_records, train
+
+VARIANTS = {
+    "defaults": [],
+    "alone": ["model.sharing=none"],
+    "no-adversary": ["model.adversarial=0"],
+    "no-orthogonality": ["model.orthogonality=0"],
+    "no-pools": ["model.pools=[]"],
+    "random-vectors": ["vectors.source=random"],
+    "alternating": ["train.schedule=alternating"],
+    "bandit": ["train.schedule=bandit"],
+    "lessons": ["train.schedule=lessons"],
+}
+
+
+def scored_tasks(plan: Plan) -> list[str]:
+    return [plan.config.target] if plan.config.target else list(plan.tasks)
+
+
+def accuracy(records: Records, predicted: dict[str, np.ndarray], split: str = "test") -> float:
+    return 100 * fmean(np.mean(p == records.rows(t, split).labels) for t, p in predicted.items())
+
+
+def without_leaks(records: Records, predicted: dict[str, np.ndarray]) -> float:
+    """Over the test rows whose text is in no task's training file."""
+
+    def hashes(task: str, split: str) -> list[int]:
+        return [text_hash("\0".join(row)) for row in records.texts(task, split)]
+
+    seen = [h for task in records.tasks for split in ("train", "dev") for h in hashes(task, split)]
+    right = {task: p == records.rows(task, "test").labels for task, p in predicted.items()}
+    return 100 * fmean(r[~np.isin(hashes(t, "test"), seen)].mean() for t, r in right.items())
+
+
+def baselines(suite: str) -> dict[str, float]:
+    records = common.records_of(suite)
+    plan = Plan(load_config([common.config_of(suite)]), records)
+    tasks, began = scored_tasks(plan), time.monotonic()
+    linear = tfidf_predictions(plan, dict.fromkeys(tasks, "test"))
+    found = {"tf-idf seconds": time.monotonic() - began, "tf-idf": accuracy(records, linear)}
+    found["tf-idf without leaks"] = without_leaks(records, linear)
+
+    def predictions(model: object, group: list[str], split: str) -> dict[str, np.ndarray]:
+        answers = {t: model.predict(common.fasttext_lines(records, t, split))[0] for t in group}
+        return {
+            t: np.array([int(x[0].removeprefix("__label__")) for x in a])
+            for t, a in answers.items()
+        }
+
+    # The review domains are pooled. fastText's rate and epochs are chosen on dev.
+    chosen = {}
+    for group in [tasks] if suite == "reviews" else [[task] for task in tasks]:
+        tried = []
+        for rate, epochs in ((0.5, 10), (0.5, 25), (1.0, 50))[: 2 if suite == "reviews" else 3]:
+            model, _ = common.fit_fasttext(records, group, lr=rate, epoch=epochs, thread=1)
+            dev = accuracy(records, predictions(model, group, "dev"), "dev")
+            tried.append((dev, predictions(model, group, "test")))
+        chosen |= max(tried, key=lambda result: result[0])[1]
+    return found | {"fastText": accuracy(records, chosen)}
+
+
+def measure(suite: str, variant: str, seed: int, threads: int | None) -> dict[str, float]:
+    settings = [*VARIANTS[variant], f"seed={seed}", f"train.threads={json.dumps(threads)}"]
+    config = load_config([common.config_of(suite)], settings)
+    run = RunFolder(common.OUT / suite / f"{variant}-{seed}")
+    if not run.is_run():
+        share_records(common.records_of(suite).folder, run)
+    train(config, run.path, export=variant == "defaults")
+    plan = Plan(load_config([run.config]), Records(run.records))
+    records, tasks = plan.records, scored_tasks(plan)
+
+    def of_kept(models: list[KeptModel], change: object = dict) -> float:
+        used = (
+            replace(kept, weights=change(kept.weights)) for kept in models if kept.task in tasks
+        )
+        return accuracy(
+            records, {k.task: k.probabilities(records.rows(k.task, "test")).argmax(1) for k in used}
+        )
+
+    kept = [KeptModel.load(run.kept(task, "accuracy")) for task in tasks]
+    found = {"": of_kept(kept)}
+    found["network only"] = of_kept(
+        kept, lambda w: {k: v for k, v in w.items() if "ngrams/" not in k}
+    )
+    for name, share in json.loads(run.metrics.read_text()).get("probe", {}).items():
+        found[f"probe, {name}"] = 100 * share
+    if variant == "defaults":
+        exported = {
+            t: load(run.export(t)).predict_proba(records.texts(t, "test")).argmax(1) for t in tasks
+        }
+        found |= {
+            "": accuracy(records, exported),
+            "without leaks": without_leaks(records, exported),
+        }
+        found["export MB"] = max(run.export(task).stat().st_size for task in tasks) / 1e6
+        found["n-grams only"] = of_kept(kept, lambda w: w | {"network_weight": np.zeros((), "f")})
+        # The same training, with fewer candidates to keep.
+        trainer = Trainer(plan, run.path)
+        every = trainer.run().evaluations
+        selector = Selector(plan, trainer.checkpoints)
+        views = {"no averaging": [e for e in every if not e.averaged]}
+        if config.target:
+            views["joint phase only"] = [e for e in every if e.phase == "joint"]
+            views["target alone"] = [
+                e for e in every if e.phase != "finetune" and e.phase != "joint"
+            ]
+        for name, evaluations in views.items():
+            found[name] = of_kept(list(selector.kept_models(evaluations, "accuracy", tasks)))
+    shutil.rmtree(run.path)
+    return found
+
+
+def print_table() -> None:
+    rows: dict[str, dict[str, list[float]]] = {}
+    for path in sorted(common.OUT.glob("*/*.json")):
+        for name, value in json.loads(path.read_text()).items():
+            label = ": ".join(filter(None, [path.stem.rpartition("-")[0], name]))
+            rows.setdefault(label, {}).setdefault(path.parent.name, []).append(value)
+    print("| |", " | ".join(common.SUITES), "|\n" + "|---" * (len(common.SUITES) + 1) + "|")
+    for label, by_suite in rows.items():
+        cells = [by_suite.get(suite) for suite in common.SUITES]
+        shown = (f"{fmean(v):.2f} ({' '.join(f'{x:.1f}' for x in v)})" if v else "" for v in cells)
+        print(f"| {label} |", " | ".join(shown), "|")
+
+
+def store(path: Path, work: object, *arguments: object) -> None:
+    if not path.exists():
+        write_json(path, work(*arguments))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--suite", nargs="*", choices=common.SUITES, default=common.SUITES)
+    parser.add_argument(
+        "--variant", nargs="*", choices=["baselines", *VARIANTS], default=["defaults", "baselines"]
+    )
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--threads", type=int)
+    arguments = parser.parse_args()
+    runtime.set_up(arguments.threads)
+    for variant in arguments.variant:
+        for suite in arguments.suite:
+            if variant == "baselines":
+                store(common.OUT / suite / "baselines-0.json", baselines, suite)
+                continue
+            for seed in range(arguments.seeds):
+                store(
+                    common.OUT / suite / f"{variant}-{seed}.json",
+                    measure,
+                    suite,
+                    variant,
+                    seed,
+                    arguments.threads,
+                )
+    print_table()
+
+
+if __name__ == "__main__":
+    main()

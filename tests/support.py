@@ -1,0 +1,123 @@
+"""Small synthetic corpora, and ways to run the command on them."""
+
+import hashlib
+import json
+import random
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+from click.testing import CliRunner
+
+from mtl.cli import main
+from mtl.config.load import load_config
+from mtl.records.store import Records
+from mtl.training.plan import Plan
+from mtl.training.stepper import Stepper
+from mtl.workflows.prepare import prepare
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "data"
+COMMAND = [sys.executable, "-m", "mtl"]
+CUES = (("bad", "awful", "poor", "dull"), ("good", "great", "fine", "lovely"))
+SMALL = {
+    "vectors": {"source": "random", "dim": 16},
+    "model": {"filters": 8, "hidden": {"pairs": 16}},
+    "train": {"batch_size": 16, "learning_rate": 0.01},
+}
+
+
+def write_texts(path, rows, topic="thing", *, labels=("neg", "pos"), cues=CUES, noise=0.0, seed=0):
+    """Each text has words of its topic, and one cue that gives its label away."""
+    chance = random.Random(f"{topic}{seed}")
+    lines = ["text\tlabel"]
+    for row in range(rows):
+        label = row % len(labels)
+        words = [f"{topic}{chance.randrange(30)}" for _ in range(chance.randint(2, 9))]
+        words.insert(chance.randrange(len(words)), chance.choice(cues[label]))
+        shown = chance.choice(labels) if chance.random() < noise else labels[label]
+        lines.append(f"{' '.join(words)}\t{shown}")
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return str(path)
+
+
+def write_pairs(path, rows, seed=0):
+    """A pair is `same` where one side is the other's words in another order."""
+    chance = random.Random(seed)
+    lines = ["text\ttext_b\tlabel"]
+    for row in range(rows):
+        a, b = ([f"w{chance.randrange(400)}" for _ in range(chance.randint(3, 6))] for _ in "ab")
+        b = chance.sample(a, len(a)) if row % 2 else b
+        lines.append(f"{' '.join(a)}\t{' '.join(b)}\t{'same' if row % 2 else 'other'}")
+    path.write_text("\n".join(lines) + "\n")
+    return str(path)
+
+
+def two_tasks(folder, rows=120, **options):
+    return {
+        name: {"train": write_texts(folder / f"{name}.tsv", rows, name, **options)} for name in "ab"
+    }
+
+
+def config_for(folder, tasks, **settings):
+    merged = {key: SMALL[key] | settings.pop(key, {}) for key in SMALL}
+    path = folder / "config.yaml"
+    path.write_text(yaml.safe_dump({"tasks": tasks, **merged, **settings}, sort_keys=False))
+    return path
+
+
+def plan_for(folder, tasks, **settings):
+    config = load_config([config_for(folder, tasks, **settings)])
+    prepare(config, folder / "run")
+    return Plan(config, Records(folder / "run" / "records"))
+
+
+def mtl(*arguments, status=0, stdin=None):
+    result = CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def as_json(*arguments):
+    return json.loads(mtl(*arguments, "--json").stdout)
+
+
+def refusal(*arguments, **options):
+    """The one message with which the command refuses bad input."""
+    errors = [x for x in mtl(*arguments, status=2, **options).stderr.splitlines() if "error: " in x]
+    assert len(errors) == 1
+    return errors[0]
+
+
+def history(run, kind=None):
+    entries = map(json.loads, (run / "history.jsonl").read_text(encoding="utf-8").splitlines())
+    return [entry for entry in entries if kind in (None, entry["kind"])]
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {str(p.relative_to(folder)): hashlib.sha256(p.read_bytes()).hexdigest() for p in files}
+
+
+def outcome(run):
+    """Everything that must not depend on interruptions."""
+    entries = [{k: v for k, v in e.items() if k not in ("time", "speed")} for e in history(run)]
+    newest = np.load(max(run.glob("checkpoints/step-*")))
+    return (
+        contents(run / "export"),
+        entries,
+        {k: newest[k].tobytes() for k in newest if k != "header"},
+    )
+
+
+def at_step(monkeypatch, number, action):
+    """Run `action(stepper)` just before this process's step `number`."""
+    original, calls = Stepper.train, iter(range(1, 10**6))
+
+    def train(self, *arguments):
+        if next(calls) == number:
+            action(self)
+        return original(self, *arguments)
+
+    monkeypatch.setattr(Stepper, "train", train)

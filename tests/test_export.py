@@ -1,0 +1,128 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from mtl.backend import tf
+from mtl.export import graph, write
+from mtl.files import read_arrays
+from mtl.inference.load import load
+from support import ROOT, as_json, config_for, mtl, refusal, two_tasks, write_pairs
+
+
+def graph_def(path):
+    return tf.compat.v1.GraphDef.FromString(path.read_bytes())
+
+
+def test_stock_tensorflow_gets_the_accuracy_that_evaluate_prints(mixed_run, tmp_path):
+    data, model = tmp_path / "new.tsv", mixed_run / "export/match.pb"
+    write_pairs(data, 100, seed=9)
+    rows = [line.split("\t") for line in data.read_text().splitlines()[1:]]
+    for row in rows[:10]:
+        row[2] = "same"  # so that no accuracy is right by being perfect
+    data.write_text("".join("\t".join(row) + "\n" for row in rows))
+    without_mtl = (
+        "import runpy, sys; sys.modules['mtl'] = None; del sys.argv[0]; runpy.run_path(sys.argv[0])"
+    )
+    command = [sys.executable, "-c", without_mtl, ROOT / "docs/client.py", model]
+    lines = "".join(f"{a}\t{b}\n" for a, b, _ in rows)
+    output = subprocess.run(command, input=lines, capture_output=True, text=True, check=True).stdout
+    accuracy = np.mean(
+        [line.split("\t")[0] == row[2] for line, row in zip(output.splitlines(), rows, strict=True)]
+    )
+    assert 0.9 < accuracy < 1
+    assert (
+        as_json("evaluate", model, "--data", data)["tasks"]["match"]["data"]["accuracy"] == accuracy
+    )
+
+
+def test_the_graph_has_the_contracts_tensors(mixed_run):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tf.import_graph_def(graph_def(mixed_run / "export/hotels.pb"), name="")
+        names = ["prob:0", "label:0", "labels:0", "meta:0"]
+        prob, label, labels, meta = session.run(names, {"text:0": ["a great hotel", "awful", ""]})
+        nothing = session.run("prob:0", {"text:0": np.array([], object)})
+    assert [x.decode() for x in labels] == ["好", "差"]
+    assert [x.decode() for x in label[:2]] == ["好", "差"]
+    assert (prob.dtype, prob.shape, nothing.shape) == (np.float32, (3, 2), (0, 2))
+    np.testing.assert_allclose(prob.sum(1), 1, atol=1e-6)
+    assert json.loads(meta).items() >= {"format_version": 1, "task": "hotels"}.items()
+
+
+def test_the_graph_holds_nothing_of_other_tasks_or_the_discriminator(mixed_run):
+    step = load(mixed_run / "export/films.pb").meta["origin"]["step"]
+    variables, _ = read_arrays(mixed_run / f"checkpoints/step-{step:09d}.npz")
+    kept, _ = read_arrays(mixed_run / "kept/films.accuracy.npz")
+    nodes = graph_def(mixed_run / "export/films.pb").node
+    floats = [
+        tf.make_ndarray(n.attr["value"].tensor)
+        for n in nodes
+        if n.op == "Const" and n.attr["dtype"].type == tf.float32
+    ]
+    in_network = sum(x.size for x in floats if x.size > 1) - sum(
+        v.size for k, v in kept.items() if k.startswith("ngrams/") and v.size > 1 and v.dtype == "f"
+    )
+    assert in_network == sum(
+        variables[name].size for name in ("embedding", "shared", "pool/0", "task/films")
+    )
+    assert not [n.name for n in nodes if "discriminator" in n.name or "alignment" in n.name]
+    assert not [
+        n.op for n in nodes if any(word in n.op for word in ("Var", "Table", "Func", "Call"))
+    ]
+
+
+@pytest.mark.parametrize("task", ["films", "match"])
+def test_a_rows_answer_does_not_depend_on_its_batch(mixed_run, task):
+    model = load(mixed_run / f"export/{task}.pb")
+    texts = ["", "w1", "good film3 w2 w1", "unseen " * 900, "w7 w8 w9"]
+    rows = list(zip(texts, texts[::-1], strict=True)) if model.pair else texts
+    alone = np.concatenate([model.predict_proba([row]) for row in rows])
+    np.testing.assert_allclose(model.predict_proba(rows), alone, atol=1e-6)
+
+
+def test_an_export_that_differs_from_the_model_is_not_written(mixed_run, tmp_path, monkeypatch):
+    def freeze_another(kept):
+        weights = kept.weights | {"network_weight": kept.weights["network_weight"] * 1.01}
+        return graph.freeze(type(kept)(**vars(kept) | {"weights": weights}))
+
+    monkeypatch.setattr(write, "freeze", freeze_another)
+    (tmp_path / "m.pb").write_text("the old model")
+    result = mtl("export", mixed_run, "--task", "films", "--out", tmp_path / "m.pb", status=1)
+    assert "was not written" in result.stderr
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("m.pb", "the old model")]
+
+
+def test_a_graph_past_the_size_limit_is_refused_before_training(tmp_path, monkeypatch):
+    monkeypatch.setattr(graph, "MOST_BYTES", 1000)
+    message = refusal("train", config_for(tmp_path, two_tasks(tmp_path)), "--out", tmp_path / "run")
+    assert "text.max_words" in message
+    assert not (tmp_path / "run/checkpoints").exists()
+
+
+def with_a_file_read(content):
+    return (
+        content
+        + tf.compat.v1.GraphDef(
+            node=[{"name": "x", "op": "ReadFile", "input": ["meta"]}]
+        ).SerializeToString()
+    )
+
+
+@pytest.mark.parametrize(
+    ("damage", "expected"),
+    [
+        (lambda content: content[: len(content) // 2], "cut short"),
+        (lambda content: b"text,label\n", "not a model"),
+        (lambda content: b"", "not a model"),
+        (
+            lambda content: content.replace(b'"format_version": 1', b'"format_version": 9'),
+            "Upgrade mtl",
+        ),
+        (with_a_file_read, "holds the op ReadFile"),
+    ],
+)
+def test_a_file_that_is_no_model_is_refused(mixed_run, tmp_path, damage, expected):
+    (tmp_path / "m.pb").write_bytes(damage((mixed_run / "export/films.pb").read_bytes()))
+    assert expected in refusal("predict", tmp_path / "m.pb", stdin="text\n")

@@ -1,0 +1,55 @@
+"""The package as others install it: from a wheel and from a git URL, outside the checkout."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support import DATA, ROOT
+
+
+def run(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout
+
+
+@pytest.mark.heavy("installs TensorFlow into a new environment")
+def test_the_wheel_and_a_git_url_install_and_do_the_main_job(tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(ROOT / "mtl", source / "mtl", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "Source"]):
+        run(*git, *arguments)
+    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
+    run(sys.executable, "-m", "venv", tmp_path / "env")
+
+    programs = tmp_path / "env/bin"
+    pip = [programs / "python", "-m", "pip"]
+    for number, origin in enumerate([*tmp_path.glob("dist/*.whl"), f"git+{source.as_uri()}"]):
+        run(*pip, "install", "--constraint", ROOT / "constraints.txt", origin)
+        out = tmp_path / f"run{number}"
+        run(
+            programs / "mtl",
+            "train",
+            DATA / "products.csv",
+            DATA / "restaurants.tsv",
+            "--out",
+            out,
+            cwd=tmp_path,
+        )
+        answer = run(
+            programs / "mtl",
+            "predict",
+            out / "export/products.pb",
+            input="terrible\n",
+            cwd=tmp_path,
+        )
+        assert json.loads(answer)["label"] == "neg"
+        run(*pip, "uninstall", "--yes", "mtl-text")
+    assert number == 1
+    shutil.rmtree(tmp_path / "env")

@@ -1,0 +1,218 @@
+"""Pairs, the n-gram path, pooled labels, the guard and the adversary."""
+
+import json
+
+import numpy as np
+import pytest
+
+from mtl.errors import InputError
+from mtl.inference.load import load
+from mtl.model.kept import KeptModel
+from mtl.training import linear, validation
+from mtl.training.mixing import even_mix, fit_mix
+from support import CUES, as_json, config_for, mtl, plan_for, two_tasks, write_pairs, write_texts
+
+
+def run_of(folder, tasks, name="run", **settings):
+    result = mtl("train", config_for(folder, tasks, **settings), "--out", folder / name)
+    return folder / name, result.stderr
+
+
+def test_aligned_pairs_match_words_that_training_never_saw(tmp_path):
+    run, _ = run_of(
+        tmp_path,
+        {"p": {"train": write_pairs(tmp_path / "p.tsv", 200)}},
+        model={"ngrams": False},
+        train={"max_steps": 80},
+    )
+    model = load(run / "export/p.pb")
+    assert model.predict([("red fox ran", "ran fox red"), ("red fox ran", "old owl sat")]) == [
+        "same",
+        "other",
+    ]
+    ab, ba = model.predict_proba([("w1 w2 w3 w4", "w1 w2"), ("w1 w2", "w1 w2 w3 w4")])
+    assert abs(ab[0] - ba[0]) > 1e-4
+
+
+@pytest.mark.parametrize("pairs", ["aligned", "bilinear"])
+def test_swapping_the_sides_of_a_symmetric_task_changes_nothing(tmp_path, pairs):
+    task = {"train": write_pairs(tmp_path / "p.tsv", 100), "symmetric": True}
+    run, _ = run_of(
+        tmp_path, {"p": task}, model={"pairs": pairs, "calibrate": False}, train={"max_steps": 10}
+    )
+    model, rows = (
+        load(run / "export/p.pb"),
+        [("w1 w2 w3 w4", "w1 w2"), ("w5 new", "w6 w7 w5 w5"), ("", "w1")],
+    )
+    prob = model.predict_proba(rows)
+    np.testing.assert_allclose(prob, model.predict_proba([row[::-1] for row in rows]), atol=1e-6)
+    assert len(set(prob[:, 0])) == 3
+
+
+def test_the_ngram_path_carries_an_untrained_network(tmp_path):
+    tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 200), "test": 60}}
+    train = {"max_steps": 1, "learning_rate": 1e-9}
+    runs = [
+        run_of(tmp_path, tasks, str(n), model={"ngrams": n}, train=train)[0] for n in (True, False)
+    ]
+    with_path, without = (
+        as_json("evaluate", run)["tasks"]["a"]["test"]["accuracy"] for run in runs
+    )
+    assert with_path == 1
+    assert without < 0.8
+    assert b"ngrams" not in (runs[1] / "export/a.pb").read_bytes()
+
+
+def test_the_mix_trusts_the_part_that_is_right_and_calibrates_it():
+    random = np.random.default_rng(0)
+    signal, noise = random.normal(size=(2, 5000))
+    labels = (random.random(5000) < 1 / (1 + np.exp(-3 * signal))).astype(int)
+    parts = np.stack([np.zeros((5000, 2)), np.stack([noise, signal], 1)], 1)
+    assert fit_mix(parts, labels, np.ones(5000), even_mix(1), 4) == pytest.approx([0, 3], abs=0.15)
+
+
+def test_without_calibration_the_mix_is_even(tmp_path, mixed_run):
+    run, _ = run_of(
+        tmp_path,
+        {"a": two_tasks(tmp_path)["a"]},
+        model={"calibrate": False},
+        train={"max_steps": 5},
+    )
+    assert load(run / "export/a.pb").meta["origin"]["mix"] == [0.5, 1.5]
+    assert load(mixed_run / "export/match.pb").meta["origin"]["mix"] != [0.5, 1.5]
+
+
+def test_the_ngram_path_is_bounded_in_rows_and_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(linear, "MOST_WEIGHTS", 4000)
+    monkeypatch.setattr(linear, "MOST_TOKENS", 2000)
+    labels = [f"c{n}" for n in range(40)]
+    tasks = {
+        "a": {
+            "train": write_texts(tmp_path / "a.tsv", 800, labels=labels, cues=[[x] for x in labels])
+        }
+    }
+    (sample,) = linear.training_sample(plan_for(tmp_path, tasks).records, ["a"])
+    assert 1500 < sample.lengths.sum() < 2200
+    run, _ = run_of(tmp_path, tasks, train={"max_steps": 1})
+    assert KeptModel.load(run / "kept/a.accuracy.npz").weights["ngrams/kernel"].shape == (100, 40)
+
+
+def four_tasks(folder):
+    other = (("red", "pink"), ("blue", "teal"))
+    kinds = {
+        "base": (("0", "1"), CUES),
+        "opposite": (("1", "0"), CUES),
+        "words": (("no", "yes"), CUES),
+        "colour": (("0", "1"), other),
+    }
+    return {
+        t: {"train": write_texts(folder / f"{t}.tsv", 200, t, labels=x, cues=c)}
+        for t, (x, c) in kinds.items()
+    }
+
+
+def test_pools_follow_the_data_and_not_the_spelling(tmp_path):
+    (pool,) = plan_for(tmp_path, four_tasks(tmp_path)).pools
+    assert pool == {"base": ["0", "1"], "opposite": ["1", "0"], "words": ["no", "yes"]}
+
+
+def test_the_config_overrules_the_pools(tmp_path):
+    tasks, forced = four_tasks(tmp_path), [{"base": ["0", "1"], "colour": ["1", "0"]}]
+    assert plan_for(tmp_path, tasks, model={"pools": []}).pools == []
+    plan = plan_for(tmp_path, tasks, model={"pools": forced})
+    assert [plan.pool_of(t, plan.phases[0]) for t in ("colour", "words")] == [(0, [1, 0]), None]
+    with pytest.raises(InputError, match="with each of its labels"):
+        plan_for(tmp_path, tasks, model={"pools": [{"base": ["0", "1"], "words": ["0", "1"]}]})
+
+
+@pytest.mark.parametrize("ngrams", [True, False])
+def test_a_pool_teaches_a_task_words_that_its_own_rows_lack(tmp_path, ngrams):
+    cues = [("bad", "worse"), ("fair", "middling"), ("good", "better")]
+    tasks = {
+        "big": {"train": write_texts(tmp_path / "big.tsv", 600, labels="xyz", cues=cues)},
+        "small": {
+            "train": write_texts(
+                tmp_path / "small.tsv", 90, labels="bca", cues=[c[:1] for c in cues], seed=1
+            ),
+            "dev": write_texts(tmp_path / "dev.tsv", 60, labels="bca", cues=cues, seed=2),
+        },
+    }
+    run, log = run_of(
+        tmp_path, tasks, model={"ngrams": ngrams}, train={"max_steps": 1 if ngrams else 300}
+    )
+    assert "big 'x' = small 'b'; big 'y' = small 'c'; big 'z' = small 'a'" in log
+    assert load(run / "export/small.pb").predict([f"thing1 {c[1]} thing2" for c in cues]) == [
+        "b",
+        "c",
+        "a",
+    ]
+
+
+def test_the_guard_falls_back_to_exactly_the_model_trained_alone(tmp_path, monkeypatch):
+    tasks, settings = two_tasks(tmp_path), {"target": "a", "train": {"max_epochs": 6}}
+    alone, _ = run_of(
+        tmp_path, tasks, "alone", model={"ngrams": False, "sharing": "none"}, **settings
+    )
+    real = validation.dev_logits
+
+    def harmed_by_sharing(plan, phase, *arguments):
+        found = real(plan, phase, *arguments)
+        return found if phase.sharing == "none" else {task: 0 * x for task, x in found.items()}
+
+    monkeypatch.setattr(validation, "dev_logits", harmed_by_sharing)
+    guarded, log = run_of(tmp_path, tasks, "guarded", model={"ngrams": False}, **settings)
+    assert "with sharing and 1.0000 alone, so the model trained alone is kept" in log
+    assert as_json("evaluate", guarded)["tasks"]["a"] == as_json("evaluate", alone)["tasks"]["a"]
+
+
+@pytest.mark.parametrize(
+    ("model", "train", "expected"),
+    [
+        ({}, {}, ["joint", "finetune", "alone-a"]),
+        ({}, {"finetune": False}, ["joint", "alone-a"]),
+        ({"sharing": "shared_private"}, {}, ["joint"]),
+        ({"sharing": "shared"}, {"guard": True}, ["joint", "alone-a"]),
+    ],
+)
+def test_only_auto_adds_phases(tmp_path, model, train, expected):
+    plan = plan_for(tmp_path, two_tasks(tmp_path), target="a", model=model, train=train)
+    assert [phase.name for phase in plan.phases] == expected
+
+
+def test_class_weights_move_the_decision(tmp_path):
+    rows = [f"row{n} same words\t{'rare' if n % 5 == 0 else 'usual'}\n" for n in range(300)]
+    (tmp_path / "a.tsv").write_text("".join(rows))
+    plan = plan_for(tmp_path, {"a": {"train": "a.tsv", "class_weights": "balanced"}})
+    assert plan.class_weights("a").tolist() == [2.5, 0.625]
+    for name, weights in (("usual", None), ("rare", {"rare": 20})):
+        task = {"train": "a.tsv", "class_weights": weights}
+        run, _ = run_of(tmp_path, {"a": task}, name, train={"max_steps": 30}, text={"max_words": 2})
+        assert load(run / "export/a.pb").predict(["new same words"]) == [name]
+
+
+@pytest.mark.parametrize(("rows", "batch", "epochs"), [(300, 32, 20), (300_000, 128, 3)])
+def test_defaults_adapt_to_the_size_of_the_data(tmp_path, rows, batch, epochs):
+    small = plan_for(tmp_path, {"a": two_tasks(tmp_path)["a"]})
+    small.records.tasks["a"].shards["train"] = {"unread": rows}
+    requested = small.config.model_copy(update={"train": type(small.config.train)()})
+    train = type(small)(requested, small.records).config.train
+    assert (train.batch_size, train.max_epochs) == (batch, epochs)
+
+
+def test_the_adversary_hides_the_task_from_a_fresh_probe(tmp_path):
+    tasks = {t: task | {"dev": 200} for t, task in two_tasks(tmp_path, 500).items()}
+    train = {"max_steps": 500, "max_epochs": 99, "patience": None, "eval_every": 500}
+    probes = {}
+    for weight in (0, 1):
+        run, _ = run_of(
+            tmp_path,
+            tasks,
+            str(weight),
+            model={"adversarial": weight, "ngrams": False},
+            train=train,
+        )
+        probes[weight] = json.loads((run / "metrics.json").read_text())["probe"]
+    assert probes[1]["chance"] == 0.5
+    assert probes[1]["shared"] < probes[0]["shared"] - 0.08
+    run, _ = run_of(tmp_path, tasks, train={"max_steps": 2, "probe": False})
+    assert "probe" not in as_json("evaluate", run)
