@@ -92,6 +92,7 @@ def baselines(suite: str) -> dict[str, float]:
 
 def measure(suite: str, variant: str, seed: int, threads: int | None) -> dict[str, float]:
     settings = [*VARIANTS[variant], f"seed={seed}", f"train.threads={json.dumps(threads)}"]
+    settings += ["train.keep_checkpoints=99"] * (variant == "defaults")  # for the views below
     config = load_config([common.config_of(suite)], settings)
     run = RunFolder(common.OUT / suite / f"{variant}-{seed}")
     if not run.is_run():

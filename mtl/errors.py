@@ -1,6 +1,7 @@
 """The errors that are shown as one message instead of a traceback."""
 
 import difflib
+import importlib.util
 import re
 from collections.abc import Iterable
 
@@ -31,3 +32,11 @@ def some(values: Iterable[object], most: int = 5) -> str:
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: repr(found[0])[1:-1], text)
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
+        raise InputError(
+            f"This needs {' and '.join(missing)}. Install mtl with its extra `{extra}`: in its "
+            f"checkout, pip install '.[{extra}]'."
+        )

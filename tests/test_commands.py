@@ -75,7 +75,8 @@ def test_a_run_and_its_export_score_new_data_alike(mixed_run, tmp_path):
     of_export = as_json("evaluate", mixed_run / "export/films.pb", "--data", data)["tasks"][
         "films"
     ]["data"]
-    assert of_run == pytest.approx(of_export, abs=1e-4)
+    assert of_run["loss"] == pytest.approx(of_export["loss"], abs=1e-4)
+    assert of_run["confusion"] == of_export["confusion"]
     assert 0.7 < of_run["accuracy"] < 1
 
 
@@ -123,7 +124,8 @@ def test_predict_finds_the_text_in_a_file(mixed_run, tmp_path, name, content):
 def test_predict_writes_a_file_but_not_over_its_input(mixed_run, tmp_path):
     model, texts = mixed_run / "export/films.pb", DATA / "demo_reviews.txt"
     mtl("predict", model, texts, "--out", tmp_path / "out.jsonl")
-    assert (tmp_path / "out.jsonl").read_text() == mtl("predict", model, texts).stdout
+    written = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    assert [row["label"] for row in written] == labels_of(mtl("predict", model, texts))
     assert "overwrite the input" in refusal(
         "predict", model, tmp_path / "out.jsonl", "--out", tmp_path / "out.jsonl"
     )

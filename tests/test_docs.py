@@ -23,6 +23,8 @@ def test_the_commands_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for command in sample_commands(page):
         assert mtl(*command).stdout
+    for snippet in re.findall(r"```python\n(import mtl.*?)```", page.read_text("utf-8"), re.DOTALL):
+        exec(snippet, {})
 
 
 def test_the_config_reference_is_the_schemas():

@@ -87,7 +87,7 @@ def test_an_export_that_differs_from_the_model_is_not_written(mixed_run, tmp_pat
         weights = kept.weights | {"network_weight": kept.weights["network_weight"] * 1.01}
         return graph.freeze(type(kept)(**vars(kept) | {"weights": weights}))
 
-    monkeypatch.setattr(write, "freeze", freeze_another)
+    monkeypatch.setitem(write._BUILDERS, "pb", freeze_another)
     (tmp_path / "m.pb").write_text("the old model")
     result = mtl("export", mixed_run, "--task", "films", "--out", tmp_path / "m.pb", status=1)
     assert "was not written" in result.stderr

@@ -48,6 +48,52 @@ def scores(results: dict[str, Any]) -> Iterator[str]:
         yield "* Optimistic: the dev rows chose the model."
 
 
+def evaluation(results: dict[str, Any]) -> Iterator[str]:
+    """The scores; then the details of a lone task, on its last split."""
+    yield from scores(results)
+    for task, splits in results["tasks"].items():
+        for split, found in splits.items():
+            if at := found.get("at_precision"):
+                reach = "no threshold reaches it"
+                if at["threshold"] is not None:
+                    reach = (
+                        f"--threshold {at['threshold']} answers {at['coverage']:.1%} of the rows"
+                    )
+                yield f"{task}, {split}: for a precision of {at['wanted']}, {reach}."
+    if len(results["tasks"]) > 1:
+        yield "Give --task for the details of one."
+        return
+    auc = f"; AUC {found['auc']:.4f}" if "auc" in found else ""
+    yield f"\nOn {split}: expected calibration error {found['ece']:.4f}{auc}\n"
+    rows = [["label", "rows", "precision", "recall", "f1"]]
+    for label, values in found["classes"].items():
+        rows.append(
+            [printable(label), str(values["examples"]), *(f"{values[n]:.4f}" for n in rows[0][2:])]
+        )
+    yield from table(rows)
+    yield ""
+    yield from _confusion(found["confusion"])
+
+
+def _confusion(counts: dict[str, dict[str, int]]) -> Iterator[str]:
+    if len(counts) <= _MOST_LABELS and sum(map(len, counts)) <= 80:
+        rows = [
+            [printable(truth), *(str(row.get(x, 0)) for x in counts)]
+            for truth, row in counts.items()
+        ]
+        return table([["true \\ predicted", *map(printable, counts)], *rows])
+    wrong = sorted(
+        (-n, truth, guess)
+        for truth, row in counts.items()
+        for guess, n in row.items()
+        if guess != truth
+    )
+    rows = [
+        [printable(truth), printable(guess), str(-n)] for n, truth, guess in wrong[:_MOST_LABELS]
+    ]
+    return table([["most confused", "with", "rows"], *rows], left=2)
+
+
 def check(report: dict[str, Any]) -> Iterator[str]:
     for task, splits in report["tasks"].items():
         for split, found in splits.items():

@@ -65,9 +65,9 @@ class Reader:
         names = table.names or self._header
         widths = Counter(len(record.cells) for record in data)
         usual = widths.most_common(1)[0][0] if data else 1
-        self._ragged = table.names is not None or table.format.startswith("xls")
-        width = max(len(names or ()), max(widths, default=1) if self._ragged else 0)
-        self.width = width if names or self._ragged else usual
+        self.ragged = table.names is not None or table.format.startswith("xls")
+        width = max(len(names or ()), max(widths, default=1) if self.ragged else 0)
+        self.width = width if names or self.ragged else usual
         if self.width > MAX_COLUMNS:
             raise too_long(path, sample[0].line)
         if names is not None and table.names is None:
@@ -200,7 +200,7 @@ class Reader:
     def _overflows(self, record: Record) -> bool:
         return (
             len(record.cells) > self.width
-            and not self._ragged
+            and not self.ragged
             and any(cell.strip() for cell in record.cells[self.width :])
         )
 

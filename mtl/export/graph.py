@@ -6,8 +6,9 @@ from typing import Any
 from mtl.backend import tf
 from mtl.errors import InputError
 from mtl.inference.kept import meta_of
+from mtl.inference.model import INPUTS
 from mtl.model import predictor
-from mtl.model.convolution import convolve
+from mtl.model.convolution import Convolution, convolve
 from mtl.model.kept import KeptModel
 from mtl.text.graph import encode
 
@@ -24,29 +25,55 @@ def check_size(task: str, size: int) -> None:
 
 def freeze(kept: KeptModel) -> Any:
     """A GraphDef with the tensors text, text_b, prob, label, labels and meta."""
-    check_size(kept.task, sum(array.nbytes for array in kept.weights.values()))
     with tf.Graph().as_default() as graph:
-        names = ["text", "text_b"][: kept.shape.sides]
-        sides = [tf.compat.v1.placeholder(tf.string, [None], name) for name in names]
+        sides = [tf.compat.v1.placeholder(tf.string, [None], n) for n in INPUTS[: kept.shape.sides]]
         labels = tf.constant(kept.labels, name="labels")
         tf.constant(json.dumps(meta_of(kept)), name="meta")
         with tf.name_scope("tokenizer"):
             # Stacking, unlike joining, refuses sides of unequal size.
             texts = tf.reshape(tf.stack(sides), [-1])
             ids, lengths = encode(texts, kept.tokenizer, kept.vocabulary)
-        with tf.name_scope("weights"):
-            unused = ("keys", *["stems"] * ("ngrams/keys" not in kept.weights))
-            weights = {
-                k: tf.constant(v, name=k) for k, v in kept.weights.items() if k not in unused
-            }
-        with tf.name_scope("model"):
-            logits = predictor.logits((kept.shape, convolve), weights, ids, lengths)
-            best = tf.argmax(logits, 1)
-        tf.nn.softmax(logits, name="prob")
-        tf.gather(labels, best, name="label")
+        prob = probabilities(kept, ids, lengths, convolve)
+        tf.gather(labels, tf.argmax(prob, 1), name="label")
     graph_def = graph.as_graph_def()
     _strip_defaults(graph_def, graph)
     return graph_def
+
+
+def probabilities(
+    kept: KeptModel, ids: tf.Tensor, lengths: tf.Tensor, convolution: Convolution
+) -> tf.Tensor:
+    """Add the model to the current graph, with its weights as constants, as the tensor `prob`."""
+    check_size(kept.task, sum(array.nbytes for array in kept.weights.values()))
+    with tf.name_scope("weights"):
+        unused = ("keys", *["stems"] * ("ngrams/keys" not in kept.weights))
+        weights = {k: tf.constant(v, name=k) for k, v in kept.weights.items() if k not in unused}
+    with tf.name_scope("model"):
+        logits = predictor.logits((kept.shape, convolution), weights, ids, lengths)
+    return tf.nn.softmax(logits, name="prob")
+
+
+def saved_model(kept: KeptModel) -> Any:
+    """The frozen graph as a SavedModel, with the signature that TensorFlow Serving calls."""
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    def info(name: str, dtype: tf.DType, *more: int) -> Any:
+        shape = tf.TensorShape([None, *more]).as_proto()
+        return tf.compat.v1.TensorInfo(
+            name=f"{name}:0", dtype=dtype.as_datatype_enum, tensor_shape=shape
+        )
+
+    signature = tf.compat.v1.saved_model.build_signature_def(
+        {name: info(name, tf.string) for name in INPUTS[: kept.shape.sides]},
+        {"label": info("label", tf.string), "prob": info("prob", tf.float32, len(kept.labels))},
+        tf.saved_model.PREDICT_METHOD_NAME,
+    )
+    meta_graph = tf.compat.v1.MetaGraphDef(
+        meta_info_def={"tags": [tf.saved_model.SERVING], "stripped_default_attrs": True},
+        graph_def=freeze(kept),
+        signature_def={tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signature},
+    )
+    return SavedModel(saved_model_schema_version=1, meta_graphs=[meta_graph])
 
 
 def _strip_defaults(graph_def: Any, graph: tf.Graph) -> None:

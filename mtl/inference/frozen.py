@@ -1,4 +1,4 @@
-"""Running a frozen .pb."""
+"""Running a frozen .pb, or the same graph inside a SavedModel."""
 
 import json
 from collections.abc import Sequence
@@ -9,20 +9,20 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from mtl.backend import quietly, tf
-from mtl.errors import InputError
 from mtl.files import check_version
-from mtl.inference.model import FORMAT_VERSION, Model, Texts
-
-
-def not_a_model(path: Path, why: str) -> InputError:
-    return InputError(f"{path}: not a model that mtl exported ({why}). Export it again.")
+from mtl.inference.model import FORMAT_VERSION, INPUTS, Model, Texts, not_a_model
 
 
 class FrozenModel(Model):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, saved_model: bool) -> None:
         try:
-            graph_def = tf.compat.v1.GraphDef.FromString(path.read_bytes())
-        except DecodeError:
+            if saved_model:
+                from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+                graph_def = SavedModel.FromString(path.read_bytes()).meta_graphs[0].graph_def
+            else:
+                graph_def = tf.compat.v1.GraphDef.FromString(path.read_bytes())
+        except (DecodeError, IndexError):
             raise not_a_model(path, "it is cut short, or no graph") from None
         meta = _meta(graph_def, path)
         graph = tf.Graph()
@@ -48,10 +48,10 @@ class FrozenModel(Model):
             with quietly():
                 self._session = tf.compat.v1.Session(graph=graph, config=config)
             self._run = self._session.make_callable(
-                "prob:0", ["text:0", "text_b:0"][: 1 + self.pair]
+                "prob:0", [f"{name}:0" for name in INPUTS[: 1 + self.pair]]
             )
         except (ValueError, KeyError, TypeError, tf.errors.OpError) as error:
-            raise not_a_model(path, f"{error}"[:100]) from None
+            raise not_a_model(path, error) from None
 
     def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
         return self._run(*(np.array(side, object) for side in zip(*rows, strict=True)))

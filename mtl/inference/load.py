@@ -5,17 +5,33 @@ from pathlib import Path
 
 from mtl.errors import InputError
 from mtl.files import require_file
-from mtl.inference.model import Model
+from mtl.inference.model import Model, not_a_model
+
+SAVED_MODEL = "saved_model.pb"
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open an export."""
+    """Open an export: a .pb, a SavedModel's folder, or an ONNX file."""
     path = Path(path)
     require_file(path)
     if path.is_dir():
-        exports = sorted(path.glob("export/*.pb"))
-        hint = f"such as {exports[0]}" if exports else "which `mtl train` writes to RUN/export"
-        raise InputError(f"{path} is a folder. Give an exported model, {hint}.")
+        if not (path / SAVED_MODEL).is_file():
+            exports = [
+                *sorted(path.glob("export/*.pb")),
+                *(p.parent for p in path.glob(f"*/{SAVED_MODEL}")),
+            ]
+            hint = f"such as {exports[0]}" if exports else "which `mtl train` writes to RUN/export"
+            raise InputError(f"{path} is a folder. Give an exported model, {hint}.")
+        path /= SAVED_MODEL
+    # All three are protocol buffers. Two begin with a version: SavedModel's is 1, ONNX's is more.
+    with path.open("rb") as file:
+        start = file.read(2)
+    if start[:1] == b"\x08" and start != b"\x08\x01":
+        from mtl.inference.onnx import OnnxModel
+
+        return OnnxModel(path)
+    if start[:1] not in (b"\x08", b"\x0a"):
+        raise not_a_model(path, "it is no graph")
     from mtl.inference.frozen import FrozenModel
 
-    return FrozenModel(path)
+    return FrozenModel(path, saved_model=start == b"\x08\x01")

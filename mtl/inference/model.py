@@ -2,16 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from mtl.errors import InputError
+from mtl.text.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1  # of exports, in their `meta`
 BATCH_ROWS, BATCH_CHARACTERS = 64, 200_000
+INPUTS = ("text", "text_b")
 Texts = tuple[str, ...]  # one row: a text, or the two of a pair
 _Item = TypeVar("_Item")
+
+
+def not_a_model(path: Path, why: object) -> InputError:
+    return InputError(f"{path}: not a model that mtl exported ({why!s:.100}). Export it again.")
 
 
 class Model(ABC):
@@ -19,6 +26,7 @@ class Model(ABC):
 
     def __init__(self, meta: dict[str, Any]) -> None:
         self.meta = meta
+        self.tokenizer = Tokenizer(**meta["tokenizer"])
         self.task: str = meta["task"]
         self.labels: list[str] = meta["labels"]
         self.pair: bool = meta["pair"]

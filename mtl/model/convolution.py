@@ -53,29 +53,47 @@ def tap_offsets(widths: Sequence[int]) -> np.ndarray:
     return np.concatenate([np.arange(w) - (w - 1) // 2 for w in widths]).astype(np.int32)
 
 
-def project(vectors: tf.Tensor, taps: tf.Tensor) -> tf.Tensor:
-    return tf.matmul(vectors, tf.reshape(taps, [-1, taps.shape[2]]), transpose_b=True)
+def _projections(
+    vectors: tf.Tensor, index: tf.Tensor, taps: tf.Tensor, batch: Packed, widths: Sequence[int]
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Every vector under every tap, [n × taps, filters]; and each window's rows, [tokens, taps]."""
+    count, filters, dim = taps.shape
+    offsets, tokens = tap_offsets(widths), tf.size(index)
+    # Beyond a text's ends stands a zero vector, appended here.
+    padded = tf.pad(vectors, [[0, 1], [0, 0]])
+    projected = tf.matmul(padded, tf.reshape(taps, [-1, dim]), transpose_b=True)
+
+    position = batch.position[:, None] + offsets
+    inside = (position >= 0) & (position < tf.gather(batch.lengths, batch.text)[:, None])
+    neighbour = tf.where(inside, tf.range(tokens)[:, None] + offsets, tokens)
+    source = tf.gather(tf.concat([index, tf.shape(vectors)[:1]], 0), neighbour)
+    return tf.reshape(projected, [-1, filters]), source * count + np.arange(count, dtype=np.int32)
 
 
 def convolve(
     vectors: tf.Tensor, index: tf.Tensor, taps: tf.Tensor, batch: Packed, widths: Sequence[int]
 ) -> tf.Tensor:
     """Each filter's largest response in each text: [texts, len(widths), filters]."""
-    count, filters = taps.shape[:2]
-    offsets, tokens = tap_offsets(widths), tf.size(index)
-    projected = tf.reshape(project(tf.pad(vectors, [[0, 1], [0, 0]]), taps), [-1, filters])
-
-    position = batch.position[:, None] + offsets
-    inside = (position >= 0) & (position < tf.gather(batch.lengths, batch.text)[:, None])
-    neighbour = tf.where(inside, tf.range(tokens)[:, None] + offsets, tokens)
-    # Beyond a text's ends stands the zero vector that was appended above.
-    source = tf.gather(tf.concat([index, tf.shape(vectors)[:1]], 0), neighbour)
+    projected, rows = _projections(vectors, index, taps, batch, widths)
     width_of_tap = np.repeat(np.arange(len(widths), dtype=np.int32), widths)
-    responses = tf.sparse.segment_sum(
-        projected,
-        tf.reshape(source * count + np.arange(count, dtype=np.int32), [-1]),
-        tf.reshape(tf.range(tokens)[:, None] * len(widths) + width_of_tap, [-1]),
-    )
-    responses = tf.reshape(responses, [-1, len(widths) * filters])
+    windows = tf.range(tf.size(index))[:, None] * len(widths) + width_of_tap
+    responses = tf.sparse.segment_sum(projected, tf.reshape(rows, [-1]), tf.reshape(windows, [-1]))
+    responses = tf.reshape(responses, [-1, len(widths) * taps.shape[1]])
     maxima = tf.math.unsorted_segment_max(responses, batch.text, tf.size(batch.lengths))
-    return tf.reshape(maxima, [-1, len(widths), filters])
+    return tf.reshape(maxima, [-1, len(widths), taps.shape[1]])
+
+
+def convolve_by_gathers(
+    vectors: tf.Tensor, index: tf.Tensor, taps: tf.Tensor, batch: Packed, widths: Sequence[int]
+) -> tf.Tensor:
+    """`convolve` without segment ops, which ONNX lacks."""
+    projected, rows = _projections(vectors, index, taps, batch, widths)
+    padded = padded_positions(batch)
+    responses = (tf.reduce_sum(tf.gather(projected, r), 1) for r in tf.split(rows, list(widths), 1))
+    return tf.stack([tf.reduce_max(tf.gather(r, padded), 1) for r in responses], 1)
+
+
+def padded_positions(batch: Packed) -> tf.Tensor:
+    """[texts, longest]: where each text's tokens are, with its last repeated as padding."""
+    steps = tf.range(tf.reduce_max(batch.lengths))
+    return batch.starts[:, None] + tf.minimum(steps, batch.lengths[:, None] - 1)

@@ -7,6 +7,7 @@ import numpy as np
 from mtl.backend import tf
 from mtl.model.convolution import text_of_tokens
 from mtl.model.network import Weights
+from mtl.model.quantise import rows_of
 from mtl.text.graph import find_sorted
 from mtl.text.vocabulary import VARIANTS
 
@@ -57,7 +58,7 @@ def count_ngrams(sides: int, weights: Weights, ids: tf.Tensor, lengths: tf.Tenso
     count = tf.math.unsorted_segment_sum(
         tf.ones_like(text, tf.float32), which * sides + text // rows, tf.size(distinct) * sides
     )
-    row, key = tf.bitwise.right_shift(distinct, 31), tf.bitwise.bitwise_and(distinct, 2**31 - 1)
+    row, key = distinct // 2**31, distinct % 2**31
     return Counts(tf.cast(row, tf.int32), tf.cast(key, tf.int32), tf.reshape(count, [-1, sides]))
 
 
@@ -73,7 +74,7 @@ def features(
     row, key, count = count_ngrams(sides, weights, ids, lengths)
     rows = tf.size(lengths) // sides
     slot, found = find_sorted(weights["ngrams/keys"], key)
-    scale = tf.where(found, tf.gather(weights["ngrams/scale"], slot), weights["ngrams/unseen"])
+    scale = tf.where(found, rows_of(weights, "ngrams/scale", slot), weights["ngrams/unseen"])
     frequency = tf.where(count > 0, 1 + tf.math.log(tf.maximum(count, 1.0)), 0.0)
 
     def unit(value: tf.Tensor) -> tf.Tensor:
@@ -135,7 +136,7 @@ def logits(
 ) -> tf.Tensor:
     """With two classes one column is stored, and the first class's logit is zero."""
     row, column, value = features(kind, weights, ids, lengths)
-    terms = tf.gather(weights["ngrams/kernel"], column) * value[:, None]
+    terms = rows_of(weights, "ngrams/kernel", column) * value[:, None]
     # In float64, the thousands of terms of a long text add up alike in any order and runtime.
     sums = tf.math.unsorted_segment_sum(
         tf.cast(terms, tf.float64), row, tf.size(lengths) // kind[0]

@@ -10,6 +10,7 @@ from mtl.model import compiled, network, ngrams
 from mtl.model.architecture import Architecture
 from mtl.model.convolution import Convolution, pack
 from mtl.model.network import Weights
+from mtl.model.quantise import rows_of
 from mtl.text.rows import Rows
 
 CHUNK_TOKENS = 8_000
@@ -21,7 +22,7 @@ def features(
     shape, convolve = static
     batch = pack(ids, lengths, weights["embedding"].shape[0])
     return network.encode(
-        shape, weights, tf.gather(weights["embedding"], batch.words), batch, convolve
+        shape, weights, rows_of(weights, "embedding", batch.words), batch, convolve
     )
 
 

@@ -10,7 +10,7 @@ from mtl.config.schema import Reading
 from mtl.corpora.labels import Spellings
 from mtl.corpora.reader import open_rows
 from mtl.errors import InputError, some, suggest
-from mtl.evaluation import Scores, score
+from mtl.evaluation import report
 from mtl.files import read_json
 from mtl.inference.load import load
 from mtl.inference.model import Model, batches
@@ -24,10 +24,15 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(
-    path: Path, task: str | None, data: Path | None, reading: Reading, best: str | None = None
+    path: Path,
+    task: str | None,
+    data: Path | None,
+    reading: Reading,
+    best: str | None = None,
+    precision: float | None = None,
 ) -> dict[str, Any]:
     run = RunFolder(path)
-    if not path.is_dir():
+    if not path.is_dir() or (data is not None and not run.is_run()):
         if data is None or best is not None:
             raise InputError(
                 f"{path} is not a run folder. To score an export, give --data FILE (and no --best)."
@@ -37,11 +42,11 @@ def evaluate(
             raise InputError(
                 f"{path} is the model of {model.task!r}, not {task!r}. Leave --task out."
             )
-        return {"tasks": {model.task: {"data": score_file(model, data, reading)}}}
+        return {"tasks": {model.task: {"data": score_file(model, data, reading, precision)}}}
 
     state = run.finished_state()
     tasks = state["tasks"] if task is None and data is None else [only_task(state, task)]
-    if data is None and best is None:
+    if data is None and best is None and precision is None:
         stored = read_json(run.metrics)
         return stored | {"tasks": {name: stored["tasks"][name] for name in tasks}}
 
@@ -52,10 +57,16 @@ def evaluate(
     models = (KeptModel.load(kept_path(run, name, best)) for name in tasks)
     if data is not None:
         return {
-            "tasks": {k.task: {"data": score_file(TrainedModel(k), data, reading)} for k in models}
+            "tasks": {
+                k.task: {"data": score_file(TrainedModel(k), data, reading, precision)}
+                for k in models
+            }
         }
     records = Records(run.records)
-    return {"tasks": {k.task: score_splits(k, records) for k in models}, "optimistic": ["dev"]}
+    return {
+        "tasks": {k.task: score_splits(k, records, precision) for k in models},
+        "optimistic": ["dev"],
+    }
 
 
 def only_task(state: dict[str, Any], task: str | None) -> str:
@@ -76,13 +87,20 @@ def kept_path(run: RunFolder, task: str, best: str | None) -> Path:
     return run.kept(task, best or train["metric"])
 
 
-def score_splits(kept: "KeptModel", records: "Records") -> dict[str, Scores]:
+def score_splits(
+    kept: "KeptModel", records: "Records", precision: float | None = None
+) -> dict[str, Any]:
     splits = [split for split in ("dev", "test") if records.tasks[kept.task].rows(split)]
     held_out = {split: records.rows(kept.task, split) for split in splits}
-    return {split: score(kept.probabilities(rows), rows.labels) for split, rows in held_out.items()}
+    return {
+        split: report(kept.probabilities(rows), rows.labels, kept.labels, precision)
+        for split, rows in held_out.items()
+    }
 
 
-def score_file(model: Model, path: Path, reading: Reading) -> Scores:
+def score_file(
+    model: Model, path: Path, reading: Reading, precision: float | None
+) -> dict[str, Any]:
     spellings, spelled, parts = Spellings(), [], []
     hint = Reading(**model.meta["columns"])
     with open_rows(path, reading, labelled=True, pair=model.pair, hint=hint) as reader:
@@ -107,4 +125,4 @@ def score_file(model: Model, path: Path, reading: Reading) -> Scores:
         if (truth < 0).mean() > 0.5:
             raise InputError(f"{message} Use the model's labels, and check the `label` column.")
         log.warning("%s They count as wrong.", message)
-    return score(np.concatenate(parts)[used], truth)
+    return report(np.concatenate(parts)[used], truth, model.labels, precision)

@@ -1,26 +1,57 @@
 """`mtl export`, which is also the last stage of training."""
 
 import logging
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from mtl.errors import InputError
+from mtl.evaluation import score
 from mtl.export.write import DEV_ROWS, write_export
 from mtl.model.kept import KeptModel
+from mtl.model.quantise import quantise
 from mtl.records.store import Records
 from mtl.workflows.evaluate import kept_path, only_task
-from mtl.workflows.folder import RunFolder
+from mtl.workflows.folder import ENTRIES, RunFolder
 
 log = logging.getLogger(__name__)
 
 
-def export(path: Path, task: str | None, out: Path, best: str | None = None) -> None:
+def export(
+    path: Path,
+    task: str | None,
+    out: Path,
+    *,
+    format: str = "pb",
+    int8: bool = False,
+    best: str | None = None,
+    vectors: Path | None = None,
+) -> dict[str, Any]:
+    """With `int8`, returns the dev accuracy before and after quantising."""
     run = RunFolder(path)
-    export_tasks(run, {only_task(run.finished_state(), task): out}, best)
+    task = only_task(run.finished_state(), task)
+    taken = [(path / name).resolve() for name in ENTRIES if name != "export"]
+    for target in filter(None, (out, vectors)):
+        if any(target.resolve().is_relative_to(other) for other in taken):
+            raise InputError(f"{target} belongs to the run, or to the model. Choose another name.")
+        taken.append(target.resolve())
+
+    records, kept, cost = Records(run.records), KeptModel.load(kept_path(run, task, best)), {}
+    if int8:
+        small = replace(kept, weights=quantise(kept.weights), origin=kept.origin | {"int8": True})
+        dev = records.rows(task, "dev")
+        cost = {
+            n: score(k.probabilities(dev), dev.labels)["accuracy"]
+            for n, k in (("float32", kept), ("int8", small))
+        }
+        kept = small
+    write_export(kept, records.texts(task, "dev", DEV_ROWS), out, format, vectors)
+    return cost
 
 
-def export_tasks(run: RunFolder, paths: Mapping[str, Path], best: str | None = None) -> None:
+def export_tasks(run: RunFolder, tasks: list[str]) -> None:
     records = Records(run.records)
-    for task, path in paths.items():
-        kept = KeptModel.load(kept_path(run, task, best))
+    for task in tasks:
+        kept, path = KeptModel.load(kept_path(run, task, None)), run.export(task)
         write_export(kept, records.texts(task, "dev", DEV_ROWS), path)
         log.debug("Exported and verified %s (%.1f MB).", task, path.stat().st_size / 1e6)

@@ -1,77 +1,109 @@
 """`mtl predict`: one answer for each input row, in order and in constant memory."""
 
-import io
-import json
-import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from mtl.config.schema import Reading
-from mtl.corpora.decoding import numbered_lines
-from mtl.corpora.reader import open_rows
-from mtl.errors import InputError
-from mtl.files import atomic
-from mtl.inference.model import BATCH_ROWS, Model, Texts, batches
+from mtl.corpora.labels import label_key
+from mtl.errors import InputError, some
+from mtl.inference.explain import weighty_words
+from mtl.inference.model import BATCH_ROWS, Model, batches
+from mtl.workflows.sources import Item, Source, file_source, stream_source
 
-log = logging.getLogger(__name__)
-
-
-def file_rows(model: Model, path: Path, reading: Reading) -> Iterator[Texts]:
-    hint = Reading(**model.meta["columns"])
-    with open_rows(path, reading, labelled=False, pair=model.pair, hint=hint) as reader:
-        yield from (row.texts for row in reader.every_row())
-    for warning in reader.warnings:
-        log.warning("%s", warning)
+Answers = Iterator[tuple[Item, dict[str, Any]]]
+_MEANS_A_MATCH = {"1", "yes", "true", "same", "match", "duplicate", "paraphrase", "similar", "是"}
+MATCHES = 3
 
 
-def stream_rows(model: Model, stream: IO[bytes], reading: Reading) -> Iterator[Texts]:
-    """A text a line; for a pair, two with a tab between."""
-    encoding = reading.encoding or "utf-8"
-    text = io.TextIOWrapper(stream, encoding, errors="replace")
-    warned = False
-    for number, line in numbered_lines(text, "standard input"):
-        if "\ufffd" in line and not warned:
-            log.warning(
-                "standard input:%d: bytes that are not %s. Use --set encoding=NAME.",
-                number,
-                encoding,
+@dataclass(frozen=True)
+class Options:
+    threshold: float = 0.0
+    top_k: int | None = None
+    explain: int | None = None
+    candidates: Path | None = None
+    candidate_column: str | None = None
+    match: str | None = None
+
+
+@dataclass(frozen=True)
+class Predictions:
+    names: list[str]  # of the input's columns
+    answers: Answers
+
+
+def predict(
+    model: Model, rows: Path | IO[bytes], reading: Reading, options: Options
+) -> Predictions:
+    ranking = options.candidates is not None
+    if ranking and (options.explain or not model.pair):
+        raise InputError("--candidates needs a model of pairs, and does not go with --explain.")
+    if not ranking and (options.match or options.candidate_column):
+        raise InputError("--match and --candidate-column go with --candidates.")
+    pair, columns = model.pair and not ranking, model.meta["columns"]
+    if isinstance(rows, Path):
+        hint = Reading(**columns) if not ranking else Reading(text=columns.get("text"))
+        source, typed = file_source(rows, reading, hint, pair=pair), False
+    else:
+        source, typed = stream_source(rows, reading, pair=pair), rows.isatty()
+    if options.candidates is not None:
+        return Predictions(source.names, _rank(model, source, options.candidates, options))
+    # Someone typing expects each line to be answered at once.
+    return Predictions(source.names, _classify(model, source, options, 1 if typed else BATCH_ROWS))
+
+
+def _classify(model: Model, source: Source, options: Options, batch_rows: int) -> Answers:
+    for batch in batches(source.items, lambda item: item.texts, batch_rows):
+        for item, prob in zip(batch, model.predict_proba([i.texts for i in batch]), strict=True):
+            best, values = int(prob.argmax()), prob.tolist()
+            shown = (
+                np.argsort(-prob, kind="stable")[: options.top_k]
+                if options.top_k
+                else range(len(prob))
             )
-            warned = True
-        texts = (
-            (line,) if not model.pair else tuple(line.split("\t")) if line.strip(" ") else ("", "")
-        )
-        if len(texts) != 1 + model.pair:
-            raise InputError(
-                f"standard input:{number}: {model.task!r} takes pairs. Put one tab between the "
-                "two texts."
-            )
-        yield texts
-
-
-def answers(
-    model: Model, rows: Iterable[Texts], *, at_once: bool = False
-) -> Iterator[dict[str, Any]]:
-    """With `at_once` each row is answered before the next is read, as someone typing expects."""
-    for batch in batches(rows, lambda row: row, 1 if at_once else BATCH_ROWS):
-        for prob in model.predict_proba(batch):
-            yield {
-                "label": model.labels[prob.argmax()],
-                "prob": dict(zip(model.labels, prob.tolist(), strict=True)),
+            answer: dict[str, Any] = {
+                "label": model.labels[best] if values[best] >= options.threshold else None,
+                "prob": {model.labels[index]: values[index] for index in shown},
             }
+            if options.explain:
+                answer["words"] = weighty_words(model, item.texts, best, options.explain)
+            yield item, answer
 
 
-def as_line(answer: dict[str, Any]) -> str:
-    return json.dumps(answer, ensure_ascii=False)
+def _rank(model: Model, queries: Source, path: Path, options: Options) -> Answers:
+    column, hint = options.candidate_column, Reading(text=model.meta["columns"].get("text_b"))
+    reading = Reading(text=int(column) if column and column.isdecimal() else column)
+    try:
+        source = file_source(path, reading, hint, pair=False)
+    except InputError as error:
+        raise InputError(
+            str(error).partition(" Set `text`")[0] + " --candidate-column names the texts' column."
+        ) from None
+    candidates = [item for item in source.items if item.texts[0]]
+    if not candidates:
+        raise InputError(f"{path}: holds no candidates. Give a file with a text in each row.")
+    label = _matching_label(model, options.match)
+    for query in queries.items:
+        prob = model.predict_proba((query.texts[0], c.texts[0]) for c in candidates)[:, label]
+        matches = [
+            {
+                "text": candidates[index].texts[0],
+                "prob": float(prob[index]),
+                "line": candidates[index].line,
+                "columns": dict(zip(source.names, candidates[index].cells, strict=True)),
+            }
+            for index in np.argsort(-prob, kind="stable")[: options.top_k or MATCHES]
+            if float(prob[index]) >= options.threshold
+        ]
+        yield query, {"matches": matches}
 
 
-def check_output(out: Path, inputs: Iterable[Path | None]) -> None:
-    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"--out {out} would overwrite the input. Choose another name.")
-    if out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xls", ".parquet"):
-        raise InputError(f"--out {out}: the answers are JSON Lines. Name the file .jsonl.")
-
-
-def write_answers(found: Iterable[dict[str, Any]], out: Path) -> None:
-    with atomic(out) as scratch, scratch.open("w", encoding="utf-8") as file:
-        file.writelines(f"{as_line(answer)}\n" for answer in found)
+def _matching_label(model: Model, given: str | None) -> int:
+    wanted = _MEANS_A_MATCH if given is None else {label_key(given)}
+    found = [index for index, label in enumerate(model.labels) if label_key(label) in wanted]
+    if len(found) != 1 or (given is None and len(model.labels) > 2):
+        raise InputError(f"Say with --match which label means a match: {some(model.labels, 25)}.")
+    return found[0]

@@ -205,4 +205,4 @@ def _keep_and_score(trainer: "Trainer", run: RunFolder) -> None:
 def _export(run: RunFolder, tasks: list[str]) -> None:
     from mtl.workflows.export import export_tasks
 
-    export_tasks(run, {task: run.export(task) for task in tasks})
+    export_tasks(run, tasks)

@@ -1,0 +1,43 @@
+"""What the commands have in common: their options, and printing a result."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=PATH)
+settings = click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override a config key. Repeatable.",
+)
+reading = click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="How to read the file: text, text_b, label, encoding, delimiter, header, sheet, ...",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+target = click.option("--target", metavar="TASK", help="The task that matters.")
+task = click.option("--task", metavar="TASK", help="The task, where the run has several.")
+best = click.option(
+    "--best",
+    type=click.Choice(["accuracy", "macro_f1", "loss"]),
+    help="Use the model that was best by this metric (see train.also_keep).",
+)
+
+
+def out(meaning: str, *, required: bool = True) -> Any:
+    return click.option("--out", required=required, type=PATH, help=meaning)
+
+
+def show(result: dict[str, Any], as_json: bool, as_text: Callable[[Any], Iterable[str]]) -> None:
+    click.echo(
+        json.dumps(result, indent=1, ensure_ascii=False) if as_json else "\n".join(as_text(result))
+    )

@@ -1,0 +1,22 @@
+"""The words that weighed most in a decision, found by leaving each out. Any export can do that."""
+
+from typing import Any
+
+import numpy as np
+
+from mtl.inference.model import Model, Texts
+
+
+def weighty_words(model: Model, row: Texts, label: int, most: int) -> list[dict[str, Any]]:
+    """A word's weight is how far the label's log-odds fall when all its occurrences are removed."""
+    sides = [model.tokenizer(text) for text in row]
+    words = list(dict.fromkeys(token for tokens in sides for token in tokens))
+    without = (
+        tuple(" ".join(t for t in tokens if t != word) for tokens in sides)
+        for word in [None, *words]
+    )
+    prob = model.predict_proba(without).astype(np.float64).clip(1e-30)
+    odds = np.log(prob[:, label] / np.delete(prob, label, 1).sum(1))
+    weights = odds[0] - odds[1:]
+    order = np.argsort(-weights, kind="stable")[:most]
+    return [{"word": words[i], "weight": float(weights[i])} for i in order if weights[i] > 0]

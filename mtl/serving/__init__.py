@@ -1,0 +1,1 @@
+"""`mtl serve`: exports behind TensorFlow Serving's REST API."""

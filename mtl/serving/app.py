@@ -1,0 +1,101 @@
+"""The routes."""
+
+import hmac
+from collections.abc import Mapping
+from importlib import resources
+
+from fastapi import FastAPI, Request
+from fastapi.responses import HTMLResponse, JSONResponse, Response
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from mtl.errors import some
+from mtl.inference.model import Model
+from mtl.serving import protocol
+from mtl.serving.batcher import Batcher
+from mtl.serving.protocol import Refusal
+
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'"
+)
+
+
+def create_app(models: Mapping[str, Model], token: str | None = None) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    batchers = {name: Batcher(model) for name, model in models.items()}
+    page = resources.files("mtl.serving").joinpath("page.html").read_text(encoding="utf-8")
+
+    def authorize(request: Request) -> None:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if token and not (
+            scheme.lower() == "bearer"
+            and hmac.compare_digest(given.encode("latin-1"), token.encode())
+        ):
+            raise Refusal(
+                401, "Send the server's token in the header `Authorization: Bearer TOKEN`."
+            )
+
+    def addressed(request: Request) -> Batcher:
+        authorize(request)
+        name, version = request.path_params["name"], request.path_params.get("version")
+        if name not in batchers:
+            raise Refusal(
+                404, f"There is no model {name!r:.80}. This server has {some(models, 25)}."
+            )
+        if version not in (None, protocol.VERSION):
+            raise Refusal(404, f"The only version is {protocol.VERSION}.")
+        return batchers[name]
+
+    async def home(request: Request) -> Response:
+        return HTMLResponse(page, headers={"Content-Security-Policy": _POLICY})
+
+    async def listing(request: Request) -> Response:
+        authorize(request)
+        return JSONResponse(
+            {"models": [{"name": n, "labels": m.labels, "pair": m.pair} for n, m in models.items()]}
+        )
+
+    async def status(request: Request) -> Response:
+        addressed(request)
+        return JSONResponse(protocol.status())
+
+    async def metadata(request: Request) -> Response:
+        return JSONResponse(protocol.metadata(addressed(request).model))
+
+    async def predict(request: Request) -> Response:
+        batcher = addressed(request)
+        rows, columnar = protocol.parse_request(await _body(request), batcher.model)
+        return JSONResponse(protocol.response(await batcher.predict(rows), batcher.model, columnar))
+
+    for model in ("/v1/models/{name}", "/v1/models/{name}/versions/{version}"):
+        app.add_route(f"{model}:predict", predict, ["POST"])
+        app.add_route(f"{model}/metadata", metadata, ["GET"])
+        app.add_route(model, status, ["GET"])
+    app.add_route("/v1/models", listing, ["GET"])
+    app.add_route("/", home, ["GET"])
+
+    @app.exception_handler(Refusal)
+    async def refused(request: Request, error: Refusal) -> Response:
+        headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
+        return JSONResponse({"error": error.message}, error.status, headers)
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> Response:
+        message = f"{error.detail}. To predict, POST to /v1/models/NAME:predict."
+        return JSONResponse({"error": message}, error.status_code, error.headers)
+
+    return app
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > protocol.MOST_BYTES:
+                raise Refusal(
+                    413, f"A body may have at most {protocol.MOST_BYTES} bytes. Split it."
+                )
+    except ClientDisconnect:
+        raise Refusal(400, "The body was cut short.") from None
+    return bytes(body)

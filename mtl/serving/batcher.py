@@ -1,0 +1,45 @@
+"""Requests that arrive while the model is busy go through it together. None waits for company."""
+
+import asyncio
+
+import numpy as np
+
+from mtl.inference.model import Model, Texts
+from mtl.serving.protocol import Refusal
+
+MOST_WAITING_CHARACTERS = 200_000_000
+
+
+class Batcher:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._waiting: list[tuple[list[Texts], asyncio.Future[np.ndarray]]] = []
+        self._characters = 0
+        self._worker: asyncio.Task[None] | None = None
+
+    async def predict(self, rows: list[Texts]) -> np.ndarray:
+        if self._characters > MOST_WAITING_CHARACTERS:
+            raise Refusal(429, "Too many requests are waiting. Try again shortly.")
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.append((rows, future))
+        self._characters += sum(100 + len(text) for row in rows for text in row)
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        return await future
+
+    async def _work(self) -> None:
+        while self._waiting:
+            taken, self._waiting, self._characters = self._waiting, [], 0
+            joined = [row for rows, _ in taken for row in rows]
+            # As a task, the prediction hands a failure to each request instead of ending the loop.
+            job = asyncio.create_task(asyncio.to_thread(self.model.predict_proba, joined))
+            await asyncio.wait([job])
+            end = 0
+            for rows, future in taken:
+                start, end = end, end + len(rows)
+                if future.cancelled():
+                    continue
+                if error := job.exception():
+                    future.set_exception(error)
+                else:
+                    future.set_result(job.result()[start:end])

@@ -1,0 +1,101 @@
+"""TensorFlow Serving's request and response bodies."""
+
+import base64
+import json
+from typing import Any
+
+import numpy as np
+
+from mtl.inference.model import INPUTS, Model, Texts
+
+SIGNATURE, VERSION = "serving_default", "1"
+MOST_BYTES, MOST_ROWS = 10_000_000, 10_000
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        self.status, self.message = status, message
+
+
+def parse_request(body: bytes, model: Model) -> tuple[list[Texts], bool]:
+    """The rows, and whether they came in the columnar form."""
+    try:
+        request = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(400, f"The body is not valid JSON: {error}") from None
+    if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
+        raise Refusal(400, "The body must be an object with either `instances` or `inputs`.")
+    if request.get("signature_name", SIGNATURE) not in (SIGNATURE, ""):
+        raise Refusal(400, f"The only signature_name is {SIGNATURE}.")
+    names, columnar = INPUTS[: 1 + model.pair], "inputs" in request
+    if columnar:
+        columns = _named(request["inputs"], names, "inputs")
+        if not all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns):
+            raise Refusal(400, "Each of `inputs` must be a list, and all equally long.")
+        instances: Any = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    else:
+        instances = request["instances"]
+    if not isinstance(instances, list) or not instances:
+        raise Refusal(400, "`instances` must be a list with at least one row.")
+    if len(instances) > MOST_ROWS:
+        raise Refusal(413, f"A request may have at most {MOST_ROWS} rows. Split it.")
+    rows = [
+        tuple(_text(value, f"row {n}") for value in _named(instance, names, f"row {n}"))
+        for n, instance in enumerate(instances)
+    ]
+    return rows, columnar
+
+
+def _named(value: Any, names: tuple[str, ...], place: str) -> list[Any]:
+    """A model with one input takes its value without the name too."""
+    if isinstance(value, dict) and value.keys() == set(names):
+        return [value[name] for name in names]
+    if len(names) == 1 and (not isinstance(value, dict) or value.keys() == {"b64"}):
+        return [value]
+    raise Refusal(400, f"{place} must be an object with exactly the keys {' and '.join(names)}.")
+
+
+def _text(value: Any, place: str) -> str:
+    if isinstance(value, str):
+        return value
+    try:
+        return base64.b64decode(value["b64"], validate=True).decode(errors="replace")
+    except (TypeError, KeyError, ValueError):
+        raise Refusal(
+            400, f"{place}: a text must be a string, or an object with valid `b64`."
+        ) from None
+
+
+def response(prob: np.ndarray, model: Model, columnar: bool) -> dict[str, Any]:
+    labels, rows = [model.labels[index] for index in prob.argmax(1)], prob.tolist()
+    if columnar:
+        return {"outputs": {"label": labels, "prob": rows}}
+    return {"predictions": [{"label": x, "prob": p} for x, p in zip(labels, rows, strict=True)]}
+
+
+def status() -> dict[str, Any]:
+    healthy = {"error_code": "OK", "error_message": ""}
+    return {"model_version_status": [{"version": VERSION, "state": "AVAILABLE", "status": healthy}]}
+
+
+def metadata(model: Model) -> dict[str, Any]:
+    def tensor(name: str, dtype: str, *more: int) -> dict[str, Any]:
+        dims = [{"size": str(size), "name": ""} for size in (-1, *more)]
+        return {
+            "dtype": dtype,
+            "tensor_shape": {"dim": dims, "unknown_rank": False},
+            "name": f"{name}:0",
+        }
+
+    signature = {
+        "inputs": {name: tensor(name, "DT_STRING") for name in INPUTS[: 1 + model.pair]},
+        "outputs": {
+            "label": tensor("label", "DT_STRING"),
+            "prob": tensor("prob", "DT_FLOAT", len(model.labels)),
+        },
+        "method_name": "tensorflow/serving/predict",
+    }
+    return {
+        "model_spec": {"name": model.task, "signature_name": "", "version": VERSION},
+        "metadata": {"signature_def": {"signature_def": {SIGNATURE: signature}}},
+    }
