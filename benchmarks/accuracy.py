@@ -31,6 +31,7 @@ from mtl.workflows.compare import tfidf_predictions
 from mtl.workflows.folder import RunFolder
 from mtl.workflows.train import share_records, train
 
+JOINT_ONLY = ["train.finetune=false", "train.guard=false"]
 VARIANTS = {
     "defaults": [],
     "alone": ["model.sharing=none"],
@@ -38,9 +39,11 @@ VARIANTS = {
     "no-orthogonality": ["model.orthogonality=0"],
     "no-pools": ["model.pools=[]"],
     "random-vectors": ["vectors.source=random"],
-    "alternating": ["train.schedule=alternating"],
-    "bandit": ["train.schedule=bandit"],
-    "lessons": ["train.schedule=lessons"],
+    # A schedule has tasks to choose from only in the joint phase.
+    **{
+        name: [f"train.schedule={name}", *JOINT_ONLY]
+        for name in ("alternating", "bandit", "lessons")
+    },
 }
 
 

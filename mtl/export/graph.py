@@ -3,11 +3,13 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from mtl.backend import tf
 from mtl.errors import InputError
 from mtl.inference.kept import meta_of
 from mtl.inference.model import INPUTS
-from mtl.model import predictor
+from mtl.model import network, predictor
 from mtl.model.convolution import Convolution, convolve
 from mtl.model.kept import KeptModel
 from mtl.text.graph import encode
@@ -45,9 +47,11 @@ def probabilities(
 ) -> tf.Tensor:
     """Add the model to the current graph, with its weights as constants, as the tensor `prob`."""
     check_size(kept.task, sum(array.nbytes for array in kept.weights.values()))
+    arrays = network.joined(kept.shape, kept.weights, np.concatenate)
+    unused = {"keys", *kept.shape.encoders, *["stems"] * ("ngrams/keys" not in kept.weights)}
+    arrays |= {k: v for k, v in kept.weights.items() if k.split("/")[0] not in unused}
     with tf.name_scope("weights"):
-        unused = ("keys", *["stems"] * ("ngrams/keys" not in kept.weights))
-        weights = {k: tf.constant(v, name=k) for k, v in kept.weights.items() if k not in unused}
+        weights = {name: tf.constant(array, name=name) for name, array in arrays.items()}
     with tf.name_scope("model"):
         logits = predictor.logits((kept.shape, convolution), weights, ids, lengths)
     return tf.nn.softmax(logits, name="prob")

@@ -5,7 +5,7 @@ sum of its tokens' projections. There is one window for each token, centred on i
 padding. So padding never forms a window, and a text shorter than a filter has some.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,41 +55,45 @@ def tap_offsets(widths: Sequence[int]) -> np.ndarray:
 
 def _projections(
     vectors: tf.Tensor, index: tf.Tensor, taps: tf.Tensor, batch: Packed, widths: Sequence[int]
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Every vector under every tap, [n × taps, filters]; and each window's rows, [tokens, taps]."""
-    count, filters, dim = taps.shape
-    offsets, tokens = tap_offsets(widths), tf.size(index)
-    # Beyond a text's ends stands a zero vector, appended here.
-    padded = tf.pad(vectors, [[0, 1], [0, 0]])
-    projected = tf.matmul(padded, tf.reshape(taps, [-1, dim]), transpose_b=True)
+) -> Iterator[tuple[tf.Tensor, tf.Tensor]]:
+    """For each width: every vector under each tap, and each window's rows of that, [tokens, width].
 
+    The widths are separate chains of ops, which a session can run side by side.
+    """
+    _, filters, dim = taps.shape
+    widest, tokens = max(widths), tf.size(index)
+    offsets = tap_offsets([widest])
     position = batch.position[:, None] + offsets
     inside = (position >= 0) & (position < tf.gather(batch.lengths, batch.text)[:, None])
     neighbour = tf.where(inside, tf.range(tokens)[:, None] + offsets, tokens)
+    # Beyond a text's ends stands a zero vector, appended here.
+    padded = tf.pad(vectors, [[0, 1], [0, 0]])
     source = tf.gather(tf.concat([index, tf.shape(vectors)[:1]], 0), neighbour)
-    return tf.reshape(projected, [-1, filters]), source * count + np.arange(count, dtype=np.int32)
+    for width, kernel in zip(widths, tf.split(taps, list(widths)), strict=True):
+        projected = tf.matmul(padded, tf.reshape(kernel, [-1, dim]), transpose_b=True)
+        first = (widest - 1) // 2 - (width - 1) // 2
+        rows = source[:, first : first + width] * width + np.arange(width, dtype=np.int32)
+        yield tf.reshape(projected, [-1, filters]), rows
 
 
 def convolve(
     vectors: tf.Tensor, index: tf.Tensor, taps: tf.Tensor, batch: Packed, widths: Sequence[int]
 ) -> tf.Tensor:
     """Each filter's largest response in each text: [texts, len(widths), filters]."""
-    projected, rows = _projections(vectors, index, taps, batch, widths)
-    width_of_tap = np.repeat(np.arange(len(widths), dtype=np.int32), widths)
-    windows = tf.range(tf.size(index))[:, None] * len(widths) + width_of_tap
-    responses = tf.sparse.segment_sum(projected, tf.reshape(rows, [-1]), tf.reshape(windows, [-1]))
-    responses = tf.reshape(responses, [-1, len(widths) * taps.shape[1]])
-    maxima = tf.math.unsorted_segment_max(responses, batch.text, tf.size(batch.lengths))
-    return tf.reshape(maxima, [-1, len(widths), taps.shape[1]])
+    maxima = []
+    for projected, rows in _projections(vectors, index, taps, batch, widths):
+        windows = tf.range(tf.size(rows)) // rows.shape[1]
+        responses = tf.sparse.segment_sum(projected, tf.reshape(rows, [-1]), windows)
+        maxima.append(tf.math.unsorted_segment_max(responses, batch.text, tf.size(batch.lengths)))
+    return tf.stack(maxima, 1)
 
 
 def convolve_by_gathers(
     vectors: tf.Tensor, index: tf.Tensor, taps: tf.Tensor, batch: Packed, widths: Sequence[int]
 ) -> tf.Tensor:
     """`convolve` without segment ops, which ONNX lacks."""
-    projected, rows = _projections(vectors, index, taps, batch, widths)
-    padded = padded_positions(batch)
-    responses = (tf.reduce_sum(tf.gather(projected, r), 1) for r in tf.split(rows, list(widths), 1))
+    padded, parts = padded_positions(batch), _projections(vectors, index, taps, batch, widths)
+    responses = (tf.reduce_sum(tf.gather(projected, rows), 1) for projected, rows in parts)
     return tf.stack([tf.reduce_max(tf.gather(r, padded), 1) for r in responses], 1)
 
 

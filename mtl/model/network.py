@@ -1,6 +1,7 @@
 """The encoders and heads of one task."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from mtl.backend import tf
 from mtl.model.alignment import align
@@ -12,24 +13,34 @@ Dropout = Callable[[tf.Tensor], tf.Tensor]
 LEAK = 0.1
 
 
+def joined(
+    shape: Architecture, weights: Weights, concat: Callable[..., Any] = tf.concat
+) -> dict[str, Any]:
+    """The encoders' weights side by side, for one convolution. An export stores them so."""
+
+    def both(name: str, axis: int) -> tf.Tensor:
+        return concat([weights[f"{encoder}/{name}"] for encoder in shape.encoders], axis)
+
+    found = {"taps": both("taps", 1), "bias": both("bias", 1)}
+    if shape.pairs == "aligned":
+        found["taps"] = concat([found["taps"], both("alignment_taps", 1)], 2)
+        found |= {"token/kernel": both("token/kernel", 1), "token/bias": both("token/bias", 0)}
+    return found
+
+
 def encode(
     shape: Architecture, weights: Weights, vectors: tf.Tensor, batch: Packed, convolve: Convolution
 ) -> dict[str, tf.Tensor]:
     """Each encoder's features of each text, maxima first. `vectors` are those of `batch.words`."""
-
-    def both(name: str, axis: int) -> tf.Tensor:
-        return tf.concat([weights[f"{encoder}/{name}"] for encoder in shape.encoders], axis)
-
-    taps, index = both("taps", 1), batch.word
+    both, index = weights if "taps" in weights else joined(shape, weights), batch.word
     if shape.pairs == "aligned":
         vectors, index = align(vectors, batch), tf.range(tf.size(index))
-        taps = tf.concat([taps, both("alignment_taps", 1)], 2)
-    maxima = convolve(vectors, index, taps, batch, shape.widths) + both("bias", 1)
+    maxima = convolve(vectors, index, both["taps"], batch, shape.widths) + both["bias"]
     halves = tf.split(tf.nn.leaky_relu(maxima, LEAK), len(shape.encoders), 2)
     features = [tf.reshape(half, [-1, shape.maxima]) for half in halves]
     if shape.pairs == "aligned":
         # A max says whether something differs; a mean over the tokens says how much.
-        tokens = tf.nn.leaky_relu(vectors @ both("token/kernel", 1) + both("token/bias", 0), LEAK)
+        tokens = tf.nn.leaky_relu(vectors @ both["token/kernel"] + both["token/bias"], LEAK)
         sums = tf.math.unsorted_segment_sum(tokens, batch.text, tf.size(batch.lengths))
         means = tf.split(sums / tf.cast(batch.lengths, sums.dtype)[:, None], len(features), 1)
         features = [tf.concat(pooled, 1) for pooled in zip(features, means, strict=True)]
