@@ -35,6 +35,7 @@ def counted(path, *options):
         ),
         (["007", "7", "1.10", "1.1"], {"007": 1, "1.1": 1, "1.10": 1, "7": 1}),
         (["Home, Garden", "Food/Drink", "Food"], {"Food": 1, "Food/Drink": 1, "Home, Garden": 1}),
+        (["A &amp; B", "C"], {"A &amp; B": 1, "C": 1}),
         ([True, False], {"false": 1, "true": 1}),
     ],
 )

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import zipfile
 
 import openpyxl
@@ -11,7 +12,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 import xlwt
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from mtl.config.schema import Reading
@@ -145,6 +146,8 @@ CELLS = (
     )
 )
 def test_random_tables_round_trip(tmp_path, way, rows):
+    # In a TSV, a quoted text whose first line has a tab can also be rows with stray quotes.
+    assume(way not in ("tsv", "utf-16") or not any(re.match(r".*\t.*\S.*\n", t) for t, _ in rows))
     assert read(tmp_path / "table", WRITERS[way](rows))[0] == rows
 
 
@@ -346,3 +349,85 @@ def test_refusals(tmp_path, monkeypatch, content, expected):
     monkeypatch.setattr(table, "MAX_UNPACKED_BYTES", 1_000_000)
     with pytest.raises(InputError, match=expected):
         read(tmp_path / "corpus", content)
+
+
+def numbered(template, rows=12):
+    return "".join(template.format(n=n, x="xy"[n % 2]) + "\n" for n in range(rows))
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        (
+            "text,address1,address2,label\n" + numbered("item {n},{n} Main St,Apt {n},{x}"),
+            ("item 0", "x"),
+        ),
+        (
+            "text,annotator_1,annotator_2,label\n" + numbered("item {n},{x},{x},{x}"),
+            ("item 0", "x"),
+        ),
+        ("text\tlabel\n" + numbered("{n}\titem {n}\t{x}"), ("item 0", "x")),
+        ("v1,v2,,,\n" + numbered("{x},an item {n},,,") + "x,an item,more,,\n", ("an item 0", "x")),
+        (numbered('"\titem {n}",{x}'), ("item 0", "x")),
+        (numbered("__label__{x},the item {n}"), ("the item 0", "__label__x")),
+        ("text,label\ngood item,好\nbad item,差\n".encode("gb18030"), ("good item", "好")),
+        ("text,label\nbom coração,sim\nmá ação,não\n".encode("cp1252"), ("bom coração", "sim")),
+    ],
+)
+def test_files_that_invite_a_misreading(tmp_path, content, first):
+    assert read(tmp_path / "a.csv", content)[0][0] == first
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("Tweet,Target,Stance\n" + numbered("item {n},{x},{x}"), "'Target', 'Stance' is the label"),
+        ("query,note,intent\n" + numbered("word{n},a note {n},{x}"), "'query', 'note' is the text"),
+        (
+            numbered("좋은 상품 {n} 배송이 빠르고 품질도 아주 훌륭합니다,{x}").encode("euc_kr"),
+            "`encoding`",
+        ),
+    ],
+)
+def test_what_is_ambiguous_is_refused(tmp_path, content, expected):
+    with pytest.raises(InputError, match=expected):
+        read(tmp_path / "a.csv", content)
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "expected"),
+    [
+        (
+            'text,label\n"great,x\nbad,y\nis 15",x\n' + numbered("item {n},{x}"),
+            {},
+            "quotes join lines 2 to 4",
+        ),
+        (
+            "What did you think of it this time?,Mood\n" + numbered("item {n},{x}"),
+            {},
+            "may be a header",
+        ),
+        (
+            "text,label,note\n" + numbered("item {n},{x},") + "good, really,x,\n",
+            {},
+            "line 14 (4 fields",
+        ),
+        ("text,label,shop\n" + numbered("item {n},{x},s") + "good,s\n", {}, "line 14 (2 fields"),
+        (
+            "text,label\n" + numbered("item {n},{x}"),
+            {"where": {"label": ["x", "yy"]}},
+            "no row has 'yy'",
+        ),
+        (xlsx(ROWS * 2, more=[("text", "label"), *ROWS]), {}, "and not 'more'"),
+    ],
+)
+def test_what_is_doubtful_gets_a_warning(tmp_path, content, settings, expected):
+    assert expected in " ".join(read(tmp_path / "corpus", content, **settings)[1])
+
+
+def test_a_folder_of_splits_is_not_one_of_labels(tmp_path):
+    for name in ("train/pos", "test/pos"):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "1.txt").write_text("good")
+    with pytest.raises(InputError, match="splits, not labels"):
+        read(tmp_path)

@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from mtl.errors import InputError, RunError, printable
@@ -30,7 +30,8 @@ class _Handler(logging.Handler):
 
 def _say(message: str) -> None:
     # Looked up each time: while the bar shows, rich stands in for standard error.
-    print(printable(message), file=sys.stderr, flush=True)
+    with suppress(BrokenPipeError):  # the work goes on when nobody reads about it
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

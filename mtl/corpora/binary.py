@@ -73,7 +73,7 @@ def _sheet_table(
                 cells = [_EXCEL_ESCAPE.sub(lambda m: chr(int(m[1], 16)), cell_of(v)) for v in row]
                 yield Record(number, cells)
 
-    names = list(sheets)
+    names, notes = list(sheets), []
     if isinstance(wanted, int) and wanted < len(names):
         wanted = names[wanted]
     if wanted is None:
@@ -92,9 +92,11 @@ def _sheet_table(
         if not tables:
             return Table(kind, iter(()))
         wanted = tables[0]
+        if others := [name for name, height in heights.items() if height > 1 and name != wanted]:
+            notes.append(f"read the sheet {wanted!r}, and not {some(others)}. `sheet` chooses.")
     if str(wanted) not in sheets:
         raise InputError(f"{path}: has no sheet {wanted!r}. {suggest(str(wanted), names)}")
-    return Table(f"{kind}, sheet {wanted!r}", records(str(wanted)))
+    return Table(f"{kind}, sheet {wanted!r}", records(str(wanted)), notes=notes)
 
 
 def read_parquet(file: IO[bytes], path: Path) -> Table:

@@ -113,11 +113,17 @@ class Columns:
         if labelled and reading.label is not None:
             label = self.find(reading.label, "label")
         free = [c for c in range(self.width) if c not in {*text, *text_b, label}]
+        taken = {c for c in taken if not self._has_known_name(c)}
         free = [c for c in free if c not in taken and not self._is_index(c)] or free
         # A column that is mostly empty, such as remarks, has to be named to be used.
         most = max(map(len, self.values))
         free = [c for c in free if 2 * len(self.values[c]) >= most or self._has_known_name(c)]
         if label is None and (named := self._named(free, _LABEL_NAMES)) is not None:
+            # Any name but "label" leaves room for another column of categories.
+            others = [c for c in free if c != named and self._is_categorical(c)]
+            others = [c for c in others if len(free) + len(text) > 2 and not self._is_prose(c)]
+            if labelled and others and self._named(free, _LABEL_NAMES[:1]) is None:
+                self._ambiguous("label", "the label", sorted([named, *others]), "")
             label = named if labelled or len(free) > 1 else None
         free = [c for c in free if c != label]
         if not text:
@@ -150,7 +156,8 @@ class Columns:
             words = [c for c in free if not all(map(is_number, self.values[c]))] or free
             prose = sorted(words, key=lambda c: (len(set(self.values[c])), self._length(c)))[-1:]
         if pair is not False:
-            if sides := self._named_pair(free):
+            sides, lone = self._named_pair(free), self._named(free, _TEXT_NAMES)
+            if sides and (pair or lone in (None, *sides)):
                 return [sides[0]], [sides[1]]
             if pair and len(free) == 2 + need_label and len(prose) < 2:
                 prose = sorted(sorted(free, key=self._length)[-2:])
@@ -159,6 +166,8 @@ class Columns:
             if pair:
                 self._ambiguous("text", "the two texts of a pair", prose, " and `text_b`")
         named = self._named(free, _TEXT_NAMES[:1])
+        if named is None and (likely := self._named(free, _TEXT_NAMES)) is not None:
+            prose = sorted({*prose, likely})
         if named is None and len(prose) == 1:
             named = prose[0]
         if named is None:
@@ -181,19 +190,23 @@ class Columns:
                 if name.startswith(first):
                     twins.append((name, second + name.removeprefix(first)))
         found = {(names[a], names[b]) for a, b in twins if a in names and b in names}
+        found = {
+            sides
+            for sides in found
+            if all(
+                self._is_prose(c) or self._has_known_name(c) or not self._is_categorical(c)
+                for c in sides
+            )
+        }
         return found.pop() if len(found) == 1 else None
 
-    def _label(self, free: list[int]) -> int:
-        def categorical(column: int) -> bool:
-            values = self.values[column]
-            measured = all(map(is_number, values)) and any(
-                re.search(r"[.,]0*[1-9]", v) for v in values
-            )
-            return not measured and len(set(values)) <= max(
-                len(values) / 2, min(len(values) - 1, 3)
-            )
+    def _is_categorical(self, column: int) -> bool:
+        values = self.values[column]
+        measured = all(map(is_number, values)) and any(re.search(r"[.,]0*[1-9]", v) for v in values)
+        return not measured and len(set(values)) <= max(len(values) / 2, min(len(values) - 1, 3))
 
-        found = free if len(free) == 1 else [c for c in free if categorical(c)]
+    def _label(self, free: list[int]) -> int:
+        found = free if len(free) == 1 else [c for c in free if self._is_categorical(c)]
         if len(found) != 1:
             self._ambiguous("label", "the label", found, "")
         return found[0]

@@ -89,8 +89,14 @@ def _utf16_without_bom(start: bytes) -> str | None:
 
 
 def _legacy_encoding(evidence: bytes, good: int, broken: int, path: Path) -> str:
-    # Western text has its accents one or two at a time; other scripts come in long runs.
     runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", evidence)]
+    # GB18030's usual characters are pairs of high bytes, led by B0 to D7. Korean's stop at C8.
+    pairs = set(re.findall(rb"[\xa1-\xfe]{2}", evidence))
+    usual = [pair for pair in pairs if pair[0] <= 0xD7 and not 0xA4 <= pair[0] < 0xB0]
+    korean = len(usual) > 15 and max(usual)[0] <= 0xC8
+    if all(size % 2 == 0 for size in runs) and len(usual) > 0.9 * len(pairs) and not korean:
+        return "gb18030"
+    # Western text has its accents one or two at a time; other scripts come in long runs.
     if sum(size for size in runs if size > 3) <= 0.2 * sum(runs):
         return "utf-8" if good >= broken else "cp1252"
     han = _NOT_ASCII.findall(evidence.decode("gb18030", "replace"))

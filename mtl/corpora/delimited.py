@@ -10,6 +10,7 @@ from mtl.corpora.table import MAX_ROW_CHARACTERS, Record
 
 DELIMITERS = ("\t", ",", ";", "|")
 MAX_LINES_IN_ROW = 20_000
+_QUOTED = re.compile(r'(?:^|(?<=[,;|]))"(?:[^"]|"")*+"(?=[,;|]|$)')
 Line = tuple[int, str]
 
 
@@ -25,11 +26,13 @@ def sniff(sample: Sequence[Line], delimiters: Sequence[str] = DELIMITERS) -> Dia
     """The dialect under which most rows have the same number of fields, and more than one."""
 
     def merit(dialect: Dialect) -> tuple[float, bool]:
-        # Texts seldom hold tabs. Commas in prose are followed by a space; delimiters less often.
+        # Commas in prose are followed by a space; delimiters less often.
         prose = any(f"{dialect.delimiter} " in line for _, line in sample)
-        return dialect.agreement + 0.2 * (
-            dialect.delimiter == "\t" and dialect.agreement
-        ), not prose
+        if dialect.delimiter != "\t":
+            return dialect.agreement, not prose
+        # Texts seldom hold tabs, unless in quotes.
+        bare = any("\t" in _QUOTED.sub("", line) for _, line in sample)
+        return dialect.agreement * (1.2 if bare else 0.8), not prose
 
     return max((_survey(sample, delimiter) for delimiter in delimiters), key=merit)
 
@@ -52,8 +55,8 @@ def _survey(sample: Sequence[Line], delimiter: str) -> Dialect:
         source = "\n".join(parts)
         if '"' not in source:
             continue
-        swallowed = len(parts) > 1 and all(p.count(delimiter) == width - 1 for p in parts)
-        if not well_formed.fullmatch(source) or (swallowed and delimiter == "\t"):
+        swallowed = delimiter == "\t" and len(parts) > 1 and _swallowed(parts, width)
+        if swallowed or not well_formed.fullmatch(source):
             stray += 1
         else:
             quoting += 1
@@ -61,7 +64,9 @@ def _survey(sample: Sequence[Line], delimiter: str) -> Dialect:
     return replace(dialect, agreement=count / len(rows))
 
 
-def parse(lines: Iterable[Line], dialect: Dialect) -> Iterator[Record]:
+def parse(
+    lines: Iterable[Line], dialect: Dialect, notes: list[str] | None = None
+) -> Iterator[Record]:
     """Records by CSV's rules where those give a sound row, and by plain splitting elsewhere."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     source = iter(lines)
@@ -71,7 +76,7 @@ def parse(lines: Iterable[Line], dialect: Dialect) -> Iterator[Record]:
         plain = [line] if dialect.width == 1 else line.split(dialect.delimiter)
         fits = len(plain) == dialect.width
         opens = '"' in line and any(cell.lstrip(" ").startswith('"') for cell in plain)
-        if not opens or (fits and dialect.quotes_are_text):
+        if not opens or (fits and dialect.quotes_are_text and plain[-1]):
             yield Record(number, plain)
             continue
         # By the rules; then without spaces after the last quote; then with \" for a quote.
@@ -80,11 +85,33 @@ def parse(lines: Iterable[Line], dialect: Dialect) -> Iterator[Record]:
             if cells is not None:
                 break
         if cells is not None and _sound(cells, fits, extra, line, ahead, dialect):
-            for _ in range(extra):
-                ahead.popleft()
+            parts = [line, *(ahead.popleft()[1] for _ in range(extra))]
+            if extra and notes == [] and _look_like_rows(parts, dialect):
+                notes.append(
+                    f"quotes join lines {number} to {number + extra} into one row, though each "
+                    "looks like a row. If they are text, double them and quote the field."
+                )
             yield Record(number, cells)
         else:
+            if extra and notes == [] and not dialect.quotes_are_text and fits:
+                notes.append(
+                    f"the quotes on lines {number} and {number + extra} were read as text. If they "
+                    "enclose one text, save the file as JSON Lines."
+                )
             yield Record(number, plain)
+
+
+def _swallowed(lines: list[str], width: int) -> bool:
+    """Whether each line of a quoted stretch of a TSV is a whole row by itself."""
+    rows = [line.split("\t") for line in lines if line.strip()]
+    return all(len(cells) == width and any(c.strip() for c in cells[1:]) for cells in rows)
+
+
+def _look_like_rows(lines: list[str], dialect: Dialect) -> bool:
+    delimiter, width = dialect.delimiter, dialect.width or 1
+    return width > 1 and all(
+        x.count(delimiter) == width - 1 and f"{delimiter} " not in x for x in lines
+    )
 
 
 def _sound(
@@ -97,7 +124,7 @@ def _sound(
     # Two stray quotes can enclose whole rows of a TSV. A text with both tabs and breaks is rarer.
     if dialect.delimiter == "\t" and extra and dialect.width > 1:
         parts = [line, *(ahead[i][1] for i in range(extra))]
-        return not all(p.count("\t") == dialect.width - 1 for p in parts if p.strip())
+        return not _swallowed(parts, dialect.width)
     return True
 
 

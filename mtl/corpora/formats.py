@@ -72,7 +72,9 @@ def _read_text(path: Path, encoding: str, reading: Reading, may_be_plain: bool) 
     sample = decoding.first_lines(decoding.read_lines(path, encoding), SAMPLE_ROWS)
     filled = [line for _, line in sample if line.strip()]
     lines = decoding.read_lines(path, encoding)
-    marked = sum(bool(_FASTTEXT_LABEL.search(line)) for line in filled)
+    marked = sum(
+        bool(_FASTTEXT_LABEL.search(x)) and not re.match(r"__label__\w+[,;]\S", x) for x in filled
+    )
     if reading.delimiter is None and 2 * marked > len(filled):
         return Table("fastText", (_fasttext_record(*line) for line in lines), ["label", "text"])
 
@@ -82,6 +84,14 @@ def _read_text(path: Path, encoding: str, reading: Reading, may_be_plain: bool) 
         if may_be_plain and reading.delimiter is None:
             named = any(is_known_name(c.strip('"')) for c in filled[0].split(dialect.delimiter))
             declared = tabular or named or reading.header or dialect.delimiter == "\t"
+            # In "Hello, I like it" the comma is part of a text.
+            prose = dialect.delimiter != "\t" and not all(
+                is_known_name(c) for c in filled[0].split(dialect.delimiter)
+            )
+            prose &= all(
+                x.count(dialect.delimiter) == x.count(f"{dialect.delimiter} ") for x in filled
+            )
+            declared = declared and not (prose and not reading.header)
             if is_known_name(filled[0].strip('"')) or not declared or dialect.agreement <= 0.5:
                 dialect = delimited.Dialect(",", 1) if tabular else None
     if dialect is None:
@@ -89,7 +99,8 @@ def _read_text(path: Path, encoding: str, reading: Reading, may_be_plain: bool) 
         return Table("a text a line", plain, may_have_header=False)
     name = _FORMAT_NAMES.get(dialect.delimiter, f"delimited by {dialect.delimiter!r}")
     name += ", quotes are text" * dialect.quotes_are_text
-    return Table(name, delimited.parse(lines, dialect))
+    notes: list[str] = []
+    return Table(name, delimited.parse(lines, dialect, notes), notes=notes)
 
 
 def _fasttext_record(number: int, line: str) -> Record:
@@ -107,6 +118,13 @@ def _read_folder(folder: Path, reading: Reading) -> Table:
         and path.name.lower() not in ("thumbs.db", "desktop.ini")
     ]
     labelled = [path for path in files if path.parent != folder]
+
+    tops = {path.relative_to(folder).parts[0].lower() for path in labelled}
+    if "train" in tops and tops & {"test", "dev", "val", "valid", "validation"}:
+        raise InputError(
+            f"{folder}: its folders are splits, not labels. Give {folder / 'train'} as the task's "
+            "`train`, and the others as its `dev` or `test`."
+        )
 
     def record(number: int, path: Path) -> Record:
         name = path.relative_to(folder)

@@ -24,7 +24,7 @@ def find_header(sample: Sequence[Record], reading: Reading) -> tuple[int | None,
         for index, record in full:
             if wanted <= set(map(normal, record.cells)):
                 return index, False
-    for index, record in full if usual > 1 else full[:1]:
+    for index, record in full[: 3 if usual > 1 else 1]:
         known = sum(map(is_known_name, record.cells))
         below = sample[index + 1 :]
         # Further down, a lone known word may be a text; it takes two to pass over rows.
@@ -52,6 +52,19 @@ def find_header(sample: Sequence[Record], reading: Reading) -> tuple[int | None,
     if usual > 1 and (numbered or (wordy and repeats and not any(map(is_number, first.cells)))):
         return index, True
     return None, False
+
+
+def may_be_header(sample: Sequence[Record], label: int | None) -> bool:
+    """Whether a first row that was not taken for a header stands out from the rest."""
+    first, *below = (record for record in sample if record.filled)
+    if label is not None:
+        labels = _values(below, label)
+        return not set(_values([first], label)) & set(labels) and 4 * len(set(labels)) <= len(
+            labels
+        )
+    return all(
+        len(c.split()) <= 1 and not is_number(c) and c.isascii() for c in first.cells
+    ) and any(" " in cell or is_number(cell) for record in below for cell in record.cells)
 
 
 def _values(records: Sequence[Record], column: int) -> list[str]:

@@ -1,5 +1,6 @@
 """From the spellings in the files to a task's labels."""
 
+import html
 import re
 import unicodedata
 from collections import Counter
@@ -102,7 +103,7 @@ def _parts(spelling: str, alone: set[str]) -> list[str]:
 
     if _PYTHON_LIST.fullmatch(spelling) and len(parts := split(",", spelling[1:-1])) > 1:
         return parts
-    if len(parts := split(r"[;|；\n]")) > 1:
+    if len(parts := split(r"[;|；\n]", html.unescape(spelling))) > 1:
         return parts
     for pattern, enough in (("[,，、]", any), ("[/+&]", all)):
         parts = split(pattern)

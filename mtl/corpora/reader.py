@@ -1,7 +1,7 @@
 """The one reader behind check, prepare, evaluate and predict: a file in, rows out."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +11,7 @@ from mtl.config.schema import Column, Reading
 from mtl.corpora.columns import Columns, Roles, listed
 from mtl.corpora.decoding import BROKEN
 from mtl.corpora.formats import open_table
-from mtl.corpora.header import find_header
+from mtl.corpora.header import find_header, may_be_header
 from mtl.corpora.labels import label_key
 from mtl.corpora.table import (
     MAX_COLUMNS,
@@ -52,19 +52,25 @@ class Reader:
         extra: Mapping[str, Column | None],
     ) -> None:
         self.path, self.table, self.reading, self.labelled = path, table, reading, labelled
-        self.warnings = [f"{path}: {note}" for note in table.notes]
+        self.warnings: list[str] = []
         self.skipped = 0
         self._header: list[str] | None = None
         sample = self._start(reading if hint is None or reading.text is not None else hint)
         data = [record for record in sample if record.filled]
-        self.is_empty = not data
-        if self.is_empty and labelled:
+        if not data and labelled:
             fault = next((f" (line {r.line}: {r.fault})" for r in sample if r.fault), "")
             raise InputError(f"{path}: holds no rows{fault}. Give a file with texts and labels.")
 
         names = table.names or self._header
         widths = Counter(len(record.cells) for record in data)
         usual = widths.most_common(1)[0][0] if data else 1
+        if (
+            self._header
+            and usual == len(self._header) + 1
+            and all(r.cells[-1].strip() for r in data)
+        ):
+            # R writes no name above its row numbers.
+            names = ["", *self._header] if all(r.cells[0].isdigit() for r in data) else names
         self.ragged = table.names is not None or table.format.startswith("xls")
         width = max(len(names or ()), max(widths, default=1) if self.ragged else 0)
         self.width = width if names or self.ragged else usual
@@ -72,13 +78,26 @@ class Reader:
             raise too_long(path, sample[0].line)
         if names is not None and table.names is None:
             names = [name.strip() for name in names] + [""] * (self.width - len(names))
+        # Where the last column is always filled, a short row has lost a field. Where it is not, a
+        # long one has been shifted even if it ends in empty fields.
+        last = [
+            r.cells[self.width - 1].strip() for r in data if len(r.cells) == usual >= self.width
+        ]
+        self._usual, self._ends_filled = usual, bool(last) and all(last)
         data = [r for r in data if not self._overflows(r)] or data
         self.columns = Columns(f"{path}:{self._first_line}", names, self.width, data)
         self.roles = Roles([0], [0] if pair else [], None)
         self.extra: dict[str, int] = {}
         self._where: dict[int, set[str]] = {}
+        self._matched: dict[int, set[str]] = defaultdict(set)
         if data:
             self._assign(pair, hint, extra)
+            unsettled = names is None and table.may_have_header and reading.header is None
+            if unsettled and may_be_header(data, self.roles.label):
+                self.warnings.append(
+                    f"{path}:{data[0].line}: read {some(data[0].cells)} as data, but it may be a "
+                    "header. Set `header` to true or false to settle it."
+                )
 
     def _start(self, reading: Reading) -> list[Record]:
         """Take the header off the table, and return the first records below it."""
@@ -99,6 +118,11 @@ class Reader:
                     self.warnings.append(
                         f"{self.path}:{self._first_line}: took {some(self._header)} for a header. "
                         "Set `header` to true or false to settle it."
+                    )
+                if titles := sum(record.filled > 1 for record in sample[:index]):
+                    self.warnings.append(
+                        f"{self.path}:{self._first_line}: this is the header, and {titles} rows "
+                        "above it were passed over. If they are data, set `header: false`."
                     )
                 sample = sample[index + 1 :]
         self._records = itertools.chain(sample, self.table.records)
@@ -176,6 +200,13 @@ class Reader:
             if BROKEN in joined:
                 broken, first_broken = broken + 1, first_broken or record.line
             yield record
+        self.warnings += [f"{self.path}: {note}" for note in self.table.notes]
+        for column, allowed in self._where.items():
+            if unmatched := allowed - self._matched[column]:
+                self.warnings.append(
+                    f"{self.path}: no row has {some(sorted(unmatched))} in the column "
+                    f"{self.columns.name(column)!r}. Check `where`."
+                )
         if broken:
             message = (
                 f"{self.path}:{first_broken}: {broken} of {rows} rows hold bytes that are not "
@@ -195,14 +226,16 @@ class Reader:
         return Row(record.line, _joined(cells, roles.text), text_b, label.strip(), cells)
 
     def _selected(self, row: Row) -> bool:
-        return all(label_key(row.cells[c]) in allowed for c, allowed in self._where.items())
+        found = {c: {label_key(row.cells[c])} & allowed for c, allowed in self._where.items()}
+        for column, values in found.items():
+            self._matched[column] |= values
+        return all(found.values())
 
     def _overflows(self, record: Record) -> bool:
-        return (
-            len(record.cells) > self.width
-            and not self.ragged
-            and any(cell.strip() for cell in record.cells[self.width :])
-        )
+        if self.ragged or len(record.cells) <= self.width:
+            return False
+        shifted = len(record.cells) > self._usual and not self._ends_filled
+        return shifted or any(cell.strip() for cell in record.cells[self.width :])
 
     def _too_wide(self, record: Record) -> str:
         return (
@@ -221,6 +254,8 @@ class Reader:
             return "no text"
         if self.labelled and not row.label:
             return "no label"
+        if len(record.cells) < self.width and self._ends_filled and not self.ragged:
+            return f"{len(record.cells)} fields where {self.width} are expected"
         if "split_by" in self.extra and not row.cells[self.extra["split_by"]].strip():
             return "no value for split_by"
         return ""

@@ -34,6 +34,9 @@ def export(
     for target in filter(None, (out, vectors)):
         if any(target.resolve().is_relative_to(other) for other in taken):
             raise InputError(f"{target} belongs to the run, or to the model. Choose another name.")
+        known = target.suffix.lower() in (".pb", ".onnx")
+        if target.is_file() and not known and not _is_ours(target):
+            raise InputError(f"{target} exists, and is no export. Choose another name.")
         taken.append(target.resolve())
 
     records, kept, cost = Records(run.records), KeptModel.load(kept_path(run, task, best)), {}
@@ -47,6 +50,11 @@ def export(
         kept = small
     write_export(kept, records.texts(task, "dev", DEV_ROWS), out, format, vectors)
     return cost
+
+
+def _is_ours(path: Path) -> bool:
+    content = path.read_bytes() if path.stat().st_size < 2**31 else b"large"
+    return not content or (b'"format_version"' in content and b'"labels"' in content)
 
 
 def export_tasks(run: RunFolder, tasks: list[str]) -> None:

@@ -85,7 +85,8 @@ class RunFolder:
         return state
 
     def has_training(self) -> bool:
-        return any(self.checkpoints.glob("step-*.npz")) or self.metrics.exists()
+        stored = any(self.checkpoints.glob("step-*.npz")) or self.metrics.exists()
+        return stored and "requested" in self.state()
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -112,7 +113,16 @@ class RunFolder:
         """This can be cut short at any point, and done again."""
         ready = self.path / ".ready"
         for name in ENTRIES if ready.exists() else ():
-            if (ready / name).exists():
+            if name == "export" and (ready / name).exists():
+                # Other files there are exports that the user made.
+                for task in self.state().get("exported", ()):
+                    if task not in RunFolder(ready).state()["exported"]:
+                        self.export(task).unlink(missing_ok=True)
+                (self.path / name).mkdir(exist_ok=True)
+                for path in (ready / name).iterdir():
+                    path.replace(self.path / name / path.name)
+                (ready / name).rmdir()
+            elif (ready / name).exists():
                 shutil.rmtree(self.path / name, ignore_errors=True)
                 (ready / name).replace(self.path / name)
         shutil.rmtree(ready, ignore_errors=True)

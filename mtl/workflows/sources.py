@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 from mtl.config.schema import Reading
 from mtl.corpora.decoding import BROKEN, numbered_lines
 from mtl.corpora.reader import Reader, open_rows
-from mtl.errors import InputError
+from mtl.errors import InputError, some
 from mtl.inference.model import INPUTS, Texts
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,9 @@ def file_source(path: Path, reading: Reading, hint: Reading, *, pair: bool) -> S
         # These formats can bring a new column at any row.
         width = max((len(r.cells) for r in reader.every_row()), default=0) if reader.ragged else 0
         names = _names(reader, max(width, reader.width))
+        if reader.width > 1:
+            used = [names[column] for column in (*reader.roles.text, *reader.roles.text_b)]
+            log.info("%s: reading %s as text.", path, some(used))
 
     def items() -> Iterator[Item]:
         with open_rows(path, reading, labelled=False, pair=pair, hint=hint) as reader:
