@@ -18,15 +18,16 @@ import numpy as np
 
 import common
 from mtl.config.load import load_config
+from mtl.config.schema import Train
 from mtl.corpora.splits import text_hash
 from mtl.files import write_json
 from mtl.inference.load import load
 from mtl.model.kept import KeptModel
 from mtl.records.store import Records
-from mtl.training import runtime
 from mtl.training.loop import Trainer
 from mtl.training.plan import Plan
 from mtl.training.selection import Selector
+from mtl.training.team import form_team
 from mtl.workflows.compare import tfidf_predictions
 from mtl.workflows.folder import RunFolder
 from mtl.workflows.train import share_records, train
@@ -130,7 +131,7 @@ def measure(suite: str, variant: str, seed: int, threads: int | None) -> dict[st
         found["export MB"] = max(run.export(task).stat().st_size for task in tasks) / 1e6
         found["n-grams only"] = of_kept(kept, lambda w: w | {"network_weight": np.zeros((), "f")})
         # The same training, with fewer candidates to keep.
-        trainer = Trainer(plan, run.path)
+        trainer = Trainer(plan, run.path, form_team(config.train))
         every = trainer.run().evaluations
         selector = Selector(plan, trainer.checkpoints)
         views = {"no averaging": [e for e in every if not e.averaged]}
@@ -174,7 +175,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
-    runtime.set_up(arguments.threads)
+    form_team(Train(threads=arguments.threads))
     for variant in arguments.variant:
         for suite in arguments.suite:
             if variant == "baselines":

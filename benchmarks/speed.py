@@ -24,12 +24,13 @@ import common
 import peers
 from mtl.backend import tf
 from mtl.config.load import load_config
+from mtl.config.schema import Train
 from mtl.inference.load import load
 from mtl.records.batches import Batches
 from mtl.text.graph import encode
-from mtl.training import runtime
 from mtl.training.loop import Trainer
 from mtl.training.plan import Plan
+from mtl.training.team import form_team
 from mtl.workflows.compare import tfidf_predictions
 
 ROUNDS, SECONDS = 7, 0.6
@@ -47,7 +48,7 @@ def run_mtl(
     report: Report, suite: str, batch: int, words: int | None = None, tasks: int | None = None
 ) -> None:
     """The real loop: schedule, input pipeline, adversary, statistics and logs."""
-    runtime.set_up(None)
+    team = form_team(Train())
     plan = plan_of(suite, f"train.batch_size={batch}")
     records = plan.records
     if tasks:
@@ -67,7 +68,7 @@ def run_mtl(
                 ids = records.shard(name, shard).ids
                 ids[:] = np.minimum(ids, len(table)) * spread
     with tempfile.TemporaryDirectory() as folder:
-        Trainer(plan, Path(folder), lambda *_: report()).run()
+        Trainer(plan, Path(folder), team, lambda *_: report()).run()
 
 
 def run_peer(

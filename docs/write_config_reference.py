@@ -27,7 +27,7 @@ Only `tasks.NAME.train` is required. `--set key=value` overrides any key; its va
 and a path in it is relative to the current folder. An unknown key or a wrong type is an error.
 
 A value that you set is obeyed, and only `auto` is decided from the data. The run's `config.yaml`
-has what was decided. `model.hidden` and the two dropouts may differ by kind
+has what was decided, but for the devices. `model.hidden` and the two dropouts may differ by kind
 (`{texts: 0.5, pairs: 0.3}`), and `train.max_epochs` and `train.eval_every` by
 [phase](training.md#phases) (`{joint: 6, finetune: 3, alone-faq: 20}`).
 

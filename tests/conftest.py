@@ -2,10 +2,12 @@ import os
 
 import pytest
 
-from mtl.training import runtime
+from mtl.config.schema import Train
+from mtl.training.team import form_team
 from support import config_for, mtl, write_pairs, write_texts
 
-runtime.set_up(threads=1)  # the tests run side by side
+# TensorFlow listens only before its first op. One thread, since tests run side by side.
+form_team(Train(device="cpu", threads=1, replicas=2))
 ALL_TESTS = bool(os.environ.get("MTL_ALL_TESTS"))
 
 

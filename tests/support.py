@@ -14,7 +14,11 @@ from mtl.cli import main
 from mtl.config.load import load_config
 from mtl.records.store import Records
 from mtl.training.plan import Plan
+from mtl.training.progress import Progress
+from mtl.training.schedules import Lesson
+from mtl.training.state import State
 from mtl.training.stepper import Stepper
+from mtl.training.team import form_team
 from mtl.workflows.prepare import prepare
 
 ROOT = Path(__file__).parents[1]
@@ -121,3 +125,19 @@ def at_step(monkeypatch, number, action):
         return original(self, *arguments)
 
     monkeypatch.setattr(Stepper, "train", train)
+
+
+def stepper_for(plan):
+    team = form_team(plan.config.train)
+    with team.strategy.scope():
+        state = State(plan, plan.phases[0])
+    return Stepper(plan, plan.phases[0], state, team), state
+
+
+def step_once(plan, task="a", done=0.5, progress=None):
+    """The change in each variable, the step's statistics and its first replica's feed."""
+    stepper, state = stepper_for(plan)
+    before, order = state.arrays(), stepper.take(Lesson(task), progress or Progress(), done)
+    (statistics,) = stepper.train([order])
+    changes = {name: after - before[name] for name, after in state.arrays().items()}
+    return changes, statistics, stepper.feeds(order)[0][0]

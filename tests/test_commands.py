@@ -107,6 +107,8 @@ def test_predict_answers_every_line_in_order(mixed_run):
     ("name", "content"),
     [
         ("plain.txt", "good, I say\nawful, I say\n"),
+        ("named.txt", "Question, is it good\nHello, awful\n"),
+        ("unquoted.csv", "well, good\nwell, awful\n"),
         ("one.csv", 'text\n"good, I say"\nawful, I say\n'),
         ("table.csv", "id,note,text\n1,so bad it hurts,good\n2,so good it hurts,awful\n"),
         ("labelled.txt", "0\tgood film here\n1\tawful film here\n"),
@@ -195,5 +197,25 @@ def test_a_terminal_gets_a_bar_and_no_tensorflow_noise(tmp_path):
     text = shown.decode()
     assert job.returncode == 0
     assert "/30" in text
-    assert "Training on CPU, 1 threads" in text or "Training on GPU" in text
+    assert "Training on CPU:0 (1 threads)" in text or "Training on GPU" in text
     assert not [noise for noise in (".cc:", "absl", "cuda", "WARNING") if noise in text]
+
+
+def test_an_unfamiliar_header_is_pointed_out(mixed_run, tmp_path):
+    (tmp_path / "in.csv").write_text("feedback\ngreat item\nbad item\n")
+    command = ["predict", mixed_run / "export/films.pb", tmp_path / "in.csv"]
+    assert "may be a header" in mtl(*command).stderr
+    assert labels_of(mtl(*command, "--set", "header=true")) == ["pos", "neg"]
+
+
+def test_the_work_goes_on_when_standard_error_is_closed(tmp_path):
+    command = [
+        *COMMAND,
+        "prepare",
+        config_for(tmp_path, two_tasks(tmp_path)),
+        "--out",
+        tmp_path / "run",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as job:
+        job.stderr.close()
+    assert (tmp_path / "run/records/manifest.json").exists()

@@ -84,6 +84,7 @@ def test_an_export_overwrites_nothing_of_another_kind(mixed_run, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     command = ["export", mixed_run, "--task", "films", "--out"]
     assert "holds something else" in refusal(*command, tmp_path, "--format", "savedmodel")
+    assert "is no export" in refusal(*command, tmp_path / "notes.txt")
     assert "belongs to the run" in refusal(*command, mixed_run / "metrics.json")
 
 

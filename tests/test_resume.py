@@ -158,7 +158,8 @@ def test_a_finished_run_is_left_as_it_is(finished, options):
 
 def test_raised_limits_continue_the_joint_phase_and_redo_the_rest(finished):
     config, run = finished
-    before = history(run)
+    before, mixed = history(run), ["--set", "train.max_epochs=8", "--set", "train.max_steps=9"]
+    assert "higher limits" in refusal("train", config, "--out", run, *mixed)
     assert (
         "Resuming from step 72"
         in mtl("train", config, "--out", run, "--set", "train.max_epochs=8").stderr
@@ -185,7 +186,7 @@ def test_changed_data_or_model_is_refused_by_name(finished, command):
 
 def test_overwrite_replaces_the_run_only_once_the_new_one_has_succeeded(finished, monkeypatch):
     config, run = finished
-    (run / "notes.txt").write_text("mine")
+    (run / "export/mine.pb").write_text("mine")
     before, again = contents(run), ["train", config, "--out", run, "--overwrite", "--set", "seed=1"]
     with monkeypatch.context() as patch:
         patch.setattr(
@@ -196,20 +197,20 @@ def test_overwrite_replaces_the_run_only_once_the_new_one_has_succeeded(finished
     assert "Resuming" in mtl(*again).stderr
     after = contents(run)
     assert after["export/a.pb"] != before["export/a.pb"]
-    assert after["notes.txt"] == before["notes.txt"]
+    assert after["export/mine.pb"] == before["export/mine.pb"]
     assert not [name for name in after if name.startswith(".")]
 
 
 def test_a_replacement_cut_short_is_completed(tmp_path):
     for name, text in {
         "run.json": '{"format_version": 1}',
-        "export/old.pb": "",
-        ".ready/export/new.pb": "",
+        "kept/old.npz": "",
+        ".ready/kept/new.npz": "",
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     with RunFolder(tmp_path).claimed():
-        assert sorted(contents(tmp_path)) == ["export/new.pb", "run.json"]
+        assert sorted(contents(tmp_path)) == ["kept/new.npz", "run.json"]
 
 
 @pytest.mark.parametrize(

@@ -4,19 +4,9 @@ import numpy as np
 import pytest
 
 from mtl.training.progress import Progress
-from mtl.training.schedules import Lesson
 from mtl.training.state import State
-from mtl.training.stepper import Stepper, rate_factor
-from support import plan_for, two_tasks, write_pairs, write_texts
-
-
-def step_once(plan, task="a", done=0.5):
-    """The change in each variable, the step's statistics and its feed."""
-    state = State(plan, plan.phases[0])
-    before, stepper = state.arrays(), Stepper(plan, plan.phases[0], state)
-    feed = stepper.feed(Lesson(task), Progress(), done)
-    statistics = stepper.train(task, feed)
-    return {name: after - before[name] for name, after in state.arrays().items()}, statistics, feed
+from mtl.training.stepper import rate_factor
+from support import plan_for, step_once, two_tasks, write_pairs, write_texts
 
 
 def changed(changes):
@@ -34,7 +24,9 @@ def test_a_step_changes_the_shared_parts_and_its_own_and_nothing_of_another_task
         "discriminator",
         "discriminator/memory",
     }
-    assert {name for name in changes if "task/b" in name} == changes.keys() - changed(changes)
+    assert {
+        name for name in changes if "task/b" in name or "loss_scale" in name
+    } == changes.keys() - changed(changes)
     assert {"optimizer/task/a/shared/m", "optimizer/task/b/shared/m"} <= changes.keys()
     assert not changes["discriminator/memory"][1].any()
     assert set(np.flatnonzero(changes["embedding"].any(1))) <= {1, *feed.ids}
@@ -42,13 +34,9 @@ def test_a_step_changes_the_shared_parts_and_its_own_and_nothing_of_another_task
 
 def test_each_adam_counts_its_own_steps(tmp_path):
     plan = plan_for(tmp_path, two_tasks(tmp_path), train={"decay": "none"})
-    state = State(plan, plan.phases[0])
-    stepper, before = Stepper(plan, plan.phases[0], state), state.arrays()["task/b"]
-    stepper.train(
-        "b", stepper.feed(Lesson("b"), Progress(phase_step=90, task_steps={"a": 90}), 0.5)
-    )
+    changes, *_ = step_once(plan, "b", progress=Progress(phase_step=90, task_steps={"a": 90}))
     # Adam's first step, and only that, moves a weight by exactly the learning rate.
-    assert np.abs(state.arrays()["task/b"] - before).max() == pytest.approx(0.01, rel=1e-3)
+    assert np.abs(changes["task/b"]).max() == pytest.approx(0.01, rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -187,7 +187,7 @@ def test_the_pinned_config_gives_the_same_model(tmp_path):
     pinned = yaml.safe_load((first / "config.yaml").read_text())
     assert [
         key for s in ("vectors", "model", "train") for key, v in pinned[s].items() if v == "auto"
-    ] == ["checkpoint_every"]
+    ] == ["checkpoint_every", "device", "replicas", "steps_per_call"]
     mtl("train", first / "config.yaml", "--out", tmp_path / "again")
     assert (first / "export/a.pb").read_bytes() == (tmp_path / "again/export/a.pb").read_bytes()
     assert "is finished" in mtl("train", first / "config.yaml", "--out", first).stderr

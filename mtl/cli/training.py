@@ -68,6 +68,8 @@ def train(
     config = _config(inputs, overrides, target)
     with console.progress() as on_step:
         run = train(config, out, overwrite=overwrite, on_step=on_step)
+    if run is None:
+        return
     click.echo("\n".join(render.scores(read_json(run.metrics))))
     exports = [run.export(task) for task in run.state()["exported"]]
     click.echo(f"\nModel: {exports[0]}" if len(exports) == 1 else f"\nModels: {exports[0].parent}")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from mtl.errors import suggest
 
 FORMAT_VERSION = 1
+MOST_STEPS_PER_CALL = 50
 
 Auto = Literal["auto"]
 Metric = Literal["accuracy", "macro_f1", "loss"]
@@ -178,7 +179,9 @@ class Lessons(Section):
 
 class Train(Section):
     batch_size: Auto | Count = setting(
-        "auto", "Rows in a step. `auto` is 32, and doubles past 50,000, 200,000 and 800,000 rows."
+        "auto",
+        "Rows in a step, over all replicas. `auto` is 32, and doubles past 50,000, 200,000 and "
+        "800,000 rows.",
     )
     scale_batches: bool = setting(
         False,
@@ -239,6 +242,19 @@ class Train(Section):
     )
     average_of: Literal["last", "best"] = setting("last", "Which evaluations to average.")
     probe: bool = setting(True, "After training, measure how well features reveal their task.")
+    device: Literal["auto", "cpu", "gpu"] = setting("auto", "`auto` is a GPU where there is one.")
+    replicas: Auto | Size = setting(
+        "auto", "Devices of this machine that share each batch. `auto` is every GPU, or one CPU."
+    )
+    gpu_memory: Literal["grow", "all"] | Count = setting(
+        "grow", "Take a GPU's memory as needed, all at once, or at most this many MB."
+    )
+    mixed_precision: bool = setting(
+        False, "Convolve in float16, with loss scaling. It is for GPUs, and slow on a CPU."
+    )
+    steps_per_call: Auto | Annotated[int, Field(ge=1, le=MOST_STEPS_PER_CALL)] = setting(
+        "auto", "Steps for each call from Python. `auto` is 1 on one CPU, else 10."
+    )
     threads: Count | None = setting(None, "CPU threads for a step. The default is every core.")
     profile: Annotated[list[Count], Field(min_length=2, max_length=2)] | None = setting(
         None, "The first and last step of a profiler trace, written to `tensorboard/`."

@@ -101,3 +101,11 @@ def padded_positions(batch: Packed) -> tf.Tensor:
     """[texts, longest]: where each text's tokens are, with its last repeated as padding."""
     steps = tf.range(tf.reduce_max(batch.lengths))
     return batch.starts[:, None] + tf.minimum(steps, batch.lengths[:, None] - 1)
+
+
+def convolve_in_float16(
+    vectors: tf.Tensor, index: tf.Tensor, taps: tf.Tensor, batch: Packed, widths: Sequence[int]
+) -> tf.Tensor:
+    """Mixed precision: the convolution is most of a step's work, and all else stays float32."""
+    half = convolve(tf.cast(vectors, tf.float16), index, tf.cast(taps, tf.float16), batch, widths)
+    return tf.cast(half, tf.float32)

@@ -22,13 +22,15 @@ from mtl.training.schedules import schedule_for
 from mtl.training.state import State
 from mtl.training.stepper import Stepper
 from mtl.training.stopping import best_for, out_of_patience, ranked, watched
+from mtl.training.team import Message, Team
 
 log = logging.getLogger(__name__)
 OnStep = Callable[[str, int, int], None]  # the phase, its steps so far, and its most
 
 
 class Trainer:
-    def __init__(self, plan: Plan, folder: Path, on_step: OnStep | None = None) -> None:
+    def __init__(self, plan: Plan, folder: Path, team: Team, on_step: OnStep | None = None) -> None:
+        self.team = team
         self.plan, self.folder, self.on_step = plan, folder, on_step
         self.settings = plan.config.train
         wanted = partial(validation.still_wanted, plan)
@@ -65,18 +67,16 @@ class Trainer:
         progress.phase_name = phase.name
         self._set_limits(phase)
         if restored is None and (reason := self._limit_reached()):
-            log.info("Skipping the phase %s: %s.", phase.name, reason)
+            log.warning("Skipping the phase %s: %s. Raise it to run that too.", phase.name, reason)
             return
-        self.phase, self.state = phase, State(self.plan, phase)
-        if restored is not None:
-            self.state.assign(restored)
-            restored.clear()
-        elif phase.name == FINETUNE:
-            start = best_for(
-                phase.tasks[0], progress.evaluations, self.settings.metric, phase.tasks[0]
-            )
-            self.state.assign(self.checkpoints.weights(start.file))
-        self.stepper = Stepper(self.plan, phase, self.state)
+        if restored is None and phase.name == FINETUNE:
+            task = phase.tasks[0]
+            start = best_for(task, progress.evaluations, self.settings.metric, task)
+            restored = self.checkpoints.weights(start.file)
+        self.team.tell(Message.PHASE, [progress.phase])
+        with self.team.strategy.scope():
+            self.phase, self.state = phase, State(self.plan, phase, restored)
+        self.stepper = Stepper(self.plan, phase, self.state, self.team)
         self.schedule = schedule_for(self.plan, phase, progress.schedule)
         log.info(
             "Phase %s: at most %d steps, %d in an epoch.",
@@ -87,12 +87,12 @@ class Trainer:
 
         self._clock = time.monotonic()
         while not (reason := self._limit_reached() or self._overfitting()):
-            if self.interruption.requested:
+            if self.interruption.requested or self.team.asked_to_stop:
                 self._save()
                 raise RunError(
                     f"Stopped and saved at step {progress.step}. Run the same command to go on."
                 )
-            self._step()
+            self._steps()
             evaluating = progress.phase_step % self.plan.eval_every(phase) == 0
             if evaluating:
                 self._evaluate()
@@ -143,39 +143,51 @@ class Trainer:
             return f"overfitting, with no better dev {metric} in {patience} evaluations"
         return None
 
-    def _step(self) -> None:
-        progress, began = self.progress, time.monotonic()
-        choice = self.schedule.choose(progress.phase_step)
-        lesson = self.schedule.lessons[choice]
-        timed = (progress.seconds - progress.phase_began) / max(self._most_seconds, 1e-9)
-        feed = self.stepper.feed(
-            lesson, progress, max((progress.phase_step + 0.5) / max(self._most_steps, 1), timed)
+    def _steps_in_call(self) -> int:
+        """As many as may run before the loop has something to do or to decide."""
+        progress, train = self.progress, self.settings
+        if self.schedule.adapts or train.profile or train.debug_numerics:
+            return 1
+        periods = [
+            (progress.phase_step, self.plan.eval_every(self.phase)),
+            (progress.step, train.log_every),
+        ]
+        periods += (
+            [] if train.checkpoint_every == "auto" else [(progress.step, train.checkpoint_every)]
         )
+        until = (period - step % period for step, period in periods)
+        return min(self.team.steps_per_call, max(self._most_steps - progress.phase_step, 1), *until)
+
+    def _steps(self) -> None:
+        progress, began = self.progress, time.monotonic()
+        timed = (progress.seconds - progress.phase_began) / max(self._most_seconds, 1e-9)
+        choices, orders = [], []
+        for _ in range(self._steps_in_call()):
+            choices.append(self.schedule.choose(progress.phase_step))
+            done = max((progress.phase_step + 0.5) / max(self._most_steps, 1), timed)
+            orders.append(self.stepper.take(self.schedule.lessons[choices[-1]], progress, done))
         try:
             with self.profiler.step(progress.step + 1):
-                values = self.stepper.train(lesson.task, feed)
+                results = self.stepper.train(orders)
         except tf.errors.InvalidArgumentError as error:
-            raise self._diverged(lesson.task, progress.step + 1, runtime.culprit(error)) from None
-        gain = (
-            values["loss"] - self.stepper.loss(lesson.task, feed) if self.schedule.needs_gain else 0
-        )
-        self.schedule.after_step(choice, values["loss"], gain)
+            raise self._diverged(
+                self.phase.tasks[orders[0].task], progress.step + 1, runtime.culprit(error)
+            ) from None
 
-        progress.step += 1
-        progress.phase_step += 1
-        progress.task_steps[lesson.task] = progress.task_steps.get(lesson.task, 0) + 1
-        progress.draws[lesson.name] = progress.draws.get(lesson.name, 0) + 1
+        seconds = (time.monotonic() - began) / len(orders)
+        for choice, order, values in zip(choices, orders, results, strict=False):
+            task = self.phase.tasks[order.task]
+            progress.step += 1
+            if values.pop("diverged"):
+                where = "in the loss or the gradient (train.debug_numerics=true finds the op)"
+                raise self._diverged(task, progress.step, where)
+            gain = values["loss"] - self.stepper.loss(order) if self.schedule.needs_gain else 0
+            self.schedule.after_step(choice, values["loss"], gain)
+            sums = progress.window.setdefault(task, {})
+            for name, value in (values | {"steps": 1, "seconds": seconds}).items():
+                sums[name] = sums.get(name, 0.0) + value
         now = time.monotonic()
         progress.seconds, self._clock = progress.seconds + now - self._clock, now
-        values |= {
-            "learning_rate": float(feed.rates[0]),
-            "steps": 1,
-            "tokens": len(feed.ids),
-            "seconds": now - began,
-        }
-        sums = progress.window.setdefault(lesson.task, dict.fromkeys(values, 0.0))
-        for name, value in values.items():
-            sums[name] += value
         if self.on_step:
             self.on_step(self.phase.name, progress.phase_step, self._most_steps)
 

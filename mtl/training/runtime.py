@@ -1,4 +1,4 @@
-"""The process around the loop: devices, threads, signals, the profiler and numeric debugging."""
+"""The process around the loop: signals, the profiler and numeric debugging."""
 
 import logging
 import re
@@ -9,28 +9,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import Any
 
-from mtl.backend import quietly, tf
-from mtl.training.step import NOT_FINITE
+from mtl.backend import tf
 
 log = logging.getLogger(__name__)
-
-
-def set_up(threads: int | None) -> str:
-    """Configure TensorFlow, which only listens before its first op. Returns the device's name."""
-    with quietly():
-        gpus = tf.config.get_visible_devices("GPU")
-    try:
-        for gpu in gpus:
-            tf.config.experimental.set_memory_growth(gpu, True)
-        # Ops that run side by side can change the order of a sum, and with it the weights.
-        tf.config.threading.set_inter_op_parallelism_threads(1)
-        if threads is not None:
-            tf.config.threading.set_intra_op_parallelism_threads(threads)
-    except RuntimeError:
-        if threads not in (None, tf.config.threading.get_intra_op_parallelism_threads()):
-            log.warning("train.threads has no effect: TensorFlow already runs in this process.")
-    count = tf.config.threading.get_intra_op_parallelism_threads()
-    return "GPU:0" if gpus else f"CPU, {count} threads" if count else "CPU"
 
 
 class Interruption:
@@ -97,6 +78,4 @@ def culprit(error: tf.errors.InvalidArgumentError) -> str:
             found for found in source if (Path(__file__).parents[1] / "model" / found[0]).exists()
         ]
         return f"in the op {op[1]}" + (" ({}:{}, {})".format(*ours[-1]) if ours else "")
-    if NOT_FINITE in error.message:
-        return f"in {NOT_FINITE} (train.debug_numerics=true finds the op)"
     raise error

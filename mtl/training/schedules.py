@@ -28,6 +28,7 @@ class Lesson:
 
 
 class Schedule:
+    adapts = False  # whether a step's result can change the next choice
     needs_gain = False  # whether `after_step` wants the batch's loss measured a second time
 
     def __init__(self, lessons: list[Lesson], seed: int, state: dict[str, Any]) -> None:
@@ -65,7 +66,7 @@ class Sampled(Schedule):
 class Bandit(Schedule):
     """Exp3.S, rewarded by prediction gain (Graves et al. 2017)."""
 
-    needs_gain = True
+    adapts = needs_gain = True
     # The paper's rate, 0.001, is for runs a hundred times longer than these.
     RATE, EXPLORATION, REMEMBERED = 0.01, 0.05, 500
 
@@ -96,6 +97,7 @@ class Bandit(Schedule):
 class LookBackAndForward(Schedule):
     """Lessons in order, with a share of earlier and later ones. It stays on the last."""
 
+    adapts = True
     WINDOW = 20
 
     def __init__(

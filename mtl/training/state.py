@@ -11,6 +11,7 @@ from mtl.backend import tf
 from mtl.files import Arrays
 from mtl.model.architecture import discriminator_shapes, initial_vector, named_arrays
 from mtl.training.plan import JOINT, Phase, Plan
+from mtl.training.updates import LARGEST_LOSS_SCALE
 
 MEMORY_ROWS = 128  # features kept for the discriminator, over all tasks
 INITIAL_ACCUMULATOR = 1e-6
@@ -41,9 +42,12 @@ def has_adversary(plan: Plan, phase: Phase) -> bool:
 
 
 class State:
-    def __init__(self, plan: Plan, phase: Phase) -> None:
-        self.plan, self.phase = plan, phase
+    """Fresh variables, but for those that `given` has values for, which are taken out of it."""
+
+    def __init__(self, plan: Plan, phase: Phase, given: Arrays | None = None) -> None:
+        self.plan, self.phase, self._given = plan, phase, given or {}
         self.variables: dict[str, tf.Variable] = {}
+        self._add("optimizer/loss_scale", np.array([LARGEST_LOSS_SCALE, 0], np.float32))
         table = plan.records.vectors()
         self._add("embedding", table)
         self._add("optimizer/embedding", np.full(len(table), INITIAL_ACCUMULATOR, np.float32))
@@ -60,7 +64,7 @@ class State:
             self._add("discriminator/memory", np.zeros((tasks, rows, size), np.float32))
 
     def _add(self, name: str, value: np.ndarray) -> None:
-        self.variables[name] = tf.Variable(value)
+        self.variables[name] = tf.Variable(self._given.pop(name, value))
 
     def _add_trained(self, name: str, shapes: Any, optimizer: str) -> None:
         if name not in self.variables:
@@ -73,6 +77,7 @@ class State:
     def of_task(self, task: str) -> dict[str, tf.Variable]:
         """All that a step of this task may change, under names that are alike for every task."""
         names = {"embedding": "embedding", "embedding/accumulator": "optimizer/embedding"}
+        names["loss_scale"] = "optimizer/loss_scale"
         trained = {
             part: (name, f"optimizer/task/{task}/{part}")
             for part, name in vector_names(self.plan, self.phase, task).items()
@@ -93,7 +98,3 @@ class State:
         return {
             name: v.numpy() for name, v in self.variables.items() if not name.startswith(others)
         }
-
-    def assign(self, arrays: Mapping[str, np.ndarray]) -> None:
-        for name in self.variables.keys() & arrays.keys():
-            self.variables[name].assign(arrays[name])

@@ -6,6 +6,11 @@ LIMITS = ("train.max_steps", "train.max_epochs", "train.max_minutes", "train.pat
 # These change how a run is carried out or shown, not what it learns.
 _FREE = (
     "format_version",
+    "train.device",
+    "train.replicas",
+    "train.gpu_memory",
+    "train.mixed_precision",
+    "train.steps_per_call",
     "train.threads",
     "train.profile",
     "train.debug_numerics",

@@ -1,6 +1,7 @@
 """`mtl compare`: train each variant on the same splits and seeds, and store its predictions."""
 
 import logging
+import os
 import shutil
 import time
 from dataclasses import replace
@@ -17,9 +18,9 @@ from mtl.files import Arrays, check_version, read_arrays, read_json, write_array
 from mtl.model.kept import KeptModel
 from mtl.records.manifest import by_content
 from mtl.records.store import Records
-from mtl.training import runtime
 from mtl.training.baseline import Baseline
 from mtl.training.plan import Plan
+from mtl.training.team import form_team
 from mtl.workflows.changes import changed_keys, describe
 from mtl.workflows.evaluate import kept_path
 from mtl.workflows.folder import RunFolder, locked
@@ -32,10 +33,12 @@ FORMAT_VERSION = 1
 
 
 def compare(config: Config, out: Path, seeds: int, on_step: OnStep = None) -> dict[str, Any]:
+    if "TF_CONFIG" in os.environ:
+        raise InputError("mtl compare runs on one machine. Unset TF_CONFIG.")
     plain = by_content(config)
     with locked(out):
         _claim(out, plain)
-        runtime.set_up(config.train.threads)
+        form_team(config.train)
         prepare(config, out / "data")
         write_json(out / "inputs.json", {"format_version": FORMAT_VERSION, "config": plain})
         records = Records(out / "data" / "records")

@@ -10,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mtl.config.load import load_config
 from mtl.config.schema import Config
 from mtl.errors import InputError
 from mtl.files import write_json
@@ -35,7 +36,32 @@ def train(
     overwrite: bool = False,
     on_step: OnStep = None,
     export: bool = True,
-) -> RunFolder:
+) -> RunFolder | None:
+    """Returns the run, except on a worker other than the chief."""
+    if "TF_CONFIG" not in os.environ:
+        return _lead(config, out, overwrite, on_step, export)
+    from mtl.training.follower import follow
+    from mtl.training.team import form_team
+
+    team = form_team(config.train)
+    with team.together():
+        if team.is_chief:
+            return _lead(config, out, overwrite, on_step, export)
+        follow(team, lambda: _plan_of_chief(RunFolder(out), overwrite))
+        return None
+
+
+def _plan_of_chief(run: RunFolder, overwrite: bool) -> "Plan":
+    from mtl.records.store import Records
+    from mtl.training.plan import Plan
+
+    run = run.successor if overwrite and run.successor.is_run() else run
+    if not run.is_run():
+        raise InputError(f"{run.path} is not the chief's run folder. Put --out on shared storage.")
+    return Plan(load_config([run.config]), Records(run.records))
+
+
+def _lead(config: Config, out: Path, overwrite: bool, on_step: OnStep, export: bool) -> RunFolder:
     plain, run = by_content(config), RunFolder(out)
     with run.claimed():
         if overwrite and run.has_training():
@@ -82,13 +108,13 @@ def _train(config: Config, plain: Plain, run: RunFolder, on_step: OnStep, export
         return
 
     from mtl.records.store import Records
-    from mtl.training import runtime
     from mtl.training.checkpoints import rewind_to_first_phase
     from mtl.training.loop import Trainer
     from mtl.training.plan import Plan
+    from mtl.training.team import form_team
 
     began = time.monotonic()
-    device = runtime.set_up(config.train.threads)
+    team = form_team(config.train)
     ensure_records(config, plain, run)
     prepared = time.monotonic()
     plan = Plan(config, Records(run.records), state["pinned"]["model"]["pools"] if state else None)
@@ -98,6 +124,11 @@ def _train(config: Config, plain: Plain, run: RunFolder, on_step: OnStep, export
     if state and raises_a_limit(pinned, state["pinned"]):
         if not any(run.checkpoints.glob("step-*.npz")):
             raise InputError(f"{run.path} has no checkpoint to go on from. Use --overwrite.")
+        if raises_a_limit(state["pinned"], pinned):
+            raise InputError(
+                f"{run.path} was trained to higher limits than some of these. Keep those as in its "
+                "config.yaml, or use --overwrite."
+            )
         run.update(finished=False)
         rewind_to_first_phase(run.checkpoints)
     elif state.get("finished"):
@@ -121,8 +152,8 @@ def _train(config: Config, plain: Plain, run: RunFolder, on_step: OnStep, export
         log.debug("Versions: %s", versions)
         for warning in plan.records.manifest.warnings:
             log.debug("Warning about the data: %s", warning)
-        _announce(plan, device)
-        trainer = Trainer(plan, run.path, on_step)
+        _announce(plan, team.name)
+        trainer = Trainer(plan, run.path, team, on_step)
         trainer.run()
         trained = time.monotonic()
         _keep_and_score(trainer, run)
@@ -161,6 +192,11 @@ def _check_export_size(plan: "Plan") -> None:
 def _announce(plan: "Plan", device: str) -> None:
     model = plan.config.model
     log.info("Training on %s, with sharing: %s.", device, model.sharing)
+    train, phases = plan.config.train, [phase.name for phase in plan.phases]
+    if (train.finetune or train.guard) and phases[0] != "joint":
+        log.warning("train.finetune and train.guard do nothing without sharing.")
+    if train.schedule != "sampled" and any(t.weight != 1 for t in plan.config.tasks.values()):
+        log.warning("A task's weight does nothing under the schedule %s.", train.schedule)
     for pool in plan.pools:
         if len(set(map(tuple, pool.values()))) == 1:
             log.info("Pooled, since their labels mean the same: %s.", ", ".join(pool))
