@@ -87,7 +87,10 @@ def baselines(suite: str) -> dict[str, float]:
     for group in [tasks] if suite == "reviews" else [[task] for task in tasks]:
         tried = []
         for rate, epochs in ((0.5, 10), (0.5, 25), (1.0, 50))[: 2 if suite == "reviews" else 3]:
-            model, _ = common.fit_fasttext(records, group, lr=rate, epoch=epochs, thread=1)
+            try:
+                model, _ = common.fit_fasttext(records, group, lr=rate, epoch=epochs, thread=1)
+            except RuntimeError:  # "Encountered NaN", at the higher rates
+                continue
             dev = accuracy(records, predictions(model, group, "dev"), "dev")
             tried.append((dev, predictions(model, group, "test")))
         chosen |= max(tried, key=lambda result: result[0])[1]

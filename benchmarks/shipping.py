@@ -97,10 +97,8 @@ def serving() -> None:
 
     def request(rows: list[str]) -> bytes:
         body = json.dumps({"instances": [{"text": text} for text in rows]}).encode()
-        return (
-            b"POST /v1/models/books:predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s"
-            % (len(body), body)
-        )
+        head = "POST /v1/models/books:predict HTTP/1.1\r\nHost: localhost\r\n"
+        return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
 
     async def load_test(port: int, size: int) -> np.ndarray:
         requests = [
