@@ -59,7 +59,7 @@ def keras_step(shape: Architecture, words: int, cap: int | None) -> Step:
     return lambda rows: step(rows.labels, padded(rows, cap or int(rows.lengths.max()))).numpy()
 
 
-class _PaddedPairs(tf.keras.Model):
+class PaddedPairs(tf.keras.Model):
     """mtl's aligned pair network on padded texts, with masks."""
 
     def __init__(self, shape: Architecture, words: int) -> None:
@@ -95,7 +95,7 @@ class _PaddedPairs(tf.keras.Model):
 
 
 def keras_pair_step(shape: Architecture, words: int, cap: int | None) -> Step:
-    model = _PaddedPairs(shape, words)
+    model = PaddedPairs(shape, words)
     model([tf.ones([1, 5], tf.int32)] * 2)
     step = _trainer(model, 2)
     return lambda rows: step(

@@ -162,7 +162,7 @@ def race(title: str, contenders: dict[str, tuple[Callable[..., None], dict[str, 
     context, pipes, jobs = multiprocessing.get_context("spawn"), {}, []
     for name, (work, arguments) in contenders.items():
         pipes[name], theirs = context.Pipe()
-        jobs.append(context.Process(target=contender, args=(theirs, work, arguments)))
+        jobs.append(context.Process(target=contender, args=(theirs, work, arguments), daemon=True))
         jobs[-1].start()
         theirs.close()
     for pipe in pipes.values():

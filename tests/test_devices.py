@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 
 import numpy as np
@@ -278,7 +277,6 @@ def test_two_workers_train_together_and_resume_after_either_is_killed(tmp_path, 
             time.sleep(0.01)
         jobs[victim].kill()
         _, log = jobs[1 - victim].communicate(timeout=180)
-        print(log, file=sys.stderr)
         assert jobs[1 - victim].returncode == 1
         assert "error: Lost contact with another worker" in log.splitlines()[-1]
 

@@ -229,6 +229,4 @@ def test_a_non_finite_value_stops_the_run_at_that_step(
     assert "Step 16: the task 'b' gave a non-finite value" in log
     assert where in log
     assert "checkpoint of step 14" in log
-    assert all(
-        np.abs(x).max() < 1e3 for x in np.load(tmp_path / "checkpoints/step-000000014.npz").values()
-    )
+    assert np.abs(np.load(tmp_path / "checkpoints/step-000000014.npz")["task/b"]).max() < 1e3

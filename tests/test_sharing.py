@@ -1,7 +1,5 @@
 """Pairs, the n-gram path, pooled labels, the guard and the adversary."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -10,7 +8,17 @@ from mtl.inference.load import load
 from mtl.model.kept import KeptModel
 from mtl.training import linear, validation
 from mtl.training.mixing import even_mix, fit_mix
-from support import CUES, as_json, config_for, mtl, plan_for, two_tasks, write_pairs, write_texts
+from support import (
+    CUES,
+    as_json,
+    config_for,
+    history,
+    mtl,
+    plan_for,
+    two_tasks,
+    write_pairs,
+    write_texts,
+)
 
 
 def run_of(folder, tasks, name="run", **settings):
@@ -149,7 +157,7 @@ def test_a_pool_teaches_a_task_words_that_its_own_rows_lack(tmp_path, ngrams):
 
 
 def test_the_guard_falls_back_to_exactly_the_model_trained_alone(tmp_path, monkeypatch):
-    tasks, settings = two_tasks(tmp_path), {"target": "a", "train": {"max_epochs": 6}}
+    tasks, settings = two_tasks(tmp_path), {"target": "a", "train": {"max_epochs": 20}}
     alone, _ = run_of(
         tmp_path, tasks, "alone", model={"ngrams": False, "sharing": "none"}, **settings
     )
@@ -199,20 +207,23 @@ def test_defaults_adapt_to_the_size_of_the_data(tmp_path, rows, batch, epochs):
     assert (train.batch_size, train.max_epochs) == (batch, epochs)
 
 
-def test_the_adversary_hides_the_task_from_a_fresh_probe(tmp_path):
-    tasks = {t: task | {"dev": 200} for t, task in two_tasks(tmp_path, 500).items()}
+def test_the_adversary_hides_the_task_from_the_discriminator_and_a_fresh_probe(tmp_path):
+    tasks = {task: {"train": f"{task}.tsv", "dev": 200} for task in "ab"}
+    for task in tasks:
+        # One word gives the task away, and says nothing about the label.
+        path = tmp_path / f"{task}.tsv"
+        write_texts(path, 500, seed=task)
+        path.write_text(path.read_text().replace("\n", f"\n{task} ").removesuffix(f"{task} "))
     train = {"max_steps": 500, "max_epochs": 99, "patience": None, "eval_every": 500}
-    probes = {}
-    for weight in (0, 1):
-        run, _ = run_of(
-            tmp_path,
-            tasks,
-            str(weight),
-            model={"adversarial": weight, "ngrams": False},
-            train=train,
-        )
-        probes[weight] = json.loads((run / "metrics.json").read_text())["probe"]
-    assert probes[1]["chance"] == 0.5
-    assert probes[1]["shared"] < probes[0]["shared"] - 0.08
+    found = []
+    for weight in (1e-9, 0.3):
+        model = {"adversarial": weight, "ngrams": False, "word_dropout": 0, "filters": 32}
+        run, _ = run_of(tmp_path, tasks, str(weight), model=model, train=train)
+        guessed = history(run, "train")[-1]["tasks"]["a"]["discriminator_accuracy"]
+        found.append(as_json("evaluate", run)["probe"] | {"discriminator": guessed})
+    unopposed, opposed = found
+    assert opposed["chance"] == 0.5
+    assert opposed["discriminator"] < unopposed["discriminator"] - 0.1
+    assert opposed["shared"] < unopposed["shared"] - 0.08
     run, _ = run_of(tmp_path, tasks, train={"max_steps": 2, "probe": False})
     assert "probe" not in as_json("evaluate", run)

@@ -102,7 +102,9 @@ def export(run: Path, task: str | None, out: Path, format: str | None, **setting
 def predict(
     model: Path, file: Path | None, out: Path | None, overrides: Sequence[str], **settings: Any
 ) -> None:
-    """Label each row of FILE, or each line of standard input (a pair: a TAB b).
+    """Label texts with an export.
+
+    It reads the rows of FILE, or a text a line (a pair: a TAB b) from standard input.
 
     Example: echo "Works as promised" | mtl predict runs/mine/export/mine.pb
     """
@@ -131,7 +133,7 @@ def predict(
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--token", envvar="MTL_TOKEN", show_envvar=True, help="Require this bearer token.")
 def serve(models: Sequence[Path], port: int, host: str, token: str | None) -> None:
-    """Serve exports in TensorFlow Serving's REST form, with a page to try them.
+    """Serve exports over HTTP, as TensorFlow Serving does.
 
     Example: mtl serve runs/mine/export/mine.pb --port 8501
     """
