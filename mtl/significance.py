@@ -31,8 +31,12 @@ def paired_interval(contests: Sequence[Contest], metric: str) -> tuple[float, fl
         return np.mean(by_task, 0)
 
     by_seed, random = leads(None), np.random.default_rng(0)
-    of_rows = float(np.var([leads(random).mean() for _ in range(RESAMPLES)], ddof=1))
-    of_seeds = float(by_seed.var(ddof=1) / len(by_seed)) if len(by_seed) > 1 else 0.0
+    resampled = np.array([leads(random) for _ in range(RESAMPLES)])
+    of_rows, of_seeds = float(resampled.mean(1).var(ddof=1)), 0.0
+    if len(by_seed) > 1:
+        # Seeds also differ just by erring on other rows, and the bootstrap has counted that.
+        counted = (resampled - by_seed).var(1, ddof=1).mean()
+        of_seeds = max(float(by_seed.var(ddof=1) - counted), 0) / len(by_seed)
     variance, lead = of_rows + of_seeds, float(by_seed.mean())
     if variance == 0:
         return lead, lead, lead
