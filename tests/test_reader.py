@@ -431,3 +431,8 @@ def test_a_folder_of_splits_is_not_one_of_labels(tmp_path):
         (tmp_path / name / "1.txt").write_text("good")
     with pytest.raises(InputError, match="splits, not labels"):
         read(tmp_path)
+
+
+def test_a_comment_above_a_json_array_is_named_as_bad_json(tmp_path):
+    with pytest.raises(InputError, match=r"a\.json:1: not valid JSON"):
+        read(tmp_path / "a.json", "// exported\n" + WRITERS["pretty json"](ROWS))

@@ -63,7 +63,7 @@ def _read_text(path: Path, encoding: str, reading: Reading, may_be_plain: bool) 
     head = start.split("\n")[:SAMPLE_ROWS]
     objects = sum(line.startswith('{"') and line.rstrip().endswith("}") for line in head)
     if reading.delimiter is None and (
-        (suffix in (".json", ".jsonl", ".ndjson") and start.lstrip()[:1] in ('"', "[", "{"))
+        (suffix in (".json", ".jsonl", ".ndjson") and re.match(r'\s*["\[{`/#]', start))
         or (not tabular and _LOOKS_LIKE_JSON.match(start))
         or 2 * objects > len(head)  # JSON Lines below a comment, or under a wrong name
     ):
