@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from mtl.config.load import load_config
 from mtl.records.store import Records
 from mtl.workflows.prepare import prepare
@@ -24,7 +26,8 @@ def config_of(suite: str) -> Path:
 
 
 def records_of(suite: str) -> Records:
-    prepare(load_config([config_of(suite)]), OUT / suite / "data")
+    with FileLock(OUT / f"{suite}.lock"):  # several contenders ask at once
+        prepare(load_config([config_of(suite)]), OUT / suite / "data")
     return Records(OUT / suite / "data" / "records")
 
 
