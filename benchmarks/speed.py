@@ -52,7 +52,11 @@ def run_mtl(
     plan = plan_of(suite, f"train.batch_size={batch}")
     records = plan.records
     if tasks:
-        records.tasks = dict(itertools.islice(records.tasks.items(), tasks))
+        # Those whose texts are nearest the mean length, so that a step has as many tokens.
+        length = {task: records.rows(task, "train").lengths.mean() for task in records.tasks}
+        mean = np.mean(list(length.values()))
+        nearest = sorted(length, key=lambda task: abs(length[task] - mean))[:tasks]
+        records.tasks = {task: records.tasks[task] for task in nearest}
         plan = Plan(
             load_config(
                 [common.config_of(suite)], ["train.max_epochs=1000", "train.eval_every=1000000"]
@@ -204,10 +208,17 @@ def steps() -> None:
             "fastText": (run_fasttext, on),
             "matrix products alone": (run_peer, on | {"name": "products"}),
         }
-        if suite == "reviews":
-            contenders["mtl, 500,000 words"] = (run_mtl, on | {"words": 500_000})
-            contenders["mtl, 2 tasks"] = (run_mtl, on | {"tasks": 2})
         race(f"a step on {suite}, batch {batch}", contenders)
+
+
+def growth() -> None:
+    on = {"suite": "reviews", "batch": 32}
+    contenders = {
+        "16 tasks, 50,000 words": (run_mtl, on),
+        "2 tasks": (run_mtl, on | {"tasks": 2}),
+        "500,000 words": (run_mtl, on | {"words": 500_000}),
+    }
+    race("mtl's step on reviews", contenders)
 
 
 def pairs() -> None:
@@ -266,7 +277,7 @@ def start_up() -> None:
 
 
 def main() -> None:
-    parts = {f.__name__: f for f in (steps, pairs, whole_run, inference, start_up)}
+    parts = {f.__name__: f for f in (steps, growth, pairs, whole_run, inference, start_up)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--only", nargs="+", choices=parts, default=parts, help="inference needs whole_run"
