@@ -15,6 +15,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "heavy(reason): runs only with MTL_ALL_TESTS=1, as in CI")
 
 
+def pytest_make_parametrize_id(val, argname):
+    # Gzip files and workbooks hold the time, and parallel workers must agree on each test's name.
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_runtest_setup(item):
     if (heavy := item.get_closest_marker("heavy")) and not ALL_TESTS:
         pytest.skip(f"{heavy.args[0]}; set MTL_ALL_TESTS=1 to run it")
