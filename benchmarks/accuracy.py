@@ -24,12 +24,12 @@ from mtl.files import write_json
 from mtl.inference.load import load
 from mtl.model.kept import KeptModel
 from mtl.records.store import Records
+from mtl.runs.folder import RunFolder
 from mtl.training.loop import Trainer
 from mtl.training.plan import Plan
 from mtl.training.selection import Selector
 from mtl.training.team import form_team
 from mtl.workflows.compare import tfidf_predictions
-from mtl.workflows.folder import RunFolder
 from mtl.workflows.train import share_records, train
 
 JOINT_ONLY = ["train.finetune=false", "train.guard=false"]

@@ -16,8 +16,8 @@ from mtl.config.load import load_config
 from mtl.evaluation import calibration, threshold_for
 from mtl.inference.load import load
 from mtl.records.store import Records
+from mtl.runs.folder import RunFolder
 from mtl.workflows.export import export
-from mtl.workflows.folder import RunFolder
 from mtl.workflows.train import share_records, train
 
 CLIENTS, SECONDS = 16, 5

@@ -107,3 +107,9 @@ def threshold_for(confidence: np.ndarray, right: np.ndarray, wanted: float) -> d
         "precision": float(precision[at]),
         "coverage": float((at + 1) / len(order)),
     }
+
+
+def softened(prob: np.ndarray, temperature: float) -> np.ndarray:
+    """The probabilities that logits divided by `temperature` would give. Zero rows stay zero."""
+    powers = (prob / prob.max(1, keepdims=True).clip(_SMALLEST)) ** (1 / temperature)
+    return powers / powers.sum(1, keepdims=True).clip(_SMALLEST)

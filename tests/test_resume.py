@@ -12,8 +12,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mtl import files
+from mtl.runs.folder import RunFolder, locked
 from mtl.training import selection
-from mtl.workflows.folder import RunFolder, locked
 from support import (
     COMMAND,
     at_step,

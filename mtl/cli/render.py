@@ -26,23 +26,24 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
 
 def scores(results: dict[str, Any]) -> Iterator[str]:
     names, optimistic = ("accuracy", "macro_f1", "loss"), results.get("optimistic", ())
-    rows = [["task", "split", "rows", *names]]
-    by_split: dict[str, list[dict[str, Any]]] = {}
+    teacher = results.get("teacher", {})
+    columns = [*names, *["teacher's accuracy"] * bool(teacher)]
+    rows = [["task", "split", "rows", *columns]]
+    by_split: dict[str, list[list[float | None]]] = {}
+
+    def cells(values: Sequence[float | None]) -> list[str]:
+        return ["" if value is None else f"{value:.4f}" for value in values[: len(columns)]]
+
     for task, splits in results["tasks"].items():
         for split, found in splits.items():
             shown = split + "*" * (split in optimistic)
-            by_split.setdefault(shown, []).append(found)
-            rows.append([task, shown, str(found["examples"]), *(f"{found[n]:.4f}" for n in names)])
+            taught = teacher.get(task, {}).get(split, {}).get("accuracy")
+            by_split.setdefault(shown, []).append([*(found[name] for name in names), taught])
+            rows.append([task, shown, str(found["examples"]), *cells(by_split[shown][-1])])
     for shown, group in by_split.items():
         if len(group) > 2:
-            rows.append(
-                [
-                    "(mean)",
-                    shown,
-                    "",
-                    *(f"{sum(s[n] for s in group) / len(group):.4f}" for n in names),
-                ]
-            )
+            means = [None if None in x else sum(x) / len(x) for x in zip(*group, strict=True)]
+            rows.append(["(mean)", shown, "", *cells(means)])
     yield from table(rows, left=2)
     if optimistic:
         yield "* Optimistic: the dev rows chose the model."
@@ -100,6 +101,7 @@ def check(report: dict[str, Any]) -> Iterator[str]:
             yield f"{task}, {split}: {found['examples']:,} rows"
             yield from (f"  {printable(line)}" for line in _split(found))
             yield ""
+    yield from (f"Hint: {hint}" for hint in report["hints"])
 
 
 def _split(found: dict[str, Any]) -> Iterator[str]:
@@ -127,7 +129,7 @@ def _split(found: dict[str, Any]) -> Iterator[str]:
     conflicts = f"{found['conflicts']:,} with conflicting labels"
     yield f"repeats  {found['duplicates']:,} duplicates, {conflicts}{leaks}"
     for number, row in enumerate(found["sample"][:3]):
-        texts = " | ".join(_short(row[key]) for key in ("text", "text_b") if key in row)
+        texts = " | ".join(_short(row[key]) for key in row if key != "label")
         yield f"{'' if number else 'first':9}{row['label'] + ': ' if 'label' in row else ''}{texts}"
 
 

@@ -11,10 +11,13 @@ import click
 from mtl.cli import console, options, render
 
 
-def _config(inputs: Sequence[Path], overrides: Sequence[str], target: str | None = None) -> Any:
+def _config(inputs: Sequence[Path], overrides: Sequence[str], **flags: str | None) -> Any:
     from mtl.config.load import load_config
 
-    return load_config(inputs, [*overrides, *[f"target={json.dumps(target)}"] * bool(target)])
+    given = (
+        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flags.items() if value
+    )
+    return load_config(inputs, [*overrides, *given])
 
 
 @click.command()
@@ -53,10 +56,16 @@ def prepare(inputs: Sequence[Path], out: Path, overrides: Sequence[str]) -> None
 @options.inputs
 @options.out("The run folder.")
 @options.target
+@click.option("--from", "start", metavar="RUN", help="Start from this finished run's weights.")
 @click.option("--overwrite", is_flag=True, help="Replace the run, once the new one has succeeded.")
 @options.settings
 def train(
-    inputs: Sequence[Path], out: Path, target: str | None, overwrite: bool, overrides: Sequence[str]
+    inputs: Sequence[Path],
+    out: Path,
+    target: str | None,
+    start: str | None,
+    overwrite: bool,
+    overrides: Sequence[str],
 ) -> None:
     """Prepare, train, evaluate and export. Run again, it resumes.
 
@@ -65,7 +74,7 @@ def train(
     from mtl.files import read_json
     from mtl.workflows.train import train
 
-    config = _config(inputs, overrides, target)
+    config = _config(inputs, overrides, target=target, start_from=start)
     with console.progress() as on_step:
         run = train(config, out, overwrite=overwrite, on_step=on_step)
     if run is None:
@@ -97,7 +106,7 @@ def compare(
 
     Example: mtl compare general.csv mine.csv --target mine --out runs/compare
     """
-    config = _config(inputs, overrides, target)
+    config = _config(inputs, overrides, target=target)
     from mtl.workflows.compare import compare
 
     with console.progress() as on_step:

@@ -14,6 +14,7 @@ from mtl.errors import InputError, suggest
 
 SPLITS = ("train", "dev", "test", "unlabeled")
 BUILT_IN_VECTORS = ("corpus", "random")
+ENCODER = "hf:"
 _HELD_OUT_NAME = re.compile(r"(^|[._ -])(dev|test|val|valid|validation|eval)(set)?\d*($|[._ -])")
 _Schema = TypeVar("_Schema", bound=BaseModel)
 
@@ -53,20 +54,47 @@ def paths_of(task: Task, split: str) -> list[Path]:
     return [Path(item) for item in value] if isinstance(value, list) else []
 
 
-def map_paths(raw: dict[str, Any], change: Callable[[str], str]) -> None:
-    """Replace every path in a config's plain form, which need not be valid yet."""
+def encoder_name(source: str | None) -> str | None:
+    """The MODEL of `hf:MODEL`."""
+    return source.removeprefix(ENCODER) if source and source.startswith(ENCODER) else None
+
+
+def vector_file(config: Config) -> Path | None:
+    source = config.vectors.source
+    return None if source in BUILT_IN_VECTORS or encoder_name(source) else Path(source)
+
+
+def map_paths(
+    raw: dict[str, Any],
+    change: Callable[[str], str],
+    is_folder: Callable[[str], bool] = os.path.isabs,
+) -> None:
+    """Replace every path in a config's plain form, which need not be valid yet.
+
+    `is_folder` tells an encoder's folder from its name on the hub.
+    """
 
     def changed(value: Any) -> Any:
         if isinstance(value, list):
             return [changed(item) for item in value]
         return change(os.fspath(value)) if isinstance(value, str | Path) else value
 
+    def source(value: Any) -> Any:
+        if not isinstance(value, str) or (name := encoder_name(value)) is None:
+            return changed(value)
+        if not name.strip():
+            raise InputError("hf: needs a model after it, such as hf:intfloat/e5-small-v2.")
+        return ENCODER + change(name) if is_folder(name) else value
+
     tasks, vectors = raw.get("tasks"), raw.get("vectors")
     for task in tasks.values() if isinstance(tasks, dict) else ():
         if isinstance(task, dict):
             task.update({split: changed(task[split]) for split in SPLITS if split in task})
     if isinstance(vectors, dict) and vectors.get("source", "corpus") not in BUILT_IN_VECTORS:
-        vectors["source"] = changed(vectors["source"])
+        vectors["source"] = source(vectors["source"])
+    for key, convert in (("teacher", source), ("start_from", changed)):
+        if key in raw:
+            raw[key] = convert(raw[key])
 
 
 def _anchor(raw: dict[str, Any], folder: Path) -> None:
@@ -75,7 +103,10 @@ def _anchor(raw: dict[str, Any], folder: Path) -> None:
             raise InputError(f"{path!r} is not a path: it holds a NUL character.")
         return os.path.abspath(folder / os.path.expanduser(path))  # noqa: PTH100, PTH111
 
-    map_paths(raw, absolute)
+    def is_folder(name: str) -> bool:
+        return name.startswith((".", "~", "/")) or Path(absolute(name)).is_dir()
+
+    map_paths(raw, absolute, is_folder)
 
 
 def _tasks_of(paths: Sequence[Path]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from mtl.errors import suggest
 
 FORMAT_VERSION = 1
+INPUTS = ("text", "text_b")  # a row's texts, in configs, records and exports
 MOST_STEPS_PER_CALL = 50
 
 Auto = Literal["auto"]
@@ -117,11 +118,29 @@ class Text(Section):
 
 
 class Vectors(Section):
-    source: str = setting("corpus", "`corpus` (trained with gensim), `random`, or a vector file.")
-    dim: Auto | Size = setting("auto", "`auto` is the file's dimension, else 128.")
+    source: str = setting(
+        "corpus",
+        "`corpus` (trained with gensim), `random`, a vector file, or `hf:MODEL` for a sentence "
+        "encoder's name or folder.",
+    )
+    dim: Auto | Size = setting(
+        "auto", "`auto` is the file's or the earlier run's dimension, else 128."
+    )
     frozen: bool = setting(False, "Leave the vectors as they are during training.")
     max_words: Annotated[int, Field(ge=0)] = setting(
-        50_000, "The first words of a vector file to keep besides the corpora's."
+        50_000, "The first words of a vector file or an encoder to keep besides the corpora's."
+    )
+
+
+class Distill(Section):
+    weight: Annotated[float, Field(ge=0, le=1)] = setting(
+        0.7, "The teacher's share of the loss. The true labels have the rest."
+    )
+    temperature: Annotated[float, Field(ge=0.1, le=100)] = setting(
+        2.0, "Softens the teacher's probabilities, and the student's with them."
+    )
+    max_tokens: Annotated[int, Field(ge=2, le=100_000)] = setting(
+        128, "An `hf:` teacher's encoder reads this many of its tokens, from a text's two ends."
     )
 
 
@@ -237,6 +256,9 @@ class Train(Section):
     guard: Auto | bool = setting(
         "auto", "Also train the target alone, and keep that model if it is better on dev."
     )
+    freeze_shared: bool = setting(
+        False, "Add tasks to `start_from`, whose shared encoder and tasks stay as they are."
+    )
     average: Count = setting(
         3, "Average the weights of this many evaluations, where dev prefers that; 1 is off."
     )
@@ -270,6 +292,11 @@ class Config(Section):
     split_seed: Seed = setting(0, "Seeds splits, the records' order and initial word vectors.")
     text: Text = Field(default_factory=Text)
     vectors: Vectors = Field(default_factory=Vectors)
+    teacher: str | None = setting(
+        None, "A model to learn from: `hf:MODEL`, a run, an export, or a file of probabilities."
+    )
+    distill: Distill = Field(default_factory=Distill)
+    start_from: str | None = setting(None, "A finished run whose weights to start from.")
     model: Model = Field(default_factory=Model)
     train: Train = Field(default_factory=Train)
 
@@ -285,6 +312,8 @@ class Config(Section):
         for name in self.tasks:
             if name != safe_name(name):
                 raise ValueError(f"a task's name names files: call {name!r} {safe_name(name)!r}")
+        if self.train.freeze_shared and self.start_from is None:
+            raise ValueError("train.freeze_shared needs a run to add to. Set `start_from`")
         splitters = tuple(f"{n}-" for n, task in self.tasks.items() if task.split_by is not None)
         if self.target not in (None, *self.tasks) and not str(self.target).startswith(splitters):
             hint = suggest(str(self.target), self.tasks)

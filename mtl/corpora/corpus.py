@@ -15,7 +15,7 @@ from mtl.config.load import SPLITS, paths_of
 from mtl.config.schema import Config, Reading, Task, safe_name
 from mtl.corpora.labels import Spellings, label_key
 from mtl.corpora.reader import Reader, Row, open_rows
-from mtl.corpora.splits import hold_out, text_hash, wanted_rows
+from mtl.corpora.splits import NOTHING_SEEN, Seen, hold_out, row_hash, text_hash, wanted_rows
 from mtl.errors import InputError, some
 
 TRAIN, DEV, TEST, UNLABELED, UNUSED = range(5)
@@ -53,8 +53,14 @@ class Corpus:
     tasks: dict[str, TaskCorpus] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
+    def hashes(self, *splits: int) -> np.ndarray:
+        found = [task.content[np.isin(task.split, splits)] for task in self.tasks.values()]
+        return np.unique(np.concatenate(found))
 
-def read_corpus(config: Config, visit: Visit, *, must_split: bool = True) -> Corpus:
+
+def read_corpus(
+    config: Config, visit: Visit, seen: Seen = NOTHING_SEEN, *, must_split: bool = True
+) -> Corpus:
     """Without `must_split`, a task too small for its splits is only a warning."""
     corpus = Corpus()
     for source, settings in config.tasks.items():
@@ -62,7 +68,8 @@ def read_corpus(config: Config, visit: Visit, *, must_split: bool = True) -> Cor
             task.finish()
             _label_rows(task, settings, corpus.warnings)
             try:
-                _split_rows(task, settings, config.split_seed)
+                _drop_trained(task, seen, corpus.warnings)
+                _split_rows(task, settings, config.split_seed, seen, corpus.warnings)
             except InputError as error:
                 if must_split:
                     raise
@@ -146,7 +153,7 @@ def _add(task: TaskCorpus, row: Row, reader: Reader, split: str) -> None:
     spelling = task.spellings.add(row.label, reader.path, row.line) if row.label else NO_LABEL
     group = content = text_hash(row.text)
     if row.text_b is not None:
-        content = text_hash(f"{row.text}\0{row.text_b}")
+        content = row_hash(row.texts)
     if "group" in reader.extra and (value := row.cells[reader.extra["group"]].strip()):
         group = text_hash(value)
     task.raw.extend((SPLITS.index(split), spelling, group, content, row.line))
@@ -190,7 +197,25 @@ def _label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
     task.split = np.where(skipped[task.spelling], UNUSED, task.given)
 
 
-def _split_rows(task: TaskCorpus, settings: Task, seed: int) -> None:
+def _drop_trained(task: TaskCorpus, seen: Seen, warnings: list[str]) -> None:
+    for split in (DEV, TEST):
+        rows = task.split == split
+        if not (trained := rows & np.isin(task.content, seen.trained)).any():
+            continue
+        found = (
+            f"{task.files[SPLITS[split]][0]['path']}: the run in `start_from` was trained on "
+            f"{trained.sum():,} of the {rows.sum():,} {SPLITS[split]} rows of {task.name!r}, the "
+            f"first on line {task.line[trained][0]}."
+        )
+        if trained.sum() == rows.sum():
+            raise InputError(f"{found} Give rows that it has not seen.")
+        warnings.append(f"{found} They are left out; remove them from the file.")
+        task.split[trained] = UNUSED
+
+
+def _split_rows(
+    task: TaskCorpus, settings: Task, seed: int, seen: Seen, warnings: list[str]
+) -> None:
     total = int((task.split == TRAIN).sum())
     for split, size in ((TEST, settings.test), (DEV, settings.dev)):
         if isinstance(size, str | list) or (size is None and split == TEST):
@@ -199,7 +224,16 @@ def _split_rows(task: TaskCorpus, settings: Task, seed: int) -> None:
         count, key = wanted_rows(size, total), f"tasks.{task.source}.{SPLITS[split]}"
         if count >= len(rows):
             raise InputError(f"{key} asks for {count} rows of the {len(rows)} left. Lower it.")
-        held = hold_out(task.label[rows], task.group[rows], count, seed + split)
+        barred = np.isin(task.content[rows], np.concatenate(seen[: 1 + (split == TEST)]))
+        held = hold_out(task.label[rows], task.group[rows], count, seed + split, barred)
+        if barred.any() and held.sum() < 0.8 * count:
+            found = (
+                f"{task.name}: {held.sum():,} of {count:,} {SPLITS[split]} rows could be split "
+                "off, since the run in `start_from` has used the others."
+            )
+            if not held.any():
+                raise InputError(f"{found} Add new rows, or give {key} a file.")
+            warnings.append(f"{found} Add new rows for a steadier score.")
         if not held.any():
             raise InputError(
                 f"{task.files['train'][0]['path']}: no {SPLITS[split]} rows can be split off the "

@@ -1,10 +1,26 @@
 """Stratified splits that keep a group of rows on one side."""
 
 import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 MOST_DEV_ROWS, ENOUGH_DEV_ROWS = 5_000, 100
+
+
+class Seen(NamedTuple):
+    """The content hashes of the rows that a run, or one that it started from, has used."""
+
+    trained: np.ndarray
+    tuned: np.ndarray  # dev rows, which made its choices
+
+
+NOTHING_SEEN = Seen(np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
+def row_hash(texts: Sequence[str]) -> int:
+    return text_hash("\0".join(texts))
 
 
 def text_hash(text: str) -> int:
@@ -20,10 +36,13 @@ def wanted_rows(size: float | None, rows: int) -> int:
     return size if isinstance(size, int) else max(1, round(size * rows))
 
 
-def hold_out(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
+def hold_out(
+    labels: np.ndarray, groups: np.ndarray, count: int, seed: int, barred: np.ndarray | None = None
+) -> np.ndarray:
     """A mask of about `count` rows in the labels' proportions. Each class keeps a row outside it.
 
     Groups are drawn in the order of a hash of their content, so the rows' order does not matter.
+    One with a `barred` row is never drawn.
     """
     keys, group_of, sizes = np.unique(_mix(groups, seed), return_inverse=True, return_counts=True)
     members = labels[np.argsort(group_of, kind="stable")].tolist()
@@ -34,11 +53,12 @@ def hold_out(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> n
         quota[label] += quota.sum() < count and quota[label] < left[label] - 1
 
     taken = np.zeros(len(keys), bool)
+    free = np.bincount(group_of, barred) == 0 if barred is not None else ~taken
     room, remaining, missing = quota.tolist(), left.tolist(), count
     bounds = np.concatenate([[0], np.cumsum(sizes)]).tolist()
     # First within each label's quota, then within the total, then one group too large for it.
     for stage in range(3):
-        for group in np.flatnonzero(~taken).tolist():
+        for group in np.flatnonzero(free & ~taken).tolist():
             if missing <= 0 or (stage == 2 and missing < count):
                 break
             inside = members[bounds[group] : bounds[group + 1]]

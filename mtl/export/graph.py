@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mtl.backend import tf
+from mtl.config.schema import INPUTS
 from mtl.errors import InputError
 from mtl.inference.kept import meta_of
-from mtl.inference.model import INPUTS
 from mtl.model import network, predictor
 from mtl.model.convolution import Convolution, convolve
 from mtl.model.kept import KeptModel

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from mtl.config.schema import INPUTS
 from mtl.errors import InputError, RunError
 from mtl.export.graph import freeze, saved_model
 from mtl.export.onnx import to_onnx
 from mtl.files import atomic, write_json
 from mtl.inference.kept import TrainedModel
 from mtl.inference.load import SAVED_MODEL, load
-from mtl.inference.model import FORMAT_VERSION, INPUTS, Texts
+from mtl.inference.model import FORMAT_VERSION, Texts
 from mtl.model.kept import KeptModel
 from mtl.model.quantise import dequantise
 

@@ -9,8 +9,9 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from mtl.backend import quietly, tf
+from mtl.config.schema import INPUTS
 from mtl.files import check_version
-from mtl.inference.model import FORMAT_VERSION, INPUTS, Model, Texts, not_a_model
+from mtl.inference.model import FORMAT_VERSION, Model, Texts, not_a_model
 
 
 class FrozenModel(Model):

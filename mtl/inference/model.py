@@ -12,7 +12,6 @@ from mtl.text.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1  # of exports, in their `meta`
 BATCH_ROWS, BATCH_CHARACTERS = 64, 200_000
-INPUTS = ("text", "text_b")
 Texts = tuple[str, ...]  # one row: a text, or the two of a pair
 _Item = TypeVar("_Item")
 

@@ -1,4 +1,4 @@
-"""The adversarial, orthogonality and L2 losses."""
+"""The adversarial, orthogonality, distillation and L2 losses."""
 
 from collections.abc import Callable
 
@@ -51,6 +51,16 @@ def orthogonality(shared: tf.Tensor, private: tf.Tensor) -> tf.Tensor:
     # ‖SᵀP‖² = Σ SSᵀ ∘ PPᵀ, whose matrices are only rows × rows.
     products = tf.matmul(s, s, transpose_b=True) * tf.matmul(p, p, transpose_b=True)
     return tf.reduce_sum(products) / tf.cast(tf.shape(s)[0], tf.float32)
+
+
+def distillation(logits: tf.Tensor, answers: tf.Tensor, temperature: float) -> tf.Tensor:
+    """The Kullback-Leibler divergence from `answers`, whose rows add up to their weights.
+
+    The temperature's square keeps its gradient at the scale of the labels' loss.
+    """
+    teacher = tf.math.divide_no_nan(answers, tf.reduce_sum(answers, 1, keepdims=True))
+    cross = answers * tf.nn.log_softmax(logits / temperature)
+    return temperature**2 * tf.reduce_sum(tf.math.xlogy(answers, teacher) - cross)
 
 
 def l2(weights: Weights) -> tf.Tensor:

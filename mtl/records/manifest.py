@@ -1,15 +1,15 @@
 """What a set of records holds, and what it was made from. The manifest is written last."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mtl.config.load import map_paths
+from mtl.config.load import encoder_name, map_paths
 from mtl.config.schema import Config
 from mtl.files import DamagedFile, check_version, content_hash, read_json, write_json
+from mtl.runs.folder import MANIFEST, RunFolder
 
 FORMAT_VERSION = 1
-MANIFEST, WORDS, VECTORS = "manifest.json", "vocabulary.txt", "vectors.npz"
 DEFAULT_DIM = 128
 _TRAINING_ONLY = ("symmetric", "weight", "class_weights")
 
@@ -22,6 +22,8 @@ class TaskRecords:
     label_counts: list[int]  # in train
     columns: dict[str, Any]
     shards: dict[str, dict[str, int]]  # split: {file: rows}
+    taught: dict[str, int] = field(default_factory=dict)  # split: rows with a teacher's answer
+    teacher_scores: dict[str, dict[str, float]] = field(default_factory=dict)  # on dev and test
 
     def rows(self, split: str) -> int:
         return sum(self.shards.get(split, {}).values())
@@ -50,7 +52,12 @@ class Manifest:
 def by_content(config: Config) -> dict[str, Any]:
     """The config's plain form, with each path replaced by a hash of what is there."""
     plain = config.model_dump(mode="json")
-    map_paths(plain, lambda path: f"sha256:{content_hash(Path(path))}")
+
+    def identity(path: str) -> str:
+        run = RunFolder(Path(path))  # a run is its kept models, whatever is logged or exported
+        return f"sha256:{content_hash(run.path / 'kept' if run.is_run() else run.path)}"
+
+    map_paths(plain, identity)
     for task in plain["tasks"].values():
         for key, value in task.items():
             if isinstance(value, list) and len(value) == 1 and key != "labels":
@@ -65,12 +72,12 @@ def inputs_of(plain: dict[str, Any]) -> dict[str, Any]:
         [name, {key: value for key, value in task.items() if key not in _TRAINING_ONLY}]
         for name, task in plain["tasks"].items()
     ]
-    return {
-        "tasks": tasks,
-        "text": plain["text"],
-        "vectors": vectors,
-        "split_seed": plain["split_seed"],
-    }
+    inputs = {key: plain[key] for key in ("text", "split_seed", "teacher", "start_from")}
+    if encoder_name(plain["teacher"]):
+        inputs["teacher_tokens"] = plain["distill"]["max_tokens"]
+    elif plain["teacher"]:
+        inputs["target"] = plain["target"]  # it can decide whom the teacher teaches
+    return inputs | {"tasks": tasks, "vectors": vectors}
 
 
 def reusable(folder: Path, inputs: dict[str, Any]) -> Manifest | None:

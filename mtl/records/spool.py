@@ -13,6 +13,7 @@ from mtl.config.load import SPLITS
 from mtl.config.schema import Config
 from mtl.corpora.corpus import Corpus, TaskCorpus, read_corpus
 from mtl.corpora.reader import Row
+from mtl.corpora.splits import Seen
 
 SHARD_ROWS, SHARD_CHARACTERS = 25_000, 16_000_000
 _BUFFERED_CHARACTERS = 50_000_000
@@ -34,7 +35,7 @@ class Shard:
             yield int(label), int(row), json.loads(texts)
 
 
-def spool_corpus(config: Config, folder: Path) -> tuple[Corpus, list[Shard]]:
+def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list[Shard]]:
     """Read every file once, and deal its rows out to shards."""
     everything = folder / "all"
     characters: Counter[str] = Counter()
@@ -43,7 +44,7 @@ def spool_corpus(config: Config, folder: Path) -> tuple[Corpus, list[Shard]]:
         def keep(task: str, split: str, row: Row) -> None:
             characters[task] += file.write(f"{task}\t{json.dumps(row.texts, ensure_ascii=False)}\n")
 
-        corpus = read_corpus(config, keep)
+        corpus = read_corpus(config, keep, seen)
 
     shards: list[Shard] = []
     places = {

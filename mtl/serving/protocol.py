@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mtl.inference.model import INPUTS, Model, Texts
+from mtl.config.schema import INPUTS
+from mtl.inference.model import Model, Texts
 
 SIGNATURE, VERSION = "serving_default", "1"
 MOST_BYTES, MOST_ROWS = 10_000_000, 10_000

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ class Rows:
     starts: np.ndarray  # [rows, sides]: where in `ids` each text begins
     lengths: np.ndarray  # [rows, sides]
     labels: np.ndarray  # [rows]; -1 where there is none
+    teacher: np.ndarray | None = None  # [rows, classes]: probabilities, or zeros for no answer
 
     @classmethod
     def from_packed(cls, ids: np.ndarray, lengths: np.ndarray, labels: np.ndarray) -> "Rows":
@@ -43,13 +44,18 @@ class Rows:
         sides = range(parts[0].lengths.shape[1])
         ids = np.concatenate([part._side(side) for side in sides for part in parts])
         lengths = np.concatenate([part.lengths for part in parts]).T
-        return cls.from_packed(ids, lengths, np.concatenate([part.labels for part in parts]))
+        rows = cls.from_packed(ids, lengths, np.concatenate([part.labels for part in parts]))
+        answers = [part.teacher for part in parts if part.teacher is not None]
+        return (
+            replace(rows, teacher=np.concatenate(answers)) if len(answers) == len(parts) else rows
+        )
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, index: np.ndarray | slice) -> "Rows":
-        return Rows(self.ids, self.starts[index], self.lengths[index], self.labels[index])
+        teacher = None if self.teacher is None else self.teacher[index]
+        return Rows(self.ids, self.starts[index], self.lengths[index], self.labels[index], teacher)
 
     def _side(self, side: int) -> np.ndarray:
         lengths = self.lengths[:, side]

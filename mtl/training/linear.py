@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
 from mtl.files import Arrays
@@ -19,6 +20,7 @@ MOST_KEYS = 600_000
 MOST_WEIGHTS = 4_000_000
 MOST_TOKENS = 4_000_000  # larger corpora are sampled
 MOST_ROWS_TIMES_CLASSES = 10_000_000
+RIDGE = 0.5
 _CHUNK_TOKENS = 30_000
 # For words 1 to 3 long, then stems 1 and 2 long. Naive Bayes ratios tell which phrases matter;
 # without them, the many long n-grams would drown the words.
@@ -49,6 +51,13 @@ class Linear:
     kernel: np.ndarray  # [features, classes], or one column for two classes
     bias: np.ndarray
 
+    @classmethod
+    def of(cls, kernel: np.ndarray, bias: np.ndarray) -> "Linear":
+        """From a column for each class."""
+        if len(bias) == 2:
+            return cls(kernel[:, 1:] - kernel[:, :1], bias[1:] - bias[:1])
+        return cls(kernel, bias)
+
     def margins(self, matrix: scipy.sparse.csr_matrix) -> np.ndarray:
         margins = matrix @ self.kernel + self.bias
         return np.pad(margins, [(0, 0), (int(margins.shape[1] == 1), 0)])
@@ -60,10 +69,12 @@ class Linear:
         return Linear(self.kernel[:, order], self.bias[list(order)])
 
 
-def training_sample(records: Records, tasks: Sequence[str], most: int | None = None) -> list[Rows]:
-    """The tasks' training rows, with the largest tasks cut until all fit the bounds."""
-    sizes = np.array([records.tasks[task].rows("train") for task in tasks])
-    tokens = np.array([records.rows(task, "train", 1000).lengths.sum(1).mean() for task in tasks])
+def training_sample(
+    records: Records, tasks: Sequence[str], most: int | None = None, split: str = "train"
+) -> list[Rows]:
+    """The tasks' rows, with the largest tasks cut until all fit the bounds."""
+    sizes = np.array([records.tasks[task].rows(split) for task in tasks])
+    tokens = np.array([records.rows(task, split, 1000).lengths.sum(1).mean() for task in tasks])
     classes = len(records.tasks[tasks[0]].labels)
     cap = min(int(sizes.max()), most or 2**62)
     while cap > 1 and (
@@ -71,7 +82,12 @@ def training_sample(records: Records, tasks: Sequence[str], most: int | None = N
         or np.minimum(sizes, cap).sum() * classes > max(MOST_ROWS_TIMES_CLASSES, 10 * classes**2)
     ):
         cap = int(cap * 0.95)
-    return [records.rows(task, "train", cap) for task in tasks]
+    return [records.rows(task, split, cap) for task in tasks]
+
+
+def most_keys(sides: int, symmetric: bool, classes: int) -> int:
+    per_key = (1 if sides == 1 else 3 - symmetric) * (1 if classes == 2 else classes)
+    return min(MOST_KEYS, MOST_WEIGHTS // per_key)
 
 
 def fit_featurizer(
@@ -87,8 +103,7 @@ def fit_featurizer(
             positive.append(key[labels[start + row] == 1])
         start += len(chunk)
     keys, frequency = np.unique(np.concatenate(found), return_counts=True)
-    per_key = (1 if sides == 1 else 3 - symmetric) * (1 if classes == 2 else classes)
-    most = min(MOST_KEYS, MOST_WEIGHTS // per_key)
+    most = most_keys(sides, symmetric, classes)
     # Among equally rare n-grams, single words and stems are likeliest to be seen again.
     length = np.array([1, 2, 3, 1, 2])[keys % 8]
     kept = np.sort(np.argsort(length - 4 * frequency, kind="stable")[:most])
@@ -141,6 +156,17 @@ def fit_linear(
             svm.fit(matrix[:, used], labels, sample_weight=row_weights)
         fitted = present[-len(svm.coef_) :]
         kernel[np.ix_(used, fitted)], bias[fitted] = svm.coef_.T, svm.intercept_
-    if classes == 2:
-        return Linear(kernel[:, 1:] - kernel[:, :1], bias[1:] - bias[:1])
-    return Linear(kernel, bias)
+    return Linear.of(kernel, bias)
+
+
+def fit_taught(
+    matrix: scipy.sparse.csr_matrix, prob: np.ndarray, row_weights: np.ndarray
+) -> Linear:
+    """Ridge regression on a teacher's probabilities, scaled to an SVM's margins of -1 to 1.
+
+    Unlike a label, a probability tells how strongly a text speaks for its class.
+    """
+    targets = 2 * prob[:, int(prob.shape[1] == 2) :] - 1
+    ridge = Ridge(alpha=RIDGE, solver="sparse_cg", tol=1e-3).fit(matrix, targets, row_weights)
+    kernel = ridge.coef_.reshape(targets.shape[1], -1).T
+    return Linear(kernel.astype(np.float32), np.ravel(ridge.intercept_).astype(np.float32))

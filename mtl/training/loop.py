@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,9 +14,10 @@ from mtl.evaluation import merit
 from mtl.files import Arrays
 from mtl.training import runtime, validation
 from mtl.training.checkpoints import Checkpoints
+from mtl.training.heritage import Heritage
 from mtl.training.journal import Journal
 from mtl.training.plan import FINETUNE, Phase, Plan
-from mtl.training.progress import Evaluation, Progress
+from mtl.training.progress import Evaluation, OnStep, Progress
 from mtl.training.schedules import schedule_for
 from mtl.training.state import State
 from mtl.training.stepper import Stepper
@@ -25,7 +25,6 @@ from mtl.training.stopping import best_for, out_of_patience, ranked, watched
 from mtl.training.team import Message, Team
 
 log = logging.getLogger(__name__)
-OnStep = Callable[[str, int, int], None]  # the phase, its steps so far, and its most
 
 
 class Trainer:
@@ -38,6 +37,7 @@ class Trainer:
             folder / "checkpoints", self.settings.keep_checkpoints, wanted
         )
         self.validate = validation.Validator(plan)
+        self.heritage = Heritage(plan) if plan.config.start_from else None
 
     def run(self) -> Progress:
         """Train to the end, from the newest checkpoint if there is one."""
@@ -73,6 +73,8 @@ class Trainer:
             task = phase.tasks[0]
             start = best_for(task, progress.evaluations, self.settings.metric, task)
             restored = self.checkpoints.weights(start.file)
+        elif restored is None and self.heritage is not None:
+            restored = self.heritage.weights(phase)
         self.team.tell(Message.PHASE, [progress.phase])
         with self.team.strategy.scope():
             self.phase, self.state = phase, State(self.plan, phase, restored)
@@ -228,7 +230,7 @@ class Trainer:
                 task: {
                     name: total / sums["steps"]
                     for name, total in sums.items()
-                    if name not in unused
+                    if name not in unused and (name != "distillation" or self.plan.is_taught(task))
                 }
                 | {"steps": self.progress.task_steps[task]}
                 for task, sums in sorted(window.items())
@@ -271,12 +273,14 @@ class Trainer:
         if len(chosen) < 2:
             return
         total = self.checkpoints.weights(chosen[0].file)
+        frozen = {
+            name: total.pop(name) for name in self.plan.frozen(self.phase)
+        }  # not to be rounded
         for evaluation in chosen[1:]:
-            for name, array in self.checkpoints.weights(evaluation.file).items():
-                total[name] += array
-        mean = {name: array / len(chosen) for name, array in total.items()}
-        if self.plan.config.vectors.frozen:
-            mean["embedding"] = self.plan.records.vectors()  # exactly, without rounding
+            weights = self.checkpoints.weights(evaluation.file)
+            for name in total:
+                total[name] += weights[name]
+        mean = frozen | {name: array / len(chosen) for name, array in total.items()}
         self._score(mean, sorted(evaluation.step for evaluation in chosen))
 
     def _save(self) -> None:

@@ -5,6 +5,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 NETWORK_WEIGHT, MARGIN_WEIGHT = 0.5, 1.5  # an SVM's margin is about a third of a logit
+# How firmly a mix is held: to its prior, and to that of its pool's dev rows together.
+PULL, PULL_TO_POOL = 4.0, 40.0
 
 
 def even_mix(linear_models: int) -> np.ndarray:

@@ -11,10 +11,12 @@ from mtl.corpora.labels import label_key
 from mtl.errors import InputError, some, suggest
 from mtl.model.architecture import Architecture
 from mtl.records.store import Records
+from mtl.text.rows import Rows
 from mtl.training.pools import Pool, find_pools
 
 JOINT, FINETUNE = "joint", "finetune"
 SMALLEST_SCALED_BATCH = 8
+MOST_TAUGHT_SHARE = 3  # unlabeled rows in a step, for each labelled one
 _ENCODERS = {"none": ("private",), "shared": ("shared",), "shared_private": ("shared", "private")}
 _BY_KIND: dict[str, dict[str, float]] = {
     "hidden": {"texts": 0, "pairs": 128},
@@ -98,7 +100,36 @@ class Plan:
         return min(self.tasks, key=lambda task: task == self.config.target)
 
     def _batches(self, task: str) -> int:
-        return math.ceil(self.tasks[task].rows("train") / self.batch_size(task))
+        info = self.tasks[task]
+        rows = max(
+            info.rows("train"),
+            info.rows("unlabeled") * self.learns_from_unlabeled(task) / MOST_TAUGHT_SHARE,
+        )
+        return math.ceil(rows / self.batch_size(task))
+
+    def is_taught(self, task: str) -> bool:
+        return self.config.distill.weight > 0 and any(self.tasks[task].taught.values())
+
+    def learns_from_unlabeled(self, task: str) -> bool:
+        return self.is_taught(task) and self.tasks[task].taught.get("unlabeled", 0) > 0
+
+    def answers(self, task: str, rows: Rows) -> np.ndarray:
+        """The teacher's probabilities, or zeros."""
+        if rows.teacher is not None and self.is_taught(task):
+            return rows.teacher
+        return np.zeros((len(rows), len(self.tasks[task].labels)), np.float32)
+
+    def unlabeled_size(self, task: str, adversary: bool) -> int:
+        """The unlabeled rows that join each batch: for the teacher's answers, or the adversary."""
+        info, share = self.tasks[task], self.config.train.unlabeled_share * adversary
+        if self.learns_from_unlabeled(task):
+            share = max(share, min(info.rows("unlabeled") / info.rows("train"), MOST_TAUGHT_SHARE))
+        return math.ceil(self.batch_size(task) * share) if info.rows("unlabeled") else 0
+
+    def frozen(self, phase: Phase) -> tuple[str, ...]:
+        """The weight vectors that no step of the phase changes."""
+        shared = self.config.train.freeze_shared and phase.sharing != "none"
+        return ("embedding",) * self.config.vectors.frozen + ("shared",) * shared
 
     def _phases(self) -> list[Phase]:
         train, sharing, target = self.config.train, self.config.model.sharing, self.config.target

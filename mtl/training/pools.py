@@ -50,10 +50,10 @@ def _pools_among(records: Records, tasks: Sequence[str], symmetric: bool) -> lis
                 votes[task] += model.margins(matrices[task])
             matches = {task: match(votes[task], samples[task].labels) for task in waiting}
             best = max(waiting, key=lambda task: matches[task][1])
-            order, kappa = matches[best]
-            if kappa < LEAST_KAPPA:
+            order, agreement = matches[best]
+            if agreement < LEAST_KAPPA:
                 break
-            log.debug("%s joins the pool of %s: kappa %.2f.", best, next(iter(orders)), kappa)
+            log.debug("%s joins the pool of %s: kappa %.2f.", best, next(iter(orders)), agreement)
             orders[best] = order
             waiting.remove(best)
         if len(orders) > 1:
@@ -65,9 +65,9 @@ def _pools_among(records: Records, tasks: Sequence[str], symmetric: bool) -> lis
 
 
 def match(margins: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
-    """Which of another model's classes each label is, and Cohen's kappa of that reading.
+    """Which of another model's classes each label is, and the kappa of that reading.
 
-    Kappa is measured on rows that did not choose the reading, and is 0 where it could be chance.
+    Kappa is measured on rows that did not choose the reading.
     """
     classes = margins.shape[1]
     centred = margins - margins.mean(0)  # the other corpus has other class sizes
@@ -79,9 +79,13 @@ def match(margins: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
 
     odd = np.arange(len(labels)) % 2 == 1
     truth = np.where(odd, best_order(~odd)[labels], best_order(odd)[labels])
-    predicted = centred.argmax(1)
-    shares = [np.bincount(x, minlength=classes) / len(labels) for x in (truth, predicted)]
+    return best_order(np.ones_like(odd)), kappa(truth, centred.argmax(1), classes)
+
+
+def kappa(truth: np.ndarray, predicted: np.ndarray, classes: int) -> float:
+    """Cohen's kappa, or 0 where it could be chance."""
+    shares = [np.bincount(x, minlength=classes) / len(truth) for x in (truth, predicted)]
     chance = float(np.clip(shares[0] @ shares[1], 1e-9, 1 - 1e-9))
     gain = np.mean(truth == predicted) - chance
-    significant = gain >= LEAST_Z * np.sqrt(chance * (1 - chance) / len(labels))
-    return best_order(np.ones_like(odd)), float(gain / (1 - chance)) if significant else 0.0
+    significant = gain >= LEAST_Z * np.sqrt(chance * (1 - chance) / len(truth))
+    return float(gain / (1 - chance)) if significant else 0.0

@@ -1,9 +1,12 @@
 """Everything about a run's position that is not a tensor. Checkpoints store it as JSON."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mtl.evaluation import Scores
+
+OnStep = Callable[[str, int, int], None]  # the phase, its steps so far, and its most
 
 
 @dataclass

@@ -10,11 +10,11 @@ import numpy as np
 from mtl.evaluation import Scores, merit, score, softmax
 from mtl.files import Arrays
 from mtl.model.kept import KeptModel
-from mtl.text.rows import Rows
 from mtl.training import validation
 from mtl.training.checkpoints import Checkpoints
-from mtl.training.linear import Featurizer, Linear, fit_featurizer, fit_linear, training_sample
-from mtl.training.mixing import even_mix, fit_mix
+from mtl.training.heritage import Heritage
+from mtl.training.mixing import PULL, PULL_TO_POOL, even_mix, fit_mix
+from mtl.training.paths import NgramPath, Paths
 from mtl.training.plan import Phase, Plan
 from mtl.training.progress import Evaluation
 from mtl.training.state import task_weights
@@ -22,14 +22,6 @@ from mtl.training.stopping import best_for
 from mtl.version import VERSION
 
 log = logging.getLogger(__name__)
-# How firmly a mix is held: to the even one, and to that of its pool's dev rows together.
-PULL, PULL_TO_POOL = 4.0, 40.0
-
-
-@dataclass
-class NgramPath:
-    featurizer: Featurizer
-    models: list[Linear]  # fitted on the task's rows; then, if it has one, on its pool's
 
 
 @dataclass
@@ -47,9 +39,13 @@ class Candidate:
 
 
 class Selector:
-    def __init__(self, plan: Plan, checkpoints: Checkpoints) -> None:
+    def __init__(
+        self, plan: Plan, checkpoints: Checkpoints, heritage: Heritage | None = None
+    ) -> None:
         self.plan = plan
-        self._paths: dict[tuple[str, bool], NgramPath] = {}
+        self._paths = Paths(plan, heritage)
+        # By task and metric: the whole model's dev score, where it was trained both ways.
+        self.contests: dict[tuple[str, str], dict[str, float]] = {}
         self._snapshot = lru_cache(2)(checkpoints.weights)
 
     def kept_models(
@@ -75,38 +71,10 @@ class Selector:
         parts = [validation.dev_logits(plan, phase, self._snapshot(evaluation.file), [task])[task]]
         dev, path = plan.records.rows(task, "dev"), None
         if plan.config.model.ngrams:
-            path = self._path(task, phase)
+            path = self._paths.of(task, phase)
             matrix = path.featurizer.matrix(dev)
-            parts += [model.margins(matrix) for model in path.models]
+            parts += [model.margins(matrix) for model in path.models.values()]
         return Candidate(task, phase, evaluation, path, np.stack(parts, 2), dev.labels)
-
-    def _path(self, task: str, phase: Phase) -> NgramPath:
-        plan, pool = self.plan, self.plan.pool_of(task, phase)
-        if (task, pool is not None) not in self._paths:
-            classes, symmetric = len(plan.tasks[task].labels), plan.settings(task).symmetric
-            orders = {task: list(range(classes))}
-            if pool is not None:
-                orders = {t: plan.pool_of(t, phase)[1] for t in plan.pools[pool[0]]}  # type: ignore[index]
-            samples = training_sample(plan.records, list(orders))
-            members = list(zip(orders, samples, strict=True))
-            labels = np.concatenate([np.array(orders[t])[rows.labels] for t, rows in members])
-            weights = np.concatenate([plan.class_weights(t)[rows.labels] for t, rows in members])
-            rows = Rows.joined(samples)
-            featurizer = fit_featurizer(
-                rows, plan.records.vocabulary.stems, classes, symmetric, labels
-            )
-            matrix = featurizer.matrix(rows)
-            pooled = fit_linear(matrix, labels, classes, weights) if pool else None
-            end = 0
-            for member, sample in members:
-                start, end = end, end + len(sample)
-                if plan.settings(member).symmetric == symmetric:
-                    models = [
-                        fit_linear(matrix[start:end], sample.labels, classes, weights[start:end])
-                    ]
-                    models += [pooled.reordered(orders[member])] if pooled else []
-                    self._paths[member, pool is not None] = NgramPath(featurizer, models)
-        return self._paths[task, pool is not None]
 
     def _mix(self, candidates: Sequence[Candidate]) -> None:
         plan = self.plan
@@ -118,7 +86,7 @@ class Selector:
             )
             return fit_mix(parts, labels, weights, prior, pull)
 
-        pools: dict[int, list[Candidate]] = {}
+        pools: dict[tuple[int, int], list[Candidate]] = {}
         for candidate in candidates:
             candidate.mix = even_mix(candidate.parts.shape[2] - 1)
             if not plan.config.model.calibrate:
@@ -127,7 +95,7 @@ class Selector:
             if plan.config.target is None and (
                 pool := plan.pool_of(candidate.task, candidate.phase)
             ):
-                pools.setdefault(pool[0], []).append(candidate)
+                pools.setdefault((pool[0], len(candidate.mix)), []).append(candidate)
             else:
                 candidate.mix = fit([candidate], candidate.mix, PULL)
         for group in pools.values():
@@ -137,9 +105,10 @@ class Selector:
 
     def _explain(self, chosen: Candidate, rivals: Sequence[Candidate], metric: str) -> None:
         evaluation = chosen.evaluation
-        names = ("network", "its own n-grams", "its pool's n-grams")
+        models = chosen.ngrams.models if chosen.ngrams else ()
+        names = ["network", *(f"{whose} n-grams" for whose in models)]
         mix = ", ".join(
-            f"{name} {weight:.2f}" for name, weight in zip(names, chosen.mix, strict=False)
+            f"{name} {weight:.2f}" for name, weight in zip(names, chosen.mix, strict=True)
         )
         steps = (
             f"the mean of steps {evaluation.averaged}"
@@ -149,6 +118,7 @@ class Selector:
         level = logging.INFO if self.plan.config.target in (None, chosen.task) else logging.DEBUG
         if len(rivals) > 1:
             shared, alone = (candidate.scores()[metric] for candidate in rivals)
+            self.contests[chosen.task, metric] = {"shared": shared, "alone": alone}
             verdict = "the shared model" if chosen is rivals[0] else "the model trained alone"
             log.info(
                 "%s: dev %s is %.4f with sharing and %.4f alone, so %s is kept.",
@@ -172,7 +142,7 @@ class Selector:
         weights["network_weight"] = np.array(chosen.mix[0], np.float32)
         if chosen.ngrams is not None:
             weights |= chosen.ngrams.featurizer.table
-            mixed = list(zip(chosen.mix[1:].tolist(), chosen.ngrams.models, strict=True))
+            mixed = list(zip(chosen.mix[1:].tolist(), chosen.ngrams.models.values(), strict=True))
             for name in ("kernel", "bias"):
                 weights[f"ngrams/{name}"] = np.sum([w * getattr(m, name) for w, m in mixed], 0)
         origin = {

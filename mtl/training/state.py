@@ -9,7 +9,7 @@ import numpy as np
 
 from mtl.backend import tf
 from mtl.files import Arrays
-from mtl.model.architecture import discriminator_shapes, initial_vector, named_arrays
+from mtl.model.architecture import Shapes, discriminator_shapes, initial_vector, named_arrays
 from mtl.training.plan import JOINT, Phase, Plan
 from mtl.training.updates import LARGEST_LOSS_SCALE
 
@@ -38,7 +38,14 @@ def task_weights(plan: Plan, phase: Phase, task: str, snapshot: Mapping[str, Any
 
 
 def has_adversary(plan: Plan, phase: Phase) -> bool:
-    return phase.name == JOINT and len(phase.tasks) > 1 and plan.config.model.adversarial > 0
+    rivals = phase.name == JOINT and len(phase.tasks) > 1
+    return rivals and plan.config.model.adversarial > 0 and "shared" not in plan.frozen(phase)
+
+
+def fresh_vector(plan: Plan, name: str, shapes: Shapes) -> np.ndarray:
+    """Seeded by name, a task alone starts alike whatever else the run trains."""
+    random = np.random.default_rng([plan.config.seed, zlib.crc32(name.encode())])
+    return initial_vector(shapes, random)
 
 
 class State:
@@ -66,11 +73,9 @@ class State:
     def _add(self, name: str, value: np.ndarray) -> None:
         self.variables[name] = tf.Variable(self._given.pop(name, value))
 
-    def _add_trained(self, name: str, shapes: Any, optimizer: str) -> None:
+    def _add_trained(self, name: str, shapes: Shapes, optimizer: str) -> None:
         if name not in self.variables:
-            # Seeded by name, a task alone starts alike whatever else the run trains.
-            random = np.random.default_rng([self.plan.config.seed, zlib.crc32(name.encode())])
-            self._add(name, initial_vector(shapes, random))
+            self._add(name, fresh_vector(self.plan, name, shapes))
         for moment in ("m", "v"):
             self._add(f"{optimizer}/{moment}", np.zeros(self.variables[name].shape, np.float32))
 

@@ -16,6 +16,7 @@ from mtl.training.updates import Variables
 STATISTICS = (
     "loss",
     "accuracy",
+    "distillation",
     "adversarial",
     "discriminator_accuracy",
     "orthogonality",
@@ -35,7 +36,9 @@ class Recipe:
     adversary: bool
     orthogonality: float
     l2: float
-    frozen: bool
+    frozen: tuple[str, ...]
+    teacher_weight: float
+    temperature: float
     optimizer: str
     weight_decay: float
     clip_norm: float | None
@@ -60,6 +63,7 @@ class Feed(NamedTuple):
     places: tf.Tensor  # each text's number in the whole batch; -1 if it only fills an empty share
     labels: tf.Tensor
     row_weights: tf.Tensor  # 0 for unlabeled rows; over all replicas they add up to 1 on average
+    answers: tf.Tensor  # the teacher's softened probabilities, row after row, weighted likewise
     order: tf.Tensor  # the pool's class for each of the task's
     counters: tf.Tensor  # Counters
     rates: tf.Tensor  # learning rate, embedding rate, adversarial weight
@@ -67,8 +71,9 @@ class Feed(NamedTuple):
     room: tf.Tensor  # [1]: the most of those in any step of this call
 
 
-FEED_SPEC = Feed(*[tf.TensorSpec([None], tf.int32)] * 10)._replace(
+FEED_SPEC = Feed(*[tf.TensorSpec([None], tf.int32)] * 11)._replace(
     row_weights=tf.TensorSpec([None], tf.float32),
+    answers=tf.TensorSpec([None], tf.float32),
     counters=tf.TensorSpec([len(Counters._fields)], tf.int32),
     rates=tf.TensorSpec([3], tf.float32),
 )
@@ -81,8 +86,7 @@ def train_step(recipe: Recipe, variables: Variables, feed: Feed) -> tf.Tensor:
     with tf.GradientTape() as tape:
         tape.watch(read)
         total, statistics, shared = _losses(recipe, variables, read, batch, feed, at)
-    if recipe.frozen:
-        del read["embedding"]
+    read = {name: value for name, value in read.items() if name not in recipe.frozen}
     scale = variables["loss_scale"].read_value()[0] if recipe.scale_loss else None
     gradients = {}
     for name, gradient in tape.gradient(total, read, scale).items():
@@ -100,10 +104,10 @@ def train_step(recipe: Recipe, variables: Variables, feed: Feed) -> tf.Tensor:
             if recipe.clip_norm is None
             else recipe.clip_norm / tf.maximum(norm, recipe.clip_norm)
         )
-        for part in recipe.shape.parts():
+        for part in filter(gradients.__contains__, recipe.shape.parts()):
             settings = feed.rates[0], at.task_step, recipe.weight_decay
             updates.apply(recipe.optimizer, variables, part, gradients[part] * factor, *settings)
-        if not recipe.frozen:
+        if "embedding" in gradients:
             updates.apply_to_rows(variables, words, gradients["embedding"] * factor, feed.rates[1])
         if adversary is not None:
             settings = _DISCRIMINATOR_RATE, at.phase_step, 0
@@ -185,8 +189,13 @@ def _losses(
     accuracy = tf.reduce_sum(right * tf.sign(feed.row_weights)) / tf.cast(
         at.labelled_rows, tf.float32
     )
-    sums = replicas.add_up(tf.stack([total, accuracy]))
-    statistics = {"loss": sums[0], "accuracy": sums[1]}
+    terms = {"loss": total, "accuracy": accuracy}
+    if recipe.teacher_weight:
+        answers = tf.reshape(feed.answers, [-1, shape.classes])
+        terms["distillation"] = losses.distillation(logits, answers, recipe.temperature)
+        total += recipe.teacher_weight * (terms["distillation"] - total)
+    sums = replicas.add_up(tf.stack(list(terms.values())))
+    statistics = dict(zip(terms, tf.unstack(sums, len(terms)), strict=True))
 
     # The next two losses are no sums over rows, so each replica takes them over the whole batch.
     shared = None

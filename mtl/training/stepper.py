@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtl.backend import tf
+from mtl.evaluation import softened
 from mtl.model.convolution import convolve, convolve_in_float16
 from mtl.model.fused import convolve_fused
 from mtl.records.batches import Batches
@@ -75,7 +76,9 @@ class Stepper:
             adversary=self.adversary,
             orthogonality=config.model.orthogonality * (len(shape.encoders) == 2),
             l2=config.model.l2,
-            frozen=config.vectors.frozen,
+            frozen=plan.frozen(self.phase),
+            teacher_weight=config.distill.weight * plan.is_taught(task),
+            temperature=config.distill.temperature,
             optimizer=config.train.optimizer,
             weight_decay=config.train.weight_decay,
             clip_norm=config.train.clip_norm,
@@ -106,10 +109,14 @@ class Stepper:
         rows = self._stream(lesson, "train", size)[order.draw]
         labelled = len(rows)
         row_weights = self._class_weights[task][rows.labels] / len(rows)
-        if self.adversary and train.unlabeled_share and self.plan.tasks[task].rows("unlabeled"):
-            extra = self._stream(Lesson(task), "unlabeled", math.ceil(size * train.unlabeled_share))
+        if unlabeled := self.plan.unlabeled_size(task, self.adversary):
+            extra = self._stream(Lesson(task), "unlabeled", unlabeled)
             rows = Rows.joined([rows, extra[order.task_step]])
             row_weights = np.concatenate([row_weights, np.zeros(len(rows) - len(row_weights), "f")])
+        answers = np.zeros((len(rows), 0), np.float32)
+        if self.plan.is_taught(task):
+            answers = softened(self.plan.answers(task, rows), config.distill.temperature)
+            answers *= self._class_weights[task] / max(int(answers.any(1).sum()), 1)
 
         factor = rate_factor(order.done, train.warmup, train.decay)
         factor *= FINETUNE_RATE if self.phase.name == FINETUNE else 1
@@ -132,11 +139,12 @@ class Stepper:
         for replica in self.team.local_replicas:
             own = np.arange(replica, len(rows), self.team.replicas, dtype=np.int32)
             places = np.concatenate([own + side * len(rows) for side in range(sides)])
-            share, weights = rows[own], row_weights[own]
+            share, weights, taught = rows[own], row_weights[own], answers[own]
             if not len(own):  # the kernels need a row, so one stands in that counts for nothing
                 share, weights, places = rows[:1], np.zeros(1, "f"), np.full(sides, -1, np.int32)
+                taught = 0 * answers[:1]
             at = np.array(step.Counters(*step_of, replica, sides * len(rows), labelled), np.int32)
-            batch = *share.packed(), places, np.maximum(share.labels, 0), weights
+            batch = *share.packed(), places, np.maximum(share.labels, 0), weights, taught.ravel()
             feeds.append(
                 step.Feed(*batch, pool_order, at, rate_array, words, np.zeros(1, np.int32))
             )

@@ -2,21 +2,24 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mtl.config.load import BUILT_IN_VECTORS, SPLITS
-from mtl.config.schema import Config
+from mtl.config.load import SPLITS, encoder_name, vector_file
+from mtl.config.schema import INPUTS, Config
 from mtl.corpora.audit import audit, leaked, repeats
 from mtl.corpora.corpus import DEV, TEST, UNLABELED, UNUSED, Corpus, TaskCorpus, read_corpus
 from mtl.corpora.reader import Row
+from mtl.corpora.splits import NOTHING_SEEN
+from mtl.runs.earlier import EarlierRun
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vector_files import read_vectors
 from mtl.text.vocabulary import most_frequent, prune
+from mtl.workflows.borrowing import settled
 
 SAMPLE_ROWS = 5
+SMALL_CORPUS_ROWS = 5_000
 
 
 @dataclass
@@ -27,6 +30,7 @@ class _Seen:
 
 
 def check(config: Config) -> dict[str, Any]:
+    config = settled(config)
     tokenizer = Tokenizer(config.text.tokenizer, config.text.max_tokens)
     seen: dict[tuple[str, str], _Seen] = defaultdict(_Seen)
 
@@ -40,7 +44,8 @@ def check(config: Config) -> dict[str, Any]:
             entry.words.update(tokenizer.truncate(tokens))
         prune(entry.words, config.text.max_words)
 
-    corpus = read_corpus(config, visit, must_split=False)
+    before = EarlierRun(config.start_from).seen() if config.start_from else NOTHING_SEEN
+    corpus = read_corpus(config, visit, before, must_split=False)
     warnings = corpus.warnings + [finding.message for finding in audit(corpus)]
     covered = _words_with_vectors(config, tokenizer, seen, warnings)
     tasks: dict[str, dict[str, Any]] = {name: {} for name in corpus.tasks}
@@ -60,7 +65,23 @@ def check(config: Config) -> dict[str, Any]:
                 "vector. "
                 "Check the language, text.tokenizer and vectors.source."
             )
-    return {"tasks": tasks, "warnings": warnings}
+    return {"tasks": tasks, "warnings": warnings, "hints": _hints(config, tasks, seen)}
+
+
+def _hints(config: Config, tasks: dict[str, Any], seen: dict[tuple[str, str], _Seen]) -> list[str]:
+    """An encoder is advice for sound data, and so no warning."""
+    wanted = [config.target] if config.target else list(tasks)
+    task = min(wanted, key=lambda name: tasks[name]["train"]["examples"])
+    rows, words = tasks[task]["train"]["examples"], seen[task, "train"].words
+    if rows >= SMALL_CORPUS_ROWS or vector_file(config) or encoder_name(config.vectors.source):
+        return []
+    plain = sum(count for word, count in words.items() if word.isascii()) > 0.9 * words.total()
+    multilingual = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    source = f"hf:intfloat/e5-small-v2 for English, else {multilingual}" if plain else multilingual
+    return [
+        f"{task} has only {rows:,} training rows. Word vectors from a pretrained encoder (the "
+        f"extra `pretrained`) should help: --set vectors.source={source}"
+    ]
 
 
 def _words_with_vectors(
@@ -70,10 +91,10 @@ def _words_with_vectors(
     for (_, split), entry in seen.items():
         counts.update(entry.words if split in ("train", "unlabeled") else ())
     words, vectors = set(most_frequent(counts, config.text.max_words)), config.vectors
-    if vectors.source in BUILT_IN_VECTORS:
+    if (path := vector_file(config)) is None:
         return words
-    found = read_vectors(Path(vectors.source), tokenizer, words, vectors.max_words, vectors.dim)
-    warnings += found.warnings(Path(vectors.source))
+    found = read_vectors(path, tokenizer, words, vectors.max_words, vectors.dim)
+    warnings += found.warnings(path)
     return set(found.vectors)
 
 
@@ -85,7 +106,7 @@ def _describe(task: TaskCorpus, split: str, seen: _Seen, corpus: Corpus) -> dict
     labels = Counter(meaning[number] for number in task.spelling[rows].tolist())
     sample = []
     for row in seen.sample:
-        shown = dict(zip(("text", "text_b"), row.texts, strict=False))
+        shown = dict(zip(INPUTS, row.texts, strict=False))
         if code == UNLABELED:
             sample.append(shown)
         elif (label := task.meaning[task.spellings.numbers[row.label]]) is not None:

@@ -18,23 +18,34 @@ from mtl.files import Arrays, check_version, read_arrays, read_json, write_array
 from mtl.model.kept import KeptModel
 from mtl.records.manifest import by_content
 from mtl.records.store import Records
+from mtl.runs.changes import changed_keys, describe
+from mtl.runs.folder import RunFolder, locked
 from mtl.training.baseline import Baseline
 from mtl.training.plan import Plan
+from mtl.training.progress import OnStep
 from mtl.training.team import form_team
-from mtl.workflows.changes import changed_keys, describe
 from mtl.workflows.evaluate import kept_path
-from mtl.workflows.folder import RunFolder, locked
 from mtl.workflows.prepare import prepare
-from mtl.workflows.train import OnStep, share_records, train
+from mtl.workflows.train import share_records, train
 from mtl.workflows.verdicts import Result, summarize
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 
 
-def compare(config: Config, out: Path, seeds: int, on_step: OnStep = None) -> dict[str, Any]:
+def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None) -> dict[str, Any]:
     if "TF_CONFIG" in os.environ:
         raise InputError("mtl compare runs on one machine. Unset TF_CONFIG.")
+    if config.start_from is not None:
+        raise InputError(
+            "With `start_from`, a task that trains alone would still share the earlier run's "
+            "weights. Leave it out, and give mtl compare all the corpora."
+        )
+    if config.teacher is not None:
+        log.warning(
+            "Every variant learns from the teacher, which may itself share between tasks. Leave "
+            "`teacher` out to see all that sharing brings."
+        )
     plain = by_content(config)
     with locked(out):
         _claim(out, plain)
@@ -169,7 +180,7 @@ def tfidf_predictions(plan: Plan, splits: dict[str, str]) -> Arrays:
 
 
 def _trained(
-    config: Config, run: RunFolder, records: Records, splits: dict[str, str], on_step: OnStep
+    config: Config, run: RunFolder, records: Records, splits: dict[str, str], on_step: OnStep | None
 ) -> tuple[Arrays, dict[str, Any]]:
     if not run.has_training():
         shutil.rmtree(run.path, ignore_errors=True)

@@ -14,7 +14,7 @@ from mtl.evaluation import report
 from mtl.files import read_json
 from mtl.inference.load import load
 from mtl.inference.model import Model, batches
-from mtl.workflows.folder import RunFolder
+from mtl.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     from mtl.model.kept import KeptModel
@@ -45,10 +45,16 @@ def evaluate(
         return {"tasks": {model.task: {"data": score_file(model, data, reading, precision)}}}
 
     state = run.finished_state()
-    tasks = state["tasks"] if task is None and data is None else [only_task(state, task)]
+    tasks = state["tasks"] if task is None and data is None else [only_task(run, task)]
     if data is None and best is None and precision is None:
         stored = read_json(run.metrics)
         return stored | {"tasks": {name: stored["tasks"][name] for name in tasks}}
+
+    if data is None and (carried := [name for name in tasks if name in state["carried"]]):
+        raise InputError(
+            f"{path} took {some(carried)} from an earlier run, without their rows. Give --data, "
+            "or choose another --task."
+        )
 
     from mtl.inference.kept import TrainedModel
     from mtl.model.kept import KeptModel
@@ -69,13 +75,14 @@ def evaluate(
     }
 
 
-def only_task(state: dict[str, Any], task: str | None) -> str:
+def only_task(run: RunFolder, task: str | None) -> str:
     """The task asked for, else the target or the only one."""
-    if task is None and len(state["exported"]) > 1:
-        raise InputError(f"Choose a task with --task: {some(state['tasks'], 25)}.")
-    if task is not None and task not in state["tasks"]:
-        raise InputError(f"The run has no task {task!r}. {suggest(task, state['tasks'])}")
-    return task or state["exported"][0]
+    tasks = run.finished_state()["tasks"]
+    if (task := run.main_task() if task is None else task) is None:
+        raise InputError(f"Choose a task with --task: {some(tasks, 25)}.")
+    if task not in tasks:
+        raise InputError(f"The run has no task {task!r}. {suggest(task, tasks)}")
+    return task
 
 
 def kept_path(run: RunFolder, task: str, best: str | None) -> Path:

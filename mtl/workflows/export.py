@@ -11,8 +11,8 @@ from mtl.export.write import DEV_ROWS, write_export
 from mtl.model.kept import KeptModel
 from mtl.model.quantise import quantise
 from mtl.records.store import Records
+from mtl.runs.folder import ENTRIES, RunFolder
 from mtl.workflows.evaluate import kept_path, only_task
-from mtl.workflows.folder import ENTRIES, RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def export(
 ) -> dict[str, Any]:
     """With `int8`, returns the dev accuracy before and after quantising."""
     run = RunFolder(path)
-    task = only_task(run.finished_state(), task)
+    task = only_task(run, task)
     taken = [(path / name).resolve() for name in ENTRIES if name != "export"]
     for target in filter(None, (out, vectors)):
         if any(target.resolve().is_relative_to(other) for other in taken):
@@ -42,14 +42,20 @@ def export(
     records, kept, cost = Records(run.records), KeptModel.load(kept_path(run, task, best)), {}
     if int8:
         small = replace(kept, weights=quantise(kept.weights), origin=kept.origin | {"int8": True})
-        dev = records.rows(task, "dev")
-        cost = {
-            n: score(k.probabilities(dev), dev.labels)["accuracy"]
-            for n, k in (("float32", kept), ("int8", small))
-        }
+        if task in records.tasks:
+            dev = records.rows(task, "dev")
+            cost = {
+                n: score(k.probabilities(dev), dev.labels)["accuracy"]
+                for n, k in (("float32", kept), ("int8", small))
+            }
         kept = small
-    write_export(kept, records.texts(task, "dev", DEV_ROWS), out, format, vectors)
+    write_export(kept, _dev_texts(records, task), out, format, vectors)
     return cost
+
+
+def _dev_texts(records: Records, task: str) -> list[tuple[str, ...]]:
+    """A task that was carried over from an earlier run has none."""
+    return records.texts(task, "dev", DEV_ROWS) if task in records.tasks else []
 
 
 def _is_ours(path: Path) -> bool:
@@ -61,5 +67,5 @@ def export_tasks(run: RunFolder, tasks: list[str]) -> None:
     records = Records(run.records)
     for task in tasks:
         kept, path = KeptModel.load(kept_path(run, task, None)), run.export(task)
-        write_export(kept, records.texts(task, "dev", DEV_ROWS), path)
+        write_export(kept, _dev_texts(records, task), path)
         log.debug("Exported and verified %s (%.1f MB).", task, path.stat().st_size / 1e6)

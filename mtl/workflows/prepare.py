@@ -1,20 +1,26 @@
 """`mtl prepare`, which is also the first stage of training."""
 
 import logging
+import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
+from mtl.config.load import encoder_name
 from mtl.config.safe_yaml import dump_yaml
 from mtl.config.schema import Config
 from mtl.errors import InputError
-from mtl.files import write_text
+from mtl.files import PARTIAL, write_text
 from mtl.records.manifest import Manifest, by_content, inputs_of, reusable
-from mtl.workflows.changes import LIMITS, Plain, changed_keys, describe
-from mtl.workflows.folder import RunFolder
+from mtl.runs.changes import LIMITS, Plain, changed_keys, describe
+from mtl.runs.earlier import EarlierRun
+from mtl.runs.folder import RunFolder
+from mtl.workflows.borrowing import settled
 
 log = logging.getLogger(__name__)
 
 
 def prepare(config: Config, out: Path) -> Manifest:
+    config = settled(config)
     plain, run = by_content(config), RunFolder(out)
     with run.claimed():
         trained = run.has_training()
@@ -43,16 +49,44 @@ def ensure_records(config: Config, plain: Plain, run: RunFolder) -> Manifest:
     if manifest := reusable(run.records, inputs):
         log.info("Reusing the records in %s.", run.records)
     else:
-        from mtl.records.build import build_records
-
-        # The folder becomes a run only when its input has proved readable.
-        manifest = build_records(config, inputs, run.records, before_placing=run.update)
+        manifest = _build_records(config, inputs, run)
     for warning in manifest.warnings:
         log.warning("%s", warning)
     for name, task in manifest.tasks.items():
         sizes = ", ".join(f"{task.rows(split):,} {split}" for split in task.shards)
         log.info("%s: %s; %d labels.", name, sizes, len(task.labels))
     return manifest
+
+
+def _build_records(config: Config, inputs: Plain, run: RunFolder) -> Manifest:
+    """All that can be refused is, before the long work. The old records go only at the end."""
+    from mtl.pretrained.encoder import open_encoder
+    from mtl.records.build import Draft
+
+    scratch = run.records.with_name(f".{run.records.name}{PARTIAL}")
+    shutil.rmtree(scratch, ignore_errors=True)
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        encoders = {
+            source: stack.enter_context(open_encoder(name))
+            for source in dict.fromkeys([config.vectors.source, config.teacher])
+            if (name := encoder_name(source))
+        }
+        earlier = EarlierRun(config.start_from) if config.start_from else None
+        draft, teacher = Draft(config, earlier, scratch), None
+        if earlier and config.train.freeze_shared:
+            earlier.refuse_names(list(draft.tasks))
+        if config.teacher is not None:
+            from mtl.teaching.lesson import find_teacher, teach
+
+            teacher = find_teacher(draft, encoders.get(config.teacher))
+        draft.write(inputs, encoders.get(config.vectors.source))
+        if teacher is not None:
+            teach(teacher, draft)
+        run.update()  # the folder becomes a run only now that its input has proved readable
+        shutil.rmtree(run.records, ignore_errors=True)
+        scratch.rename(run.records)
+    return Manifest.read(run.records)
 
 
 def write_config(config: Config, run: RunFolder) -> None:

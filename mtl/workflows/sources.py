@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from mtl.config.schema import Reading
+from mtl.config.schema import INPUTS, Reading
 from mtl.corpora.decoding import BROKEN, numbered_lines
 from mtl.corpora.reader import Reader, open_rows
 from mtl.errors import InputError, some
-from mtl.inference.model import INPUTS, Texts
+from mtl.inference.model import Texts
 
 log = logging.getLogger(__name__)
 

@@ -5,27 +5,26 @@ import os
 import platform
 import shutil
 import time
-from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mtl.config.load import load_config
 from mtl.config.schema import Config
 from mtl.errors import InputError
-from mtl.files import write_json
 from mtl.records.manifest import by_content, inputs_of, reusable
+from mtl.runs.changes import Plain, changed_keys, raises_a_limit
+from mtl.runs.earlier import EarlierRun
+from mtl.runs.folder import RunFolder
+from mtl.training.progress import OnStep
 from mtl.version import VERSION
-from mtl.workflows.changes import Plain, changed_keys, raises_a_limit
-from mtl.workflows.folder import RunFolder
+from mtl.workflows.borrowing import settled
 from mtl.workflows.prepare import ensure_records, refuse_changes, write_config
 
 if TYPE_CHECKING:
-    from mtl.training.loop import Trainer
     from mtl.training.plan import Plan
 
 log = logging.getLogger(__name__)
-OnStep = Callable[[str, int, int], None] | None
 _LIBRARIES = ("tensorflow", "numpy", "numba", "gensim", "scikit-learn", "scipy")
 
 
@@ -34,7 +33,7 @@ def train(
     out: Path,
     *,
     overwrite: bool = False,
-    on_step: OnStep = None,
+    on_step: OnStep | None = None,
     export: bool = True,
 ) -> RunFolder | None:
     """Returns the run, except on a worker other than the chief."""
@@ -61,7 +60,10 @@ def _plan_of_chief(run: RunFolder, overwrite: bool) -> "Plan":
     return Plan(load_config([run.config]), Records(run.records))
 
 
-def _lead(config: Config, out: Path, overwrite: bool, on_step: OnStep, export: bool) -> RunFolder:
+def _lead(
+    config: Config, out: Path, overwrite: bool, on_step: OnStep | None, export: bool
+) -> RunFolder:
+    config = settled(config)
     plain, run = by_content(config), RunFolder(out)
     with run.claimed():
         if overwrite and run.has_training():
@@ -96,7 +98,9 @@ def share_records(records: Path, run: RunFolder) -> None:
     shutil.copytree(records, run.records, copy_function=link)
 
 
-def _train(config: Config, plain: Plain, run: RunFolder, on_step: OnStep, export: bool) -> None:
+def _train(
+    config: Config, plain: Plain, run: RunFolder, on_step: OnStep | None, export: bool
+) -> None:
     state = run.state() if run.has_training() else {}
     if state:
         refuse_changes(run, plain)
@@ -112,6 +116,9 @@ def _train(config: Config, plain: Plain, run: RunFolder, on_step: OnStep, export
     from mtl.training.loop import Trainer
     from mtl.training.plan import Plan
     from mtl.training.team import form_team
+    from mtl.workflows.announce import announce
+    from mtl.workflows.export import export_tasks
+    from mtl.workflows.keep import keep_and_score
 
     began = time.monotonic()
     team = form_team(config.train)
@@ -134,32 +141,37 @@ def _train(config: Config, plain: Plain, run: RunFolder, on_step: OnStep, export
     elif state.get("finished"):
         log.info("%s is finished, and no limit was raised.", run.path)
         if not finished:
-            _export(run, state["exported"])
+            export_tasks(run, state["exported"])
         return
 
     with run.logging():
         versions = _versions()
         exported = [config.target] if config.target is not None else list(plan.tasks)
+        carried = []
+        if config.train.freeze_shared:
+            earlier = EarlierRun(str(config.start_from))
+            carried, exported = earlier.tasks, exported + earlier.state["exported"]
         run.update(
             requested=plain,
             pinned=pinned,
             finished=False,
             versions=versions,
-            tasks=list(plan.tasks),
+            tasks=[*plan.tasks, *carried],
+            carried=carried,
             exported=exported,
         )
         write_config(plan.config, run)
         log.debug("Versions: %s", versions)
         for warning in plan.records.manifest.warnings:
             log.debug("Warning about the data: %s", warning)
-        _announce(plan, team.name)
         trainer = Trainer(plan, run.path, team, on_step)
+        announce(trainer, run)
         trainer.run()
         trained = time.monotonic()
-        _keep_and_score(trainer, run)
+        keep_and_score(trainer, run)
         kept = time.monotonic()
         if export:
-            _export(run, exported)
+            export_tasks(run, exported)
         seconds = {
             "prepare": prepared - began,
             "train": trained - prepared,
@@ -187,58 +199,3 @@ def _check_export_size(plan: "Plan") -> None:
         for task in phase.tasks:
             shape = plan.architecture(task, phase)
             check_size(task, 4 * (words * (shape.dim + 4) + shape.size()) + 30_000_000)
-
-
-def _announce(plan: "Plan", device: str) -> None:
-    model = plan.config.model
-    log.info("Training on %s, with sharing: %s.", device, model.sharing)
-    train, phases = plan.config.train, [phase.name for phase in plan.phases]
-    if (train.finetune or train.guard) and phases[0] != "joint":
-        log.warning("train.finetune and train.guard do nothing without sharing.")
-    if train.schedule != "sampled" and any(t.weight != 1 for t in plan.config.tasks.values()):
-        log.warning("A task's weight does nothing under the schedule %s.", train.schedule)
-    for pool in plan.pools:
-        if len(set(map(tuple, pool.values()))) == 1:
-            log.info("Pooled, since their labels mean the same: %s.", ", ".join(pool))
-        else:
-            matched = [
-                " = ".join(f"{t} {x!r}" for t, x in zip(pool, row, strict=True))
-                for row in zip(*pool.values(), strict=True)
-            ]
-            log.info("Pooled, with these labels matched: %s.", "; ".join(matched[:10]))
-    if not plan.pools and model.sharing != "none":
-        log.info("No labels are pooled.")
-
-
-def _keep_and_score(trainer: "Trainer", run: RunFolder) -> None:
-    from mtl.training.plan import JOINT
-    from mtl.training.probe import probe
-    from mtl.training.selection import Selector
-    from mtl.training.validation import metrics_kept
-    from mtl.workflows.evaluate import score_splits
-
-    plan, progress = trainer.plan, trainer.progress
-    selector = Selector(plan, trainer.checkpoints)
-    results: dict[str, Any] = {"tasks": {}, "optimistic": ["dev"]}
-    written = set()
-    for metric in metrics_kept(plan):
-        for kept in selector.kept_models(progress.evaluations, metric, list(plan.tasks)):
-            written |= {run.kept(kept.task, metric), kept.save(run.kept(kept.task, metric))}
-            if metric == plan.config.train.metric:
-                results["tasks"][kept.task] = score_splits(kept, plan.records)
-    for stale in set((run.path / "kept").iterdir()) - written:
-        stale.unlink()
-
-    if plan.config.train.probe and plan.phases[0].name == JOINT:
-        joint = [e for e in progress.evaluations if e.phase == JOINT]
-        if found := probe(plan, plan.phases[0], trainer.checkpoints.weights(joint[-1].file)):
-            results["probe"] = found
-            shares = ", ".join(f"{name} {value:.1%}" for name, value in found.items())
-            log.info("A fresh probe names the task from the features: %s.", shares)
-    write_json(run.metrics, results)
-
-
-def _export(run: RunFolder, tasks: list[str]) -> None:
-    from mtl.workflows.export import export_tasks
-
-    export_tasks(run, tasks)

@@ -13,6 +13,7 @@ from mtl.errors import InputError, some
 from mtl.files import check_version, read_json, write_json
 
 FORMAT_VERSION = 1
+MANIFEST, WORDS, VECTORS, SEEN = "manifest.json", "vocabulary.txt", "vectors.npz", "seen.npz"
 # The state comes last: a folder is not taken for the new run until all the rest has arrived.
 ENTRIES = (
     "config.yaml",
@@ -83,6 +84,12 @@ class RunFolder:
         if not state.get("finished"):
             raise InputError(f"{self.path} has not finished training. Run `mtl train` on it.")
         return state
+
+    def main_task(self) -> str | None:
+        """The target, or the only task that the run has trained."""
+        state = self.finished_state()
+        own = [task for task in state["tasks"] if task not in state["carried"]]
+        return state["pinned"]["target"] or (own[0] if len(own) == 1 else None)
 
     def has_training(self) -> bool:
         stored = any(self.checkpoints.glob("step-*.npz")) or self.metrics.exists()

@@ -1,0 +1,1 @@
+"""Pretrained sentence encoders, which only preparing a run ever needs."""

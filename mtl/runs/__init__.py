@@ -1,0 +1,1 @@
+"""Run folders as they are stored. Nothing here needs TensorFlow."""

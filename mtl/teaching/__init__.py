@@ -1,0 +1,1 @@
+"""Teachers: other models, whose answers are written into the records for the student."""
