@@ -47,3 +47,8 @@ def mixed_run(tmp_path_factory):
         "train", config_for(folder, tasks, train=train, model={"l2": 1e-5}), "--out", folder / "run"
     )
     return folder / "run"
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MTL_CACHE", str(tmp_path / "cache"))

@@ -1,0 +1,176 @@
+import http.server
+import importlib.util
+import json
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import mtl as package
+from mtl.config.load import load_config
+from mtl.errors import InputError, RunError
+from mtl.pretrained import encoder as encoder_module
+from mtl.pretrained.cache import Cache
+from mtl.pretrained.encoder import open_encoder
+from mtl.pretrained.words import common_words
+from mtl.records.store import Records
+from mtl.text.tokenizer import Tokenizer
+from support import DATA, as_json, config_for, mtl, refusal, two_tasks, write_pairs, write_texts
+
+SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+real_encoder = pytest.mark.heavy("needs the extra `pretrained`, and downloads a model")
+
+
+@real_encoder
+def test_an_encoder_gives_vectors_for_unseen_words_and_teaches(tmp_path):
+    write_texts(tmp_path / "more.tsv", 40, "a", seed=1)
+    tasks = {
+        "a": {"train": write_texts(tmp_path / "a.tsv", 150, "a"), "unlabeled": "more.tsv"},
+        "b": {"train": write_texts(tmp_path / "b.tsv", 150, "b", labels=("z", "y")), "test": 20},
+        "match": {"train": write_pairs(tmp_path / "match.tsv", 100)},
+    }
+    source = f"hf:{SMALL_MODEL}"
+    vectors = {"source": source, "dim": 64, "max_words": 5000, "frozen": True}
+    config = config_for(
+        tmp_path,
+        tasks,
+        teacher=source,
+        vectors=vectors,
+        model={"ngrams": False, "filters": 32},
+        train={"max_steps": 300},
+    )
+    result = mtl("train", config, "--out", tmp_path / "run")
+    assert result.stderr.count("Loading the encoder") == 1
+    assert "teacher's accuracy" in result.stdout
+
+    model = package.load(tmp_path / "run/export/a.pb")
+    unseen = ["a1 a2 wonderful", "a1 a2 excellent", "a1 a2 terrible", "a1 a2 horrible"]
+    assert model.predict(unseen) == ["pos", "pos", "neg", "neg"]
+    teacher = as_json("evaluate", tmp_path / "run")["teacher"]
+    assert min(teacher[task]["dev"]["accuracy"] for task in tasks) >= 0.9
+    assert teacher["b"]["test"]["examples"] == 20
+    assert Records(tmp_path / "run/records").tasks["a"].taught["unlabeled"] == 40
+    assert (tmp_path / "run/export/a.pb").stat().st_size < 3_000_000
+    assert "torch" not in sys.modules
+
+
+@real_encoder
+def test_embedding_resumes_keeps_both_ends_and_is_cached(monkeypatch, caplog):
+    monkeypatch.setattr(encoder_module, "CHUNK_TEXTS", 4)
+    monkeypatch.setattr(encoder_module, "PROGRESS_EVERY_SECONDS", 0)
+    caplog.set_level("INFO", "mtl")
+    texts = [f"text number {n}" for n in range(10)]
+    with open_encoder(SMALL_MODEL) as encoder:
+        ask, asked = encoder._ask, []
+
+        def until_stopped(request):
+            asked.append(len(request["texts"]))
+            if len(asked) == 2:
+                raise KeyboardInterrupt
+            return ask(request)
+
+        encoder._ask = until_stopped
+        with pytest.raises(KeyboardInterrupt):
+            encoder.embed(texts, 16)
+        first = encoder.embed(texts, 16)
+        assert np.array_equal(encoder.embed(texts[::-1], 16), first[::-1])
+        assert asked == [4, 4, 4, 2]
+        assert "Embedded 4 of 10 texts" in caplog.text
+
+        cut, ends = encoder.embed(["one two three four five six seven", "one two six seven"], 4)
+        assert cut == pytest.approx(ends, abs=1e-3)
+        encoder._process.kill()
+        with pytest.raises(RunError, match="run the same command to go on"):
+            encoder.embed(["new"], 16)
+
+
+@real_encoder
+def test_a_folder_works_unless_it_needs_its_own_code_or_a_pickle(tmp_path):
+    folder = tmp_path / "model"
+    save = "import sys, sentence_transformers as s; s.SentenceTransformer(sys.argv[1]).save(sys.argv[2])"  # noqa: E501
+    subprocess.run([sys.executable, "-c", save, SMALL_MODEL, folder], check=True)
+    vectors = {"source": "hf:model", "max_words": 0}
+    config = config_for(tmp_path, two_tasks(tmp_path), vectors=vectors)
+    mtl("prepare", config, "--out", tmp_path / "run")
+    assert "Reusing the records" in mtl("prepare", config, "--out", tmp_path / "run").stderr
+
+    modules = (folder / "modules.json").read_text()
+    own = json.loads(modules)
+    own[1]["type"] = "own.Pooling"
+    (folder / "modules.json").write_text(json.dumps(own))
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    assert "needs code of its own" in refusal("prepare", config, "--out", tmp_path / "run")
+    assert not (tmp_path / "ran").exists()
+
+    (folder / "modules.json").write_text(modules)
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    assert "reads no pickle" in refusal("prepare", config, "--out", tmp_path / "run")
+
+
+class EmptyHub(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(404)
+        self.send_header("X-Error-Code", "RepoNotFound")
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    do_HEAD = do_GET
+
+
+@real_encoder
+def test_an_unknown_model_and_a_hub_out_of_reach_are_told_apart(tmp_path, monkeypatch):
+    hub = http.server.ThreadingHTTPServer(("127.0.0.1", 0), EmptyHub)
+    threading.Thread(target=hub.serve_forever).start()
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+    command = ["train", DATA / "products.csv", "--out", tmp_path / "run", "--set", "teacher=hf:a/b"]
+    try:
+        assert "the hub has no such model" in refusal(*command)
+    finally:
+        hub.shutdown()
+        hub.server_close()
+    assert "cannot be reached" in refusal(*command)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("command", [["check"], ["train", "--out", "run"]])
+def test_a_missing_extra_is_named(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    find = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda n: None if n == "sentence_transformers" else find(n)
+    )
+    assert "[pretrained]" in refusal(*command, DATA / "products.csv", "--set", "teacher=hf:a/b")
+
+
+def test_an_encoder_is_a_folder_beside_the_config_or_else_a_name(tmp_path):
+    (tmp_path / "here").mkdir()
+    settings = {"teacher": "hf:org/name", "vectors": {"source": "hf:here"}}
+    config = load_config([config_for(tmp_path, two_tasks(tmp_path), **settings)])
+    assert (config.teacher, config.vectors.source) == ("hf:org/name", f"hf:{tmp_path / 'here'}")
+    with pytest.raises(InputError, match="needs a model"):
+        load_config([tmp_path / "config.yaml"], ["teacher='hf:'"])
+
+
+def test_an_encoders_words_are_kept_in_the_corpus_scripts():
+    offered = ["##ing", "The", "the", "猫", "мир", "狗", "猫咪", "dog"]
+    tokenizer = Tokenizer("auto", 9)
+    assert common_words(offered, tokenizer, ["dog"]) == ["the"]
+    assert common_words(offered, tokenizer, ["狗"]) == ["猫"]
+
+
+def test_a_damaged_cache_is_named():
+    cache = Cache("abc")
+    cache.close()
+    cache.path.write_bytes(b"not a database" * 100)
+    with pytest.raises(RunError, match="Delete that file"):
+        Cache("abc")
+
+
+def test_check_suggests_an_encoder_for_a_small_corpus(tmp_path):
+    assert "hf:intfloat/e5-small-v2" in mtl("check", DATA / "products.csv").stdout
+    (chinese,) = as_json("check", DATA / "tickets_zh.jsonl")["hints"]
+    assert "multilingual" in chinese
+    assert "e5" not in chinese
+    assert as_json("check", write_texts(tmp_path / "large.tsv", 5000))["hints"] == []
