@@ -25,7 +25,7 @@ model:
   hidden: 100
   dropout: 0.5
   word_dropout: 0
-  l2: 1e-4
+  l2: 0.0001
   adversarial: 0.05
   orthogonality: 0
   ngrams: false
@@ -35,7 +35,7 @@ train:
   schedule: alternating
   batch_size: 128
   scale_batches: true
-  learning_rate: 1e-4
+  learning_rate: 0.0001
   embedding_rate: 0.005
   warmup: 0
   decay: none

@@ -1,20 +1,44 @@
 """Multi-task adversarial text classification."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
-from mtl.errors import InputError
+from mtl.errors import InputError, RunError
 from mtl.version import VERSION as __version__
 
+__all__ = [
+    "InputError",
+    "Model",
+    "MultiTaskClassifier",
+    "Run",
+    "RunError",
+    "__version__",
+    "compare",
+    "load",
+    "train",
+]
+_HOMES = {
+    "Model": "inference.model",
+    "MultiTaskClassifier": "api.estimator",
+    "Run": "api.runs",
+    "compare": "api.runs",
+    "load": "inference.load",
+    "train": "api.runs",
+}
+
 if TYPE_CHECKING:
+    from mtl.api.estimator import MultiTaskClassifier
+    from mtl.api.runs import Run, compare, train
     from mtl.inference.load import load
+    from mtl.inference.model import Model
+else:
 
-__all__ = ["InputError", "__version__", "load"]
+    def __getattr__(name: str) -> Any:
+        """These bring in NumPy and more, which `mtl --help` should not wait for."""
+        if name not in _HOMES:
+            raise AttributeError(f"module 'mtl' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"mtl.{_HOMES[name]}"), name)
 
 
-def __getattr__(name: str) -> Any:
-    """`load` brings in NumPy, which `mtl --help` should not wait for."""
-    if name == "load":
-        from mtl.inference.load import load
-
-        return load
-    raise AttributeError(f"module 'mtl' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return __all__

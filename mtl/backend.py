@@ -24,8 +24,11 @@ def quietly() -> Iterator[None]:
 
 
 # The level alone does not silence the lines written before TensorFlow's logging is set up.
+_LEVEL = os.environ.get("TF_CPP_MIN_LOG_LEVEL")
 _VERBOSE = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
 with quietly():
     import tensorflow as tf
+if _LEVEL is None:
+    del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # it has been read, and is not ours to leave behind
 
 __all__ = ["quietly", "tf"]

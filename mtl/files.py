@@ -78,7 +78,7 @@ def _damaged(path: Path, error: Exception) -> DamagedFile:
     )
 
 
-def check_version(header: Any, known: int, path: Path) -> None:
+def check_version(header: Any, known: int, path: Path | str) -> None:
     """Refuse what a later release wrote."""
     found = header.get("format_version") if isinstance(header, dict) else None
     if not isinstance(found, int):

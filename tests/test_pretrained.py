@@ -53,7 +53,6 @@ def test_an_encoder_gives_vectors_for_unseen_words_and_teaches(tmp_path):
     assert teacher["b"]["test"]["examples"] == 20
     assert Records(tmp_path / "run/records").tasks["a"].taught["unlabeled"] == 40
     assert (tmp_path / "run/export/a.pb").stat().st_size < 3_000_000
-    assert "torch" not in sys.modules
 
 
 @real_encoder

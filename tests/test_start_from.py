@@ -103,7 +103,11 @@ def added(tmp_path_factory):
     folder = tmp_path_factory.mktemp("added")
     config = config_for(folder, two_tasks(folder, 200), train={"max_steps": 150})
     mtl("train", config, "--out", folder / "old")
-    for path in [*folder.glob("*.tsv"), *folder.glob("old/*/*.tfrecord"), *folder.glob("old/ch*/*")]:
+    for path in [
+        *folder.glob("*.tsv"),
+        *folder.glob("old/*/*.tfrecord"),
+        *folder.glob("old/ch*/*"),
+    ]:
         path.unlink()
     before = contents(folder / "old")
     # Labels of another spelling and order, and only half of the cues.

@@ -142,13 +142,19 @@ def test_the_distillation_loss_is_the_scaled_divergence():
     assert answers == pytest.approx(np.array([[0.75, 0.25], [0, 0]]))
     agreeing = tf.math.log([[0.9, 0.1], [0.5, 0.5]])
     assert float(distillation(agreeing, tf.constant(answers), 2)) == pytest.approx(0, abs=1e-6)
-    assert float(distillation(tf.zeros([2, 2]), tf.constant(answers), 2)) == pytest.approx(0.52325, 1e-4)
+    assert float(distillation(tf.zeros([2, 2]), tf.constant(answers), 2)) == pytest.approx(
+        0.52325, 1e-4
+    )
 
 
 @pytest.mark.parametrize(
     ("header", "row", "expected"),
     [
-        (("text", "prob_yes", "prob_no"), ("film1", 1, 0), "the teacher has the labels 'yes', 'no'"),
+        (
+            ("text", "prob_yes", "prob_no"),
+            ("film1", 1, 0),
+            "the teacher has the labels 'yes', 'no'",
+        ),
         (("text", "label"), ("film1", "pos"), "answers.csv:1: found no probabilities"),
         (("text", "pos", "neg"), ("film1", 2.5, -1.5), "answers.csv:2: '2.5', '-1.5' are no prob"),
         (("text", "pos", "neg"), ("film1", "", 1), "answers.csv:2: '', '1' are no prob"),

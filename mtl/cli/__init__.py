@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from mtl.cli import console, training, using
+from mtl.cli import failures, setup, training, using
 from mtl.version import VERSION
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        with console.reporting():
+        with failures.reporting():
             return super().invoke(ctx)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -27,7 +27,9 @@ def main() -> None:
 
 
 for _command in (
+    setup.init,
     *(training.check, training.prepare, training.train, training.compare),
     *(using.evaluate, using.export, using.predict, using.serve),
+    *(setup.schema, setup.completion),
 ):
     main.add_command(_command)

@@ -1,7 +1,7 @@
 """What the commands have in common: their options, and printing a result."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,3 +41,12 @@ def show(result: dict[str, Any], as_json: bool, as_text: Callable[[Any], Iterabl
     click.echo(
         json.dumps(result, indent=1, ensure_ascii=False) if as_json else "\n".join(as_text(result))
     )
+
+
+def config(inputs: Sequence[Path], overrides: Sequence[str], **flags: str | None) -> Any:
+    from mtl.config.load import load_config
+
+    given = (
+        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flags.items() if value
+    )
+    return load_config(inputs, [*overrides, *given])

@@ -1,23 +1,13 @@
 """The commands that take corpora. Each imports its workflow late, so that --help is quick."""
 
-import json
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
-from mtl.cli import console, options, render
-
-
-def _config(inputs: Sequence[Path], overrides: Sequence[str], **flags: str | None) -> Any:
-    from mtl.config.load import load_config
-
-    given = (
-        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flags.items() if value
-    )
-    return load_config(inputs, [*overrides, *given])
+from mtl import console
+from mtl.cli import options, render
 
 
 @click.command()
@@ -31,7 +21,7 @@ def check(inputs: Sequence[Path], overrides: Sequence[str], as_json: bool) -> No
     """
     from mtl.workflows.check import check
 
-    report = check(_config(inputs, overrides))
+    report = check(options.config(inputs, overrides))
     options.show(report, as_json, render.check)
     for warning in report["warnings"]:
         console.warn(warning)
@@ -48,7 +38,7 @@ def prepare(inputs: Sequence[Path], out: Path, overrides: Sequence[str]) -> None
     """
     from mtl.workflows.prepare import prepare
 
-    prepare(_config(inputs, overrides), out)
+    prepare(options.config(inputs, overrides), out)
     click.echo(f"Records: {out / 'records'}")
 
 
@@ -72,17 +62,21 @@ def train(
     Example: mtl train general.csv mine.csv --target mine --out runs/mine
     """
     from mtl.files import read_json
+    from mtl.records.manifest import Manifest
     from mtl.workflows.train import train
 
-    config = _config(inputs, overrides, target=target, start_from=start)
+    config = options.config(inputs, overrides, target=target, start_from=start)
     with console.progress() as on_step:
         run = train(config, out, overwrite=overwrite, on_step=on_step)
     if run is None:
         return
     click.echo("\n".join(render.scores(read_json(run.metrics))))
-    exports = [run.export(task) for task in run.state()["exported"]]
-    click.echo(f"\nModel: {exports[0]}" if len(exports) == 1 else f"\nModels: {exports[0].parent}")
-    click.echo(f"Try it: mtl predict {shlex.quote(str(exports[0]))} FILE")
+    exported = run.state()["exported"]
+    model, pair = run.export(exported[0]), Manifest.read(run.records).tasks[exported[0]].pair
+    click.echo(f"\nReport: {run.report}")
+    click.echo(f"Model: {model}" if len(exported) == 1 else f"Models: {model.parent}")
+    text = "printf 'One text\\tAnother text\\n'" if pair else "echo 'Your text'"
+    click.echo(f"Try it: {text} | mtl predict {shlex.quote(str(model))}")
 
 
 @click.command()
@@ -106,9 +100,10 @@ def compare(
 
     Example: mtl compare general.csv mine.csv --target mine --out runs/compare
     """
-    config = _config(inputs, overrides, target=target)
+    config = options.config(inputs, overrides, target=target)
     from mtl.workflows.compare import compare
 
     with console.progress() as on_step:
         summary = compare(config, out, seeds, on_step)
     options.show(summary, as_json, render.comparison)
+    console.say(f"Report: {out / 'report.html'}")

@@ -61,15 +61,14 @@ def evaluate(
 )
 @options.best
 @options.out("The file to write; for a SavedModel, the folder.")
-def export(run: Path, task: str | None, out: Path, format: str | None, **settings: Any) -> None:
+def export(run: Path, task: str | None, out: Path, **settings: Any) -> None:
     """Write one task's model, verified against the trained one.
 
     Example: mtl export runs/mine --format savedmodel --out models/mine/1
     """
     from mtl.workflows.export import export
 
-    format = format or ("onnx" if out.suffix.lower() == ".onnx" else "pb")
-    if cost := export(run, task, out, format=format, **settings):
+    if cost := export(run, task, out, **settings):
         change = 100 * (cost["int8"] - cost["float32"])
         click.echo(
             f"Dev accuracy: {cost['float32']:.4f}, and {cost['int8']:.4f} in int8 "

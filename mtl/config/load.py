@@ -21,20 +21,28 @@ _Schema = TypeVar("_Schema", bound=BaseModel)
 
 def load_config(inputs: Sequence[Path], overrides: Sequence[str] = ()) -> Config:
     """One YAML config, or data files that each become a task. Paths come out absolute."""
-    lines: Lines = {}
-    if any(path.suffix.lower() in (".yaml", ".yml") for path in inputs):
-        if len(inputs) > 1:
-            raise InputError("Give either one YAML config or data files, not several configs.")
-        raw, lines = read_yaml(inputs[0])
-        if not isinstance(raw, dict):
-            raise InputError(f"{inputs[0]}:1: a config is a mapping with the key `tasks`.")
-        _anchor(raw, inputs[0].parent)
-    else:
-        raw = {"tasks": _tasks_of(inputs)}
+    raw, lines = read_inputs(inputs)
     for override in overrides:
         changed = _override(raw, override)
         lines = {key: at for key, at in lines.items() if key[: len(changed)] != changed}
         lines[changed] = f"--set {override}"
+    return checked_config(raw, lines)
+
+
+def read_inputs(inputs: Sequence[Path]) -> tuple[dict[str, Any], Lines]:
+    """A config's plain form, and where each of its keys stands."""
+    if not any(path.suffix.lower() in (".yaml", ".yml") for path in inputs):
+        return {"tasks": _tasks_of(inputs)}, {}
+    if len(inputs) > 1:
+        raise InputError("Give either one YAML config or data files, not several configs.")
+    raw, lines = read_yaml(inputs[0])
+    if not isinstance(raw, dict):
+        raise InputError(f"{inputs[0]}:1: a config is a mapping with the key `tasks`.")
+    _anchor(raw, inputs[0].parent)
+    return raw, lines
+
+
+def checked_config(raw: dict[str, Any], lines: Lines) -> Config:
     _anchor(raw, Path.cwd())
     return _validate(Config, raw, lines)
 
@@ -131,6 +139,14 @@ def _override(raw: dict[str, Any], override: str) -> tuple[str, ...]:
     key, equals, text = override.partition("=")
     if not equals or not key:
         raise InputError(f"--set {override}: write it as key=value, such as train.patience=6.")
+    # A lone delimiter such as "," or "|" is YAML syntax.
+    literal = key.strip().rpartition(".")[2] == "delimiter" and len(text) == 1
+    value = text if literal else parse_yaml(text, f"--set {key}")[0]
+    return set_key(raw, key, value, f"--set {override}")
+
+
+def set_key(raw: dict[str, Any], key: str, value: Any, place: str) -> tuple[str, ...]:
+    """Set a dotted key, and return its parts."""
     *parents, last = path = tuple(key.strip().split("."))
     node = raw
     for part in parents:
@@ -138,10 +154,8 @@ def _override(raw: dict[str, Any], override: str) -> tuple[str, ...]:
             node[part] = {}
         node = node[part]
         if not isinstance(node, dict):
-            raise InputError(f"--set {override}: {part!r} is a value, and has no keys under it.")
-    # A lone delimiter such as "," or "|" is YAML syntax.
-    literal = last == "delimiter" and len(text) == 1
-    node[last] = text if literal else parse_yaml(text, f"--set {key}")[0]
+            raise InputError(f"{place}: {part!r} is a value, and has no keys under it.")
+    node[last] = value
     return path
 
 

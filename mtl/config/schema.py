@@ -1,6 +1,7 @@
 """Every setting, with its type, default and meaning. docs/config.md is generated from here."""
 
 import codecs
+import json
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -27,7 +28,7 @@ def _spelled(value: Any) -> Any:
     return str(value).lower() if isinstance(value, int | float) else value
 
 
-Label = Annotated[str, BeforeValidator(_spelled)]
+Label = Annotated[str, BeforeValidator(_spelled, json_schema_input_type=str | float | bool)]
 Column = str | Annotated[int, Field(ge=0)]
 Columns = Column | Annotated[list[Column], Field(min_length=1)]
 Paths = str | Annotated[list[str], Field(min_length=1)]
@@ -239,7 +240,11 @@ class Train(Section):
         "adam", "Each task's optimizer. `sgd` has a momentum of 0.9."
     )
     learning_rate: Positive = setting(2e-3, "The peak rate of the encoders and heads.")
-    embedding_rate: Positive = setting(0.15, "The peak rate of the word vectors' Adagrad.")
+    embedding_rate: Auto | Positive = setting(
+        "auto",
+        "The peak rate of the word vectors' Adagrad. `auto` is 0.15, and 0.01 for an encoder's "
+        "vectors, which know more than a corpus can teach them.",
+    )
     weight_decay: Weight = setting(0.01, "For `adamw`.")
     warmup: Share = setting(0.06, "The share of a phase's steps over which the rates rise.")
     decay: Literal["linear", "cosine", "none"] = setting("linear", "How they then fall to zero.")
@@ -319,6 +324,14 @@ class Config(Section):
             hint = suggest(str(self.target), self.tasks)
             raise ValueError(f"target {self.target!r} is not a task. {hint}")
         return self
+
+
+def json_schema() -> str:
+    """For editors, which complete and check a config with it."""
+    schema = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema"
+    } | Config.model_json_schema()
+    return json.dumps(schema | {"title": "mtl config"}, indent=1) + "\n"
 
 
 def safe_name(name: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mtl.config.schema import INPUTS
-from mtl.errors import InputError, RunError
+from mtl.errors import InputError, RunError, suggest
 from mtl.export.graph import freeze, saved_model
 from mtl.export.onnx import to_onnx
 from mtl.files import atomic, write_json
@@ -36,10 +36,13 @@ def write_export(
     kept: KeptModel,
     dev: Sequence[Texts],
     path: Path,
-    format: str = "pb",
+    format: str | None = None,
     vectors: Path | None = None,
 ) -> None:
     """With `vectors`, the rows that were compared are written there too, with their answers."""
+    format = format or ("onnx" if path.suffix.lower() == ".onnx" else "pb")
+    if format not in _BUILDERS:
+        raise InputError(f"There is no export format {format!r}. {suggest(format, _BUILDERS)}")
     rows = [*dev, *zip(*[AWKWARD, AWKWARD[::-1]][: kept.shape.sides], strict=True)]
     if format == "savedmodel":
         if path.is_file() or any(p.name != SAVED_MODEL for p in path.glob("[!.]*")):

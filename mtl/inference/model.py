@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from mtl.corpora.memory import texts_in
 from mtl.errors import InputError
 from mtl.text.tokenizer import Tokenizer
 
@@ -34,22 +35,26 @@ class Model(ABC):
     def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
         """One batch, which is not empty."""
 
-    def predict_proba(self, rows: Iterable[str | Sequence[str]]) -> np.ndarray:
-        """[rows, classes], in the order of `labels`. A row is a string, or two for a pair."""
+    def predict_proba(self, rows: Iterable[Any]) -> np.ndarray:
+        """[rows, classes], in the order of `labels`.
+
+        A row is a string, or two for a pair. A frame or a dataset is read by its columns' names.
+        """
         if isinstance(rows, str):
             raise InputError("Give a list of rows, not one string: predict([text]).")
-        checked = (self._checked(row, number) for number, row in enumerate(rows))
+        found = texts_in(rows, self.meta["columns"], self.pair)
+        checked = (self._checked(row, number) for number, row in enumerate(found))
         parts = [self._probabilities(batch) for batch in batches(checked, lambda row: row)]
         return np.concatenate(parts) if parts else np.zeros((0, len(self.labels)), np.float32)
 
-    def predict(self, rows: Iterable[str | Sequence[str]]) -> list[str]:
+    def predict(self, rows: Iterable[Any]) -> list[str]:
         """The likeliest label of each row."""
         return [self.labels[index] for index in self.predict_proba(rows).argmax(1)]
 
-    def _checked(self, row: Any, number: int) -> Texts:
-        texts = tuple(row) if isinstance(row, list | tuple | np.ndarray) else (row,)
+    def _checked(self, texts: tuple[Any, ...], number: int) -> Texts:
         if len(texts) != 1 + self.pair or not all(isinstance(text, str) for text in texts):
             wanted = "a pair of strings" if self.pair else "a string"
+            row = texts[0] if len(texts) == 1 else texts
             raise InputError(f"Row {number} is {row!r:.60}, but {self.task!r} takes {wanted}.")
         # The tokenizer ignores lone surrogates, but they could not even be encoded.
         return tuple(t if t.isascii() else t.encode(errors="ignore").decode() for t in texts)

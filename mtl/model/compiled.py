@@ -1,4 +1,7 @@
-"""One traced graph for each function and architecture, whatever the task or batch size."""
+"""One traced graph for each function and architecture, whatever the corpus or batch size.
+
+TensorFlow never frees all of a trace, so a process that fits many models must reuse them.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
@@ -8,12 +11,31 @@ import numpy as np
 
 from mtl.backend import tf
 
+# The tables whose length depends on the corpus.
+_TABLES = (
+    "embedding",
+    "embedding_step",
+    "keys",
+    "stems",
+    "ngrams/keys",
+    "ngrams/scale",
+    "ngrams/kernel",
+)
+
+
+def length_of(table: tf.Tensor) -> Any:
+    """A constant in an export, and a tensor in a trace."""
+    return tf.shape(table)[0] if table.shape[0] is None else table.shape[0]
+
 
 def call(
     function: Callable[..., Any], static: Hashable, weights: Mapping[str, Any], *inputs: np.ndarray
 ) -> Any:
     """`function(static, weights, *inputs)` as NumPy arrays. Each input's length may vary."""
-    shapes = tuple((name, tuple(w.shape), w.dtype) for name, w in weights.items())
+    shapes = tuple(
+        (name, (None, *w.shape[1:]) if name in _TABLES else tuple(w.shape), w.dtype)
+        for name, w in weights.items()
+    )
     traced = _traced(function, static, shapes, tuple((x.shape[1:], x.dtype) for x in inputs))
     return tf.nest.map_structure(
         lambda x: x.numpy(), traced(dict(weights), *map(tf.constant, inputs))

@@ -16,7 +16,8 @@ from mtl.text.tokenizer import Tokenizer
 from mtl.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
-_WORD_ARRAYS = ("embedding", "keys", "stems")
+WORD_ARRAYS = ("embedding", "keys", "stems")
+_DESCRIPTIONS = ("task", "labels", "columns", "origin")
 
 
 @dataclass
@@ -36,40 +37,43 @@ class KeptModel:
     def probabilities(self, rows: Rows) -> np.ndarray:
         return softmax(predictor.over_rows(predictor.logits, self.shape, self.weights, rows))
 
+    def header(self) -> dict[str, Any]:
+        """With the weights, all that is stored of the model."""
+        return {
+            "format_version": FORMAT_VERSION,
+            **{name: getattr(self, name) for name in _DESCRIPTIONS},
+            "tokenizer": asdict(self.tokenizer),
+            "shape": asdict(self.shape),
+        }
+
+    @classmethod
+    def restore(cls, header: dict[str, Any], weights: Arrays, source: Path | str) -> "KeptModel":
+        check_version(header, FORMAT_VERSION, source)
+        shape: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in header["shape"].items()
+        }
+        return cls(
+            **{name: header[name] for name in _DESCRIPTIONS},
+            tokenizer=Tokenizer(**header["tokenizer"]),
+            shape=Architecture(**shape),
+            weights=weights,
+        )
+
     def save(self, path: Path) -> Path:
         """Returns the file of word arrays, which is named by content so that tasks share it."""
         digest = hashlib.sha256()
-        for name in _WORD_ARRAYS:
+        for name in WORD_ARRAYS:
             digest.update(self.weights[name].data)
         words = path.with_name(f"words-{digest.hexdigest()[:16]}.npz")
         if not words.exists():
-            write_arrays(words, {name: self.weights[name] for name in _WORD_ARRAYS}, {})
-        header = {
-            "format_version": FORMAT_VERSION,
-            **{name: getattr(self, name) for name in ("task", "labels", "columns", "origin")},
-            "tokenizer": asdict(self.tokenizer),
-            "shape": asdict(self.shape),
-            "words": words.name,
-        }
-        write_arrays(path, {k: v for k, v in self.weights.items() if k not in _WORD_ARRAYS}, header)
+            write_arrays(words, {name: self.weights[name] for name in WORD_ARRAYS}, {})
+        own = {name: array for name, array in self.weights.items() if name not in WORD_ARRAYS}
+        write_arrays(path, own, self.header() | {"words": words.name})
         return words
 
     @classmethod
     def load(cls, path: Path) -> "KeptModel":
         weights, header = read_arrays(path)
-        check_version(header, FORMAT_VERSION, path)
-        weights |= read_arrays(path.with_name(header["words"]))[0]
-        shape: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in header["shape"].items()
-        }
-        described = (header[name] for name in ("task", "labels", "columns", "origin"))
-        task, labels, columns, origin = described
-        return cls(
-            task,
-            labels,
-            columns,
-            origin,
-            Tokenizer(**header["tokenizer"]),
-            Architecture(**shape),
-            weights,
-        )
+        kept = cls.restore(header, weights, path)
+        kept.weights |= read_arrays(path.with_name(header["words"]))[0]
+        return kept

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtl.backend import tf
+from mtl.model.compiled import length_of
 from mtl.model.convolution import text_of_tokens
 from mtl.model.network import Weights
 from mtl.model.quantise import rows_of
@@ -35,7 +36,7 @@ class Features(NamedTuple):
 def count_ngrams(sides: int, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor) -> Counts:
     text, starts = text_of_tokens(lengths)
     left = tf.gather(starts + lengths, text) - tf.range(tf.size(ids))
-    size = weights["stems"].shape[0]
+    size = length_of(weights["stems"])
     stems = tf.where(
         ids < size, tf.gather(weights["stems"], tf.minimum(ids, size - 1)), (ids - size) // VARIANTS
     )
@@ -87,7 +88,7 @@ def features(
     # No IDF here: the difference between two texts often lies in a common word, such as "not".
     a, b = tf.unstack(unit(frequency * tf.gather(_PAIR_KIND_WEIGHTS, key % 8)[:, None]), axis=1)
     channels = [tf.minimum(a, b), tf.abs(a - b), 0.6 * (a - b)][: 3 - symmetric]
-    known, keys = tf.cast(found, tf.float32), weights["ngrams/keys"].shape[0]
+    known, keys = tf.cast(found, tf.float32), length_of(weights["ngrams/keys"])
     summaries = _summaries(
         row * KINDS + key % 8, rows, count, frequency * scale[:, None], symmetric
     )

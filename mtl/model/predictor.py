@@ -20,7 +20,7 @@ def features(
     static: tuple[Architecture, Convolution], weights: Weights, ids: tf.Tensor, lengths: tf.Tensor
 ) -> dict[str, tf.Tensor]:
     shape, convolve = static
-    batch = pack(ids, lengths, weights["embedding"].shape[0])
+    batch = pack(ids, lengths, compiled.length_of(weights["embedding"]))
     return network.encode(
         shape, weights, rows_of(weights, "embedding", batch.words), batch, convolve
     )

@@ -14,6 +14,7 @@ from mtl.files import check_version, read_json, write_json
 
 FORMAT_VERSION = 1
 MANIFEST, WORDS, VECTORS, SEEN = "manifest.json", "vocabulary.txt", "vectors.npz", "seen.npz"
+_NEXT = ".next"
 # The state comes last: a folder is not taken for the new run until all the rest has arrived.
 ENTRIES = (
     "config.yaml",
@@ -24,6 +25,7 @@ ENTRIES = (
     "train.log",
     "history.jsonl",
     "metrics.json",
+    "report.html",
     "export",
     "run.json",
 )
@@ -46,9 +48,14 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        if fresh and [path.name for path in folder.iterdir()] == [".lock"]:
-            shutil.rmtree(folder, ignore_errors=True)
+        if fresh:
+            remove_if_unused(folder)
         lock.release()
+
+
+def remove_if_unused(folder: Path) -> None:
+    if all(path.name == ".lock" for path in folder.iterdir()):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class RunFolder:
@@ -56,6 +63,7 @@ class RunFolder:
         self.path = path
         self.records, self.checkpoints = path / "records", path / "checkpoints"
         self.config, self.metrics = path / "config.yaml", path / "metrics.json"
+        self.history, self.report = path / "history.jsonl", path / "report.html"
         self._state = path / "run.json"
 
     def kept(self, task: str, metric: str) -> Path:
@@ -110,7 +118,12 @@ class RunFolder:
     @property
     def successor(self) -> "RunFolder":
         """Where `--overwrite` trains, until the new run has succeeded."""
-        return RunFolder(self.path / ".next")
+        return RunFolder(self.path / _NEXT)
+
+    @property
+    def inputs(self) -> Path:
+        """Where rows that came from memory are stored. A successor's are those of its run."""
+        return (self.path.parent if self.path.name == _NEXT else self.path) / "inputs"
 
     def adopt_successor(self) -> None:
         self.successor.path.rename(self.path / ".ready")
@@ -140,15 +153,23 @@ class RunFolder:
         handler = _LogFile(self.path / "train.log", encoding="utf-8", delay=True)
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         logger = logging.getLogger("mtl")
-        level = logger.level
-        logger.addHandler(handler)
+        level, propagate = logger.level, logger.propagate
+        # The program's own handlers go on getting what they got before, and no more.
+        handlers = [handler, *[_Upward(logger.getEffectiveLevel())] * propagate]
+        logger.handlers, logger.propagate = [*logger.handlers, *handlers], False
         logger.setLevel(logging.DEBUG)
         try:
             yield
         finally:
-            logger.removeHandler(handler)
+            logger.handlers = [h for h in logger.handlers if h not in handlers]
+            logger.propagate = propagate
             logger.setLevel(level)
             handler.close()
+
+
+class _Upward(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        logging.getLogger().callHandlers(record)
 
 
 class _LogFile(logging.FileHandler):

@@ -99,8 +99,9 @@ def _probabilities(path: Path, row: Row, columns: list[int]) -> np.ndarray:
     cells = [row.cells[column] for column in columns]
     values = [float(cell.replace(",", ".")) if is_number(cell) else math.nan for cell in cells]
     if not (abs(sum(values) - 1) <= _ROUNDING and min(values) >= 0):
+        shown = some(row.cells[column] for column in sorted(columns))
         raise InputError(
-            f"{path}:{row.line}: {some(row.cells[c] for c in sorted(columns))} are no probabilities. Give a number from 0 to 1 for "
-            "each label, so that a row adds up to 1."
+            f"{path}:{row.line}: {shown} are no probabilities. Give a number from 0 to 1 for each "
+            "label, so that a row adds up to 1."
         )
     return np.array(values, np.float32) / np.float32(sum(values))

@@ -91,7 +91,7 @@ class Trainer:
         while not (reason := self._limit_reached() or self._overfitting()):
             if self.interruption.requested or self.team.asked_to_stop:
                 self._save()
-                raise RunError(
+                raise KeyboardInterrupt(
                     f"Stopped and saved at step {progress.step}. Run the same command to go on."
                 )
             self._steps()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mtl.config.load import encoder_name
 from mtl.config.schema import Config, Task
 from mtl.corpora.labels import label_key
 from mtl.errors import InputError, some, suggest
@@ -68,6 +69,8 @@ class Plan:
             )
         self._orders = self._pool_orders()
 
+        if train.embedding_rate == "auto":
+            train.embedding_rate = 0.01 if encoder_name(config.vectors.source) else 0.15
         if train.batch_size == "auto":
             rows = sum(task.rows("train") for task in self.tasks.values())
             train.batch_size = 32 << sum(rows > bound for bound in (50_000, 200_000, 800_000))

@@ -71,7 +71,10 @@ class State:
             self._add("discriminator/memory", np.zeros((tasks, rows, size), np.float32))
 
     def _add(self, name: str, value: np.ndarray) -> None:
-        self.variables[name] = tf.Variable(self._given.pop(name, value))
+        # With the number of words left open, runs on other corpora can reuse a step's trace.
+        by_word = name.endswith("embedding") and not tf.distribute.has_strategy()
+        shape = [None, *value.shape[1:]] if by_word else None
+        self.variables[name] = tf.Variable(self._given.pop(name, value), shape=shape)
 
     def _add_trained(self, name: str, shapes: Shapes, optimizer: str) -> None:
         if name not in self.variables:

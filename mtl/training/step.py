@@ -50,6 +50,7 @@ class Counters(NamedTuple):
     phase_step: Any
     task_step: Any
     task: Any  # its number in the phase
+    vocabulary: Any  # its size
     replica: Any
     texts: Any  # over all replicas, as is the next
     labelled_rows: Any
@@ -151,7 +152,7 @@ def _read(
         hide = None
         if recipe.word_dropout:
             hide = _noise(tf.shape(feed.ids), at, 0) < recipe.word_dropout
-        batch = pack(feed.ids, feed.lengths, variables["embedding"].shape[0], hide)
+        batch = pack(feed.ids, feed.lengths, at.vocabulary, hide)
     parts = [*recipe.shape.parts(), *["discriminator"] * recipe.adversary]
     read = {part: variables[part].read_value() for part in parts}
     return batch, read | {"embedding": updates.read_rows(variables["embedding"], batch.words)}

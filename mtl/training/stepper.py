@@ -123,7 +123,7 @@ class Stepper:
         ramp = min(order.done / train.adversary_ramp, 1) if train.adversary_ramp else 1
         rates = [
             factor * train.learning_rate,
-            factor * train.embedding_rate,
+            factor * float(train.embedding_rate),
             ramp * config.model.adversarial,
         ]
         with np.errstate(over="ignore"):
@@ -131,11 +131,12 @@ class Stepper:
         pool = self.plan.pool_of(task, self.phase)
         pool_order, sides = np.array(pool[1] if pool else [], np.int32), rows.lengths.shape[1]
 
-        words = np.zeros(0, np.int32)
+        words, vocabulary = np.zeros(0, np.int32), len(self.plan.records.vocabulary)
         if self.team.replicas > 1:
             ids = rows.packed()[0]
-            words = np.union1d(ids[ids < len(self.plan.records.vocabulary)], np.int32(UNKNOWN))
-        feeds, step_of = [], (config.seed, order.phase_step, order.task_step, order.task)
+            words = np.union1d(ids[ids < vocabulary], np.int32(UNKNOWN))
+        feeds = []
+        step_of = config.seed, order.phase_step, order.task_step, order.task, vocabulary
         for replica in self.team.local_replicas:
             own = np.arange(replica, len(rows), self.team.replicas, dtype=np.int32)
             places = np.concatenate([own + side * len(rows) for side in range(sides)])

@@ -18,6 +18,7 @@ from mtl.files import Arrays, check_version, read_arrays, read_json, write_array
 from mtl.model.kept import KeptModel
 from mtl.records.manifest import by_content
 from mtl.records.store import Records
+from mtl.report.pages import write_comparison_page
 from mtl.runs.changes import changed_keys, describe
 from mtl.runs.folder import RunFolder, locked
 from mtl.training.baseline import Baseline
@@ -26,6 +27,7 @@ from mtl.training.progress import OnStep
 from mtl.training.team import form_team
 from mtl.workflows.evaluate import kept_path
 from mtl.workflows.prepare import prepare
+from mtl.workflows.story import story_of
 from mtl.workflows.train import share_records, train
 from mtl.workflows.verdicts import Result, summarize
 
@@ -78,16 +80,15 @@ def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None
         }
         for seed in range(config.seed, config.seed + seeds):
             done: dict[str, Result] = {}  # variants that come to the same config are trained once
-            for name, variant in _variants(config, plan, seed).items():
-                key, run = (
-                    Plan(variant, records).config.model_dump_json(),
-                    RunFolder(out / "runs" / f"{name}-{seed}"),
-                )
+            variants = _variants(config, plan, seed)
+            keys = {n: Plan(v, records).config.model_dump_json() for n, v in variants.items()}
+            for name, key in keys.items():
                 if key not in done:
                     log.info("Variant %s, seed %d.", name, seed)
-                    done[key] = stored(
-                        run.path.name, partial(_trained, variant, run, records, splits, on_step)
-                    )
+                    run = RunFolder(out / "runs" / f"{name}-{seed}")
+                    told = seed == config.seed and key == keys["defaults"]  # in the report
+                    work = partial(_trained, variants[name], run, records, splits, on_step, told)
+                    done[key] = stored(run.path.name, work)
                     shutil.rmtree(run.path, ignore_errors=True)
                 results.setdefault(name, []).append(done[key])
         truth = {task: records.rows(task, split).labels for task, split in splits.items()}
@@ -95,12 +96,16 @@ def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None
             results, truth, splits, "macro_f1" if config.train.metric == "macro_f1" else "accuracy"
         )
         write_json(out / "compare.json", {"format_version": FORMAT_VERSION, **summary})
+        write_comparison_page(summary, results["defaults"][0].header["story"], out / "report.html")
         return summary
 
 
 def _claim(out: Path, plain: dict[str, Any]) -> None:
     if not (out / "inputs.json").exists():
-        if any((out / name).exists() for name in ("runs", "results", "compare.json", "run.json")):
+        if any(
+            (out / name).exists()
+            for name in ("runs", "results", "compare.json", "report.html", "run.json")
+        ):
             raise InputError(
                 f"{out} holds other work, which would be overwritten. Choose another --out."
             )
@@ -180,7 +185,12 @@ def tfidf_predictions(plan: Plan, splits: dict[str, str]) -> Arrays:
 
 
 def _trained(
-    config: Config, run: RunFolder, records: Records, splits: dict[str, str], on_step: OnStep | None
+    config: Config,
+    run: RunFolder,
+    records: Records,
+    splits: dict[str, str],
+    on_step: OnStep | None,
+    with_story: bool,
 ) -> tuple[Arrays, dict[str, Any]]:
     if not run.has_training():
         shutil.rmtree(run.path, ignore_errors=True)
@@ -200,4 +210,5 @@ def _trained(
         "seconds": seconds,
         "export_bytes": sizes,
         "probe": read_json(run.metrics).get("probe"),
+        "story": story_of(Plan(config, records), run) if with_story else None,
     }

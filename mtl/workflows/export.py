@@ -22,7 +22,7 @@ def export(
     task: str | None,
     out: Path,
     *,
-    format: str = "pb",
+    format: str | None = None,
     int8: bool = False,
     best: str | None = None,
     vectors: Path | None = None,
@@ -34,9 +34,7 @@ def export(
     for target in filter(None, (out, vectors)):
         if any(target.resolve().is_relative_to(other) for other in taken):
             raise InputError(f"{target} belongs to the run, or to the model. Choose another name.")
-        known = target.suffix.lower() in (".pb", ".onnx")
-        if target.is_file() and not known and not _is_ours(target):
-            raise InputError(f"{target} exists, and is no export. Choose another name.")
+        refuse_other_file(target)
         taken.append(target.resolve())
 
     records, kept, cost = Records(run.records), KeptModel.load(kept_path(run, task, best)), {}
@@ -58,9 +56,13 @@ def _dev_texts(records: Records, task: str) -> list[tuple[str, ...]]:
     return records.texts(task, "dev", DEV_ROWS) if task in records.tasks else []
 
 
-def _is_ours(path: Path) -> bool:
+def refuse_other_file(path: Path) -> None:
+    """An export may replace an export or its test vectors, and nothing else."""
+    if not path.is_file() or path.suffix.lower() in (".pb", ".onnx"):
+        return
     content = path.read_bytes() if path.stat().st_size < 2**31 else b"large"
-    return not content or (b'"format_version"' in content and b'"labels"' in content)
+    if content and not (b'"format_version"' in content and b'"labels"' in content):
+        raise InputError(f"{path} exists, and is no export. Choose another name.")
 
 
 def export_tasks(run: RunFolder, tasks: list[str]) -> None:

@@ -5,7 +5,7 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
-from mtl.config.load import encoder_name
+from mtl.config.load import encoder_name, map_paths
 from mtl.config.safe_yaml import dump_yaml
 from mtl.config.schema import Config
 from mtl.errors import InputError
@@ -94,4 +94,8 @@ def write_config(config: Config, run: RunFolder) -> None:
     plain["tasks"] = {
         name: task.model_dump(exclude_defaults=True) for name, task in config.tasks.items()
     }
+    inputs = run.inputs.absolute()  # what lies inside the run moves with it
+    map_paths(
+        plain, lambda path: f"inputs/{Path(path).name}" if Path(path).parent == inputs else path
+    )
     write_text(run.config, dump_yaml(plain))

@@ -36,7 +36,10 @@ def train(
     on_step: OnStep | None = None,
     export: bool = True,
 ) -> RunFolder | None:
-    """Returns the run, except on a worker other than the chief."""
+    """Returns the run, except on a worker other than the chief.
+
+    Without `export` there is no report either: the caller only wants the kept models.
+    """
     if "TF_CONFIG" not in os.environ:
         return _lead(config, out, overwrite, on_step, export)
     from mtl.training.follower import follow
@@ -104,9 +107,8 @@ def _train(
     state = run.state() if run.has_training() else {}
     if state:
         refuse_changes(run, plain)
-    finished = state.get("finished") and (
-        not export or all(run.export(t).exists() for t in state["exported"])
-    )
+    outputs = [run.report, *map(run.export, state.get("exported", ()))] * export
+    finished = state.get("finished") and all(path.exists() for path in outputs)
     if finished and not changed_keys(plain, state):
         log.info("%s is finished. Raise a limit to train on, or use --overwrite.", run.path)
         return
@@ -117,7 +119,6 @@ def _train(
     from mtl.training.plan import Plan
     from mtl.training.team import form_team
     from mtl.workflows.announce import announce
-    from mtl.workflows.export import export_tasks
     from mtl.workflows.keep import keep_and_score
 
     began = time.monotonic()
@@ -141,7 +142,7 @@ def _train(
     elif state.get("finished"):
         log.info("%s is finished, and no limit was raised.", run.path)
         if not finished:
-            export_tasks(run, state["exported"])
+            _publish(plan, run)
         return
 
     with run.logging():
@@ -171,7 +172,7 @@ def _train(
         keep_and_score(trainer, run)
         kept = time.monotonic()
         if export:
-            export_tasks(run, exported)
+            _publish(plan, run)
         seconds = {
             "prepare": prepared - began,
             "train": trained - prepared,
@@ -179,6 +180,15 @@ def _train(
             "export": time.monotonic() - kept,
         }
         run.update(finished=True, seconds={stage: round(s, 1) for stage, s in seconds.items()})
+
+
+def _publish(plan: "Plan", run: RunFolder) -> None:
+    from mtl.report.pages import write_run_page
+    from mtl.workflows.export import export_tasks
+    from mtl.workflows.story import story_of
+
+    export_tasks(run, run.state()["exported"])
+    write_run_page(story_of(plan, run), run.report)
 
 
 def _versions() -> dict[str, str]:

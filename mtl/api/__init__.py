@@ -1,0 +1,1 @@
+"""The Python interface. `mtl` itself exports its names."""

@@ -1,0 +1,186 @@
+"""`mtl` as a scikit-learn estimator."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from mtl.api.fitting import Fitted, fit_tasks, labels_in, rows_by_task
+from mtl.api.inputs import PathLike
+from mtl.corpora.memory import rows_in, texts_in
+from mtl.errors import InputError, some
+
+_KEYS = {
+    "sharing": "model.sharing",
+    "adversarial": "model.adversarial",
+    "orthogonality": "model.orthogonality",
+    "filters": "model.filters",
+    "ngrams": "model.ngrams",
+    "vectors": "vectors.source",
+    "teacher": "teacher",
+    "learning_rate": "train.learning_rate",
+    "max_epochs": "train.max_epochs",
+    "max_steps": "train.max_steps",
+}
+
+
+class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier of texts, or of pairs of texts, that can learn several tasks together.
+
+    A parameter of None leaves its config key at the default.
+
+    Parameters
+    ----------
+    target : one of the values in `tasks`
+        The task that matters, and that `predict` and `score` take where none is named.
+    sharing, adversarial, orthogonality, filters, ngrams
+        The config's `model.` keys of these names.
+    vectors, teacher
+        The config's `vectors.source` and `teacher`.
+    learning_rate, max_epochs, max_steps
+        The config's `train.` keys of these names.
+    settings : dict
+        Any other keys, dotted: `{"train.patience": 6}`.
+    random_state : int, RandomState or None
+        The config's `seed`.
+    verbose : bool
+        Show the training's log on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels of the target or the only task; otherwise those of all tasks.
+    task_classes_ : dict
+        Each task's labels, in the order of the columns of `predict_proba`.
+    """
+
+    __module__ = "mtl"  # pickles name the class by its public path
+
+    def __init__(
+        self,
+        *,
+        target: Any = None,
+        sharing: str | None = None,
+        adversarial: float | None = None,
+        orthogonality: float | None = None,
+        filters: int | None = None,
+        ngrams: bool | None = None,
+        vectors: PathLike | None = None,
+        teacher: PathLike | None = None,
+        learning_rate: float | None = None,
+        max_epochs: int | None = None,
+        max_steps: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.target = target
+        self.sharing = sharing
+        self.adversarial = adversarial
+        self.orthogonality = orthogonality
+        self.filters = filters
+        self.ngrams = ngrams
+        self.vectors = vectors
+        self.teacher = teacher
+        self.learning_rate = learning_rate
+        self.max_epochs = max_epochs
+        self.max_steps = max_steps
+        self.settings = settings
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, tasks: Any = None) -> Self:
+        """X has a text, or a pair, for each row. `tasks` names each row's task."""
+        found = rows_by_task(X, y, tasks)
+        if self.target is not None and self.target not in found:
+            among = "`tasks` is not given" if tasks is None else f"the tasks are {some(found, 25)}"
+            raise InputError(f"target is {self.target!r}, but {among}. Name one of `tasks`.")
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = int(check_random_state(seed).randint(2**31 - 1))
+        settings = {"seed": seed, "train.probe": False} | dict(self.settings or {})
+        settings |= {
+            key: v for name, key in _KEYS.items() if (v := getattr(self, name)) is not None
+        }
+        self._fitted = fit_tasks(found, self.target, settings, self.verbose)
+        self._main = list(found) if self.target is None else [self.target]
+        self.task_classes_ = {task: rows.classes for task, rows in found.items()}
+        classes = [self.task_classes_[task] for task in self._main]
+        self.classes_ = classes[0] if len(classes) == 1 else _union(classes)
+        return self
+
+    def predict_proba(self, X: Any, task: Any = None) -> np.ndarray:
+        """[rows, classes], in the order of the task's `task_classes_`."""
+        task = self._task(task)
+        return self._fitted[task].model.predict_proba(X)
+
+    def predict(self, X: Any, task: Any = None) -> np.ndarray:
+        """The likeliest labels, of the type that `fit` was given."""
+        task = self._task(task)
+        return self.task_classes_[task][self.predict_proba(X, task).argmax(1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, tasks: Any = None) -> float:
+        """The accuracy. With `tasks`, each row is predicted by its own task's model."""
+        texts, labels = list(texts_in(X, {}, None)), labels_in(y)
+        owners = [None] * len(texts) if tasks is None else list(rows_in(tasks))
+        if not len(texts) == len(labels) == len(owners):
+            raise InputError("X, y and `tasks` differ in length. Give each a value for every row.")
+        right = np.zeros(len(texts))
+        for task in set(owners):
+            rows = [row for row, owner in enumerate(owners) if owner == task]
+            predicted = self.predict([texts[row] for row in rows], task)
+            right[rows] = [guess == labels[row] for guess, row in zip(predicted, rows, strict=True)]
+        return float(np.average(right, weights=sample_weight))
+
+    def export(
+        self,
+        out: PathLike,
+        task: Any = None,
+        *,
+        format: Literal["pb", "savedmodel", "onnx"] | None = None,
+    ) -> Path:
+        """Write a task's model for `mtl.load`, or for TensorFlow. Its labels are strings."""
+        from mtl.export.write import write_export
+        from mtl.workflows.export import refuse_other_file
+
+        task = self._task(task)
+        refuse_other_file(Path(out))
+        write_export(self._fitted[task].kept(), [], Path(out), format)
+        return Path(out)
+
+    def _task(self, task: Any) -> Any:
+        check_is_fitted(self)
+        if task is None and len(self._main) == 1:
+            return self._main[0]
+        if task is None or np.ndim(task) or task not in self._fitted:
+            known = some(self._fitted, 25)
+            raise InputError(f"Name one task with `task=`, or set `target`. There are {known}.")
+        return task
+
+    def __getstate__(self) -> dict[str, Any]:
+        """No class of ours but this one is named in a pickle, so the modules are free to move."""
+        state = dict(super().__getstate__())
+        if "_fitted" in state:
+            state["_fitted"] = {task: fitted.stored for task, fitted in self._fitted.items()}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_fitted" in state:
+            self._fitted = {task: Fitted(*stored) for task, stored in state["_fitted"].items()}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = True
+        return tags
+
+
+def _union(classes: list[np.ndarray]) -> np.ndarray:
+    if len({array.dtype.kind for array in classes}) == 1:
+        return np.unique(np.concatenate(classes))
+    return np.array(list(dict.fromkeys(x for array in classes for x in array.tolist())), object)

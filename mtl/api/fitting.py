@@ -1,0 +1,143 @@
+"""From an estimator's X, y and tasks, through a run in a temporary folder, to models in memory."""
+
+import logging
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mtl.api.inputs import configured
+from mtl.api.runs import watched
+from mtl.config.schema import safe_name
+from mtl.corpora.labels import label_key
+from mtl.corpora.memory import rows_in, texts_in
+from mtl.corpora.splits import hold_out, text_hash
+from mtl.errors import InputError
+from mtl.files import Arrays
+from mtl.inference.model import Model, Texts
+from mtl.runs.folder import RunFolder
+from mtl.workflows.evaluate import kept_path
+from mtl.workflows.train import train
+
+if TYPE_CHECKING:
+    from mtl.model.kept import KeptModel
+
+log = logging.getLogger(__name__)
+ONLY_TASK = "task"  # the name of the task where `tasks` is not given
+
+
+@dataclass
+class TaskRows:
+    texts: list[Texts]
+    classes: np.ndarray
+    labels: np.ndarray  # indices into `classes`
+
+
+class Fitted:
+    """A task's model, as plain values and arrays in a kept model's format."""
+
+    def __init__(self, header: dict[str, Any], weights: Arrays) -> None:
+        self.stored = header, weights
+
+    def kept(self) -> "KeptModel":
+        from mtl.model.kept import KeptModel
+
+        return KeptModel.restore(*self.stored, "This MultiTaskClassifier")
+
+    @cached_property
+    def model(self) -> Model:
+        from mtl.inference.kept import TrainedModel
+
+        return TrainedModel(self.kept())
+
+
+def labels_in(y: Any) -> list[Any]:
+    """One column, however it is wrapped."""
+    if y is None:
+        raise InputError("y is None, and a classifier requires y to be passed. Give the labels.")
+    rows = [tuple(r.values()) if isinstance(r, Mapping) else r for r in rows_in(y)]
+    if any(isinstance(row, tuple) and len(row) != 1 for row in rows):
+        raise InputError("y has several columns, and a row can have one label. Give one column.")
+    return [row[0] if isinstance(row, tuple) else row for row in rows]
+
+
+def rows_by_task(X: Any, y: Any, tasks: Any) -> dict[Any, TaskRows]:
+    texts, labels = list(texts_in(X, {}, None)), labels_in(y)
+    owners = [ONLY_TASK] * len(texts) if tasks is None else labels_in(tasks)
+    if not len(texts) == len(labels) == len(owners) > 0:
+        counts = f"X has {len(texts)} rows, y {len(labels)}" + f", tasks {len(owners)}" * (
+            tasks is not None
+        )
+        raise InputError(f"{counts}. Give each a value for every row.")
+    members: dict[Any, list[int]] = {}
+    for row, (sides, label, owner) in enumerate(zip(texts, labels, owners, strict=True)):
+        if not 1 <= len(sides) <= 2 or not all(isinstance(text, str) for text in sides):
+            raise InputError(f"Row {row} of X is {sides!r:.60}. Give a string, or a pair of them.")
+        if any(value is None or value != value for value in (label, owner)):
+            raise InputError(f"Row {row} has no label or no task. Drop it, or fill it in.")
+        rows = members.setdefault(owner.item() if isinstance(owner, np.generic) else owner, [])
+        if rows and len(texts[rows[0]]) != len(sides):
+            raise InputError(f"Row {row} of X mixes texts and pairs in a task. Give one kind.")
+        rows.append(row)
+    dtype = getattr(y, "dtype", None)
+    return {
+        task: TaskRows([texts[r] for r in rows], *_classes([labels[r] for r in rows], dtype))
+        for task, rows in members.items()
+    }
+
+
+def _classes(labels: list[Any], dtype: Any) -> tuple[np.ndarray, np.ndarray]:
+    words = [isinstance(label, str) for label in labels]
+    if any(words) and not all(words):
+        raise InputError("A task's labels mix strings and numbers. Give them one type.")
+    typed = isinstance(dtype, np.dtype) and dtype.kind != "O"
+    array = np.array(labels, dtype if typed else object if all(words) else None)
+    if array.dtype.kind == "f" and (array % 1).any():
+        raise InputError("Unknown label type: continuous. A classifier takes classes, not amounts.")
+    return np.unique(array, return_inverse=True)
+
+
+def _distinct(names: list[str], key: Any) -> list[str]:
+    """The names as they are if mtl tells them all apart, else each with its number."""
+    keys = set(map(key, names))
+    if len(keys) == len(names) and all(keys) and all(name == name.strip() for name in names):
+        return names
+    return [f"{number}_{name}".strip() for number, name in enumerate(names)]
+
+
+def fit_tasks(
+    found: Mapping[Any, TaskRows], target: Any, settings: Mapping[str, Any], verbose: bool
+) -> dict[Any, Fitted]:
+    from mtl.model.kept import WORD_ARRAYS, KeptModel
+
+    safe = _distinct([safe_name(str(task))[:50] for task in found], str.casefold)
+    names = dict(zip(found, safe, strict=True))
+    config = {"tasks": {names[t]: _task(t, rows) for t, rows in found.items()}}
+    settings = {**settings, "target": names.get(target)}
+    with tempfile.TemporaryDirectory(prefix="mtl-") as folder:
+        run = RunFolder(Path(folder))
+        with configured(config, settings, run.inputs) as checked, watched(verbose) as on_step:
+            train(checked, run.path, on_step=on_step, export=False)
+        models: dict[Any, Fitted] = {}
+        for task, name in names.items():
+            kept = KeptModel.load(kept_path(run, name, None))
+            for _, other in (model.stored for model in models.values()):
+                same = (n for n in WORD_ARRAYS if np.array_equal(other[n], kept.weights[n]))
+                kept.weights |= {n: other[n] for n in same}  # held, and pickled, only once
+            models[task] = Fitted(kept.header(), kept.weights)
+    return models
+
+
+def _task(task: Any, rows: TaskRows) -> dict[str, Any]:
+    labels = _distinct(list(map(str, rows.classes)), label_key)
+    data = [(*texts, labels[label]) for texts, label in zip(rows.texts, rows.labels, strict=True)]
+    settings = {"train": data, "labels": labels, "max_skipped": len(data)}
+    groups = np.array([text_hash(texts[0]) for texts in rows.texts])
+    if len(labels) > 1 and not hold_out(rows.labels, groups, 1, 0).any():
+        log.warning("%s has too few distinct texts for dev rows, so it may overfit.", task)
+        settings["dev"] = data
+    return settings

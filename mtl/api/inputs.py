@@ -1,0 +1,140 @@
+"""From what Python callers give to a checked config, whose rows from memory have become files."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtl.config.load import SPLITS, checked_config, read_inputs, set_key
+from mtl.config.schema import INPUTS, Config
+from mtl.corpora.memory import rows_in
+from mtl.errors import InputError
+from mtl.files import atomic, content_hash
+from mtl.runs.folder import remove_if_unused
+
+PathLike = str | os.PathLike[str]
+Inputs = PathLike | Sequence[PathLike] | Mapping[str, Any]
+_FILE_NAME = re.compile(r"\S+\.(txt|csv|tsv|jsonl?|xlsx?|parquet|gz)", re.IGNORECASE)
+_STORED = re.compile(r"rows-[0-9a-f]{16}\.jsonl")
+
+
+@contextmanager
+def configured(inputs: Inputs, settings: Mapping[str, Any], folder: Path) -> Iterator[Config]:
+    """Rows from memory are stored in `folder` under a hash, so that equal rows resume a run."""
+    lines: dict[Any, Any] = {}
+    if isinstance(inputs, Mapping):
+        raw = _plain(inputs)
+    elif isinstance(inputs, str | os.PathLike) or _are_paths(inputs, "train"):
+        paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+        raw, lines = read_inputs(list(map(Path, paths)))
+    else:
+        raise InputError(
+            "Give a config's path, data files, or a dict such as "
+            '{"tasks": {"NAME": {"train": rows}}}.'
+        )
+    for key, value in settings.items():
+        changed = set_key(raw, key, _plain(value, key.rpartition(".")[2]), key)
+        lines = {known: at for known, at in lines.items() if known[: len(changed)] != changed}
+
+    stored: dict[Path, str] = {}
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100
+    before, new_parent = set(_stored_files(folder)), not folder.parent.exists()
+    try:
+        for name, task in raw["tasks"].items() if isinstance(raw.get("tasks"), dict) else ():
+            if not isinstance(task, dict):
+                raise InputError(f'tasks.{name} is a dict, such as {{"train": rows}}.')
+            for split in SPLITS:
+                if _is_rows(task.get(split), split):
+                    path = store_rows(task[split], folder, labelled=split != "unlabeled")
+                    stored[path], task[split] = f"tasks.{name}.{split}", str(path)
+        yield checked_config(raw, lines)
+    except InputError as error:
+        message = str(error)
+        for path, key in stored.items():  # a file's line is the row's number, from 1
+            message = message.replace(str(path), key)
+            if path not in before and not _is_used(path):
+                path.unlink(missing_ok=True)
+        with suppress(OSError):
+            folder.rmdir()
+            if new_parent:
+                remove_if_unused(folder.parent)
+        raise InputError(message) from None
+    for path in before - set(stored):
+        if not _is_used(path):
+            path.unlink(missing_ok=True)
+
+
+def _stored_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("rows-*") if _STORED.fullmatch(path.name)]
+
+
+def _is_used(path: Path) -> bool:
+    configs = (c for pattern in ("", "*/") for c in path.parents[1].glob(f"{pattern}config.yaml"))
+    return any(path.name.encode() in config.read_bytes() for config in configs)
+
+
+def _plain(value: Any, key: str = "") -> Any:
+    """A copy in the types that YAML would have given. Rows are left as they are."""
+    if key in SPLITS and not _is_section(value) and _is_rows(value, key):
+        return value
+    if isinstance(value, Mapping):
+        return {_plain(name): _plain(item, name) for name, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _is_section(value: Any) -> bool:
+    """`train` also names a section, and may name a task. Unlike columns, those are plain dicts."""
+    return type(value) is dict and not (
+        value
+        and all(hasattr(v, "__len__") and not isinstance(v, str | dict) for v in value.values())
+    )
+
+
+def _is_rows(value: Any, split: str) -> bool:
+    simple = value is None or isinstance(value, str | os.PathLike | int | float | np.generic)
+    return not simple and not _are_paths(value, split)
+
+
+def _are_paths(value: Any, split: str) -> bool:
+    """Only unlabeled rows can be bare strings, so only there must a path look like one."""
+
+    def is_path(item: Any) -> bool:
+        if not isinstance(item, str) or split != "unlabeled":
+            return isinstance(item, str | os.PathLike)
+        return bool(_FILE_NAME.fullmatch(item)) or os.path.isfile(item)  # noqa: PTH113
+
+    return isinstance(value, list | tuple) and bool(value) and all(map(is_path, value))
+
+
+def store_rows(data: Any, folder: Path, *, labelled: bool) -> Path:
+    scratch = folder / f".rows-{os.getpid()}"
+    with atomic(scratch) as partial, partial.open("w", encoding="utf-8") as file:
+        for number, row in enumerate(rows_in(data), 1):
+            named = row if isinstance(row, Mapping) else _named(row, number, labelled)
+            file.write(json.dumps({str(k): v for k, v in named.items()}, default=_jsonable) + "\n")
+    return scratch.replace(folder / f"rows-{content_hash(scratch)[:16]}.jsonl")
+
+
+def _named(row: Any, number: int, labelled: bool) -> dict[str, Any]:
+    cells = list(row) if isinstance(row, tuple) else [row]
+    if cells and isinstance(cells[0], tuple | list):
+        cells = [*cells[0], *cells[1:]]
+    if len(cells) - labelled not in (1, 2):
+        wanted = "(text, label) or (text, text_b, label)" if labelled else "a text or a pair"
+        raise InputError(f"Row {number} is {row!r:.60}. Give {wanted}, or a dict of columns.")
+    return dict(zip([*INPUTS[: len(cells) - labelled], *["label"] * labelled], cells, strict=True))
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

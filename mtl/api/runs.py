@@ -1,0 +1,135 @@
+"""Training, comparing, and finished runs, from Python."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from mtl import console
+from mtl.api.inputs import Inputs, PathLike, configured, store_rows
+from mtl.config.schema import Reading
+from mtl.errors import InputError
+from mtl.inference.model import Model
+from mtl.runs.folder import RunFolder
+from mtl.training.progress import OnStep
+from mtl.workflows import evaluate as evaluating
+from mtl.workflows import train as training
+
+
+class Run:
+    """A finished run."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._folder = RunFolder(Path(path).absolute())
+        self._folder.finished_state()
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    @property
+    def tasks(self) -> list[str]:
+        return self._folder.finished_state()["tasks"]
+
+    @property
+    def report(self) -> Path:
+        """Its report.html."""
+        return self._folder.report
+
+    def evaluate(self, task: str | None = None, data: Any = None) -> dict[str, Any]:
+        """What `mtl evaluate --json` prints. `data` is a labelled file, or rows."""
+        if data is None or isinstance(data, str | os.PathLike):
+            path = None if data is None else Path(data)
+            return evaluating.evaluate(self.path, task, path, Reading())
+        with tempfile.TemporaryDirectory() as folder:
+            path = store_rows(data, Path(folder), labelled=True)
+            try:
+                return evaluating.evaluate(self.path, task, path, Reading())
+            except InputError as error:
+                raise InputError(str(error).replace(str(path), "data")) from None
+
+    def export(
+        self,
+        task: str | None,
+        out: PathLike,
+        *,
+        format: Literal["pb", "savedmodel", "onnx"] | None = None,
+        int8: bool = False,
+    ) -> Path:
+        """Write a task's model, verified. A task of None is the target, or the only one."""
+        from mtl.workflows.export import export
+
+        export(self.path, task, Path(out), format=format, int8=int8)
+        return Path(out)
+
+    def model(self, task: str | None = None) -> Model:
+        """A task's kept model, which predicts as its export does."""
+        from mtl.inference.kept import TrainedModel
+        from mtl.model.kept import KeptModel
+
+        task = evaluating.only_task(self._folder, task)
+        return TrainedModel(KeptModel.load(evaluating.kept_path(self._folder, task, None)))
+
+    def __repr__(self) -> str:
+        return f"mtl.Run({str(self.path)!r})"
+
+
+def train(
+    config: Inputs,
+    out: PathLike,
+    *,
+    target: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    verbose: bool = True,
+) -> Run:
+    """Prepare, train, evaluate and export into the folder `out`. Called again, it resumes.
+
+    `config` is a YAML file, data files, or a dict. In a dict, a split may be rows: a list, a data
+    frame or a dataset. `settings` overrides dotted keys, as `--set` does.
+    """
+    folder = RunFolder(Path(out))
+    with (
+        configured(config, _with(target, settings), folder.inputs) as checked,
+        watched(verbose) as on_step,
+    ):
+        training.train(checked, folder.path, overwrite=overwrite, on_step=on_step)
+    return Run(out)
+
+
+def compare(
+    config: Inputs,
+    out: PathLike,
+    *,
+    target: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seeds: int = 3,
+    verbose: bool = True,
+) -> dict[str, Any]:
+    """Find out whether sharing helped. Returns what `mtl compare --json` prints."""
+    from mtl.workflows.compare import compare
+
+    if seeds < 1:
+        raise InputError(f"seeds is {seeds}. Give 1 or more.")
+    folder = RunFolder(Path(out))
+    with (
+        configured(config, _with(target, settings), folder.inputs) as checked,
+        watched(verbose) as on_step,
+    ):
+        return compare(checked, folder.path, seeds, on_step)
+
+
+def _with(target: str | None, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    return dict(settings or {}) | ({} if target is None else {"target": target})
+
+
+@contextmanager
+def watched(verbose: bool) -> Iterator[OnStep | None]:
+    """Without `verbose`, the logger `mtl` is left to the program's own settings."""
+    if not verbose:
+        yield None
+        return
+    with console.showing_log(), console.progress() as on_step:
+        yield on_step

@@ -1,0 +1,52 @@
+"""Errors as one message with an exit status."""
+
+import errno
+import io
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from mtl.console import say, showing_log
+from mtl.errors import InputError, RunError
+
+_USERS_FAULT = (
+    PermissionError,
+    FileNotFoundError,
+    NotADirectoryError,
+    FileExistsError,
+    IsADirectoryError,
+)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with showing_log():
+            yield
+    except InputError as error:
+        _fail(str(error), 2)
+    except RunError as error:
+        _fail(str(error), 1)
+    except KeyboardInterrupt as stop:
+        _fail(str(stop) or "Stopped. Run the same command to go on.", 1)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if isinstance(error, _USERS_FAULT) or error.errno in (errno.ENAMETOOLONG, errno.EROFS):
+            _fail(f"{error.filename}: {error.strerror}. Check the path and its permissions.", 2)
+        _fail(f"{error}. What was saved before is intact: make room, and run the same command.", 1)
+    except MemoryError:
+        _fail("Out of memory. Lower train.batch_size, text.max_tokens or text.max_words.", 1)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    say(f"error: {message}")
+    raise SystemExit(status)

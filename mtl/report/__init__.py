@@ -1,0 +1,1 @@
+"""report.html: one page without scripts or outside files, for a run or a comparison."""

@@ -1,0 +1,161 @@
+import pickle
+import pickletools
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import estimator_checks
+
+import mtl
+from mtl.api import fitting
+from support import ROOT, write_pairs, write_texts
+
+
+def quick(**parameters):
+    settings = {"vectors.dim": 16, "train.batch_size": 16, "model.hidden": {"pairs": 16}}
+    defaults = {"vectors": "random", "filters": 8, "max_steps": 40, "learning_rate": 0.01}
+    return mtl.MultiTaskClassifier(settings=settings, **defaults | parameters)
+
+
+@pytest.fixture(scope="module")
+def texts(tmp_path_factory):
+    return pd.read_csv(write_texts(tmp_path_factory.mktemp("x") / "a.tsv", 120), sep="\t")
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    return pd.read_csv(write_pairs(tmp_path_factory.mktemp("x") / "a.tsv", 120), sep="\t")
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_estimator_cloneable",
+        "check_estimator_repr",
+        "check_estimator_tags_renamed",
+        "check_get_params_invariance",
+        "check_mixin_order",
+        "check_no_attributes_set_in_init",
+        "check_parameters_default_constructible",
+        "check_do_not_raise_errors_in_init_or_set_params",
+        "check_set_params",
+        "check_valid_tag_types",
+    ],
+)
+def test_scikit_learns_checks_that_need_no_numeric_rows(check):
+    assert is_classifier(mtl.MultiTaskClassifier())
+    getattr(estimator_checks, check)("MultiTaskClassifier", mtl.MultiTaskClassifier())
+
+
+@pytest.mark.parametrize(
+    ("bad", "good", "wrap"),
+    [
+        (10, 2, list),
+        (False, True, np.array),
+        (3, -1, lambda y: np.array(y, np.int8)),
+        (0.0, 1.0, pd.Series),
+        ("A", "a", lambda y: pd.Series(y, dtype="category")),
+        ("", "好; 很好", list),
+    ],
+)
+def test_labels_come_back_as_they_came_in(texts, bad, good, wrap):
+    y = wrap([good if label == "pos" else bad for label in texts.label])
+    fitted = quick().fit(texts.text, y)
+    predicted = fitted.predict(["awful", "lovely"])
+    assert [(x, type(x)) for x in predicted.tolist()] == [(bad, type(bad)), (good, type(good))]
+    assert predicted.dtype == np.asarray(y).dtype or isinstance(bad, str)
+    assert fitted.classes_.tolist() == sorted([bad, good])
+    assert fitted.classes_[fitted.predict_proba(["lovely"]).argmax()] == good
+
+
+def test_a_pipeline_cross_validation_and_a_grid_search(texts, pairs):
+    pipeline = make_pipeline(FunctionTransformer(lambda frame: frame["text"]), quick())
+    assert cross_val_score(pipeline, texts, texts.label, cv=2, scoring="roc_auc").min() > 0.95
+    grid = {"ngrams": [False, True]}
+    search = GridSearchCV(quick(max_steps=1), grid, cv=2, error_score="raise")
+    search.fit(pairs[["text", "text_b"]].to_numpy(), pairs.label)
+    assert search.best_params_ == {"ngrams": True}
+    assert search.predict([("w1 w2", "w2 w1"), ("w1 w2", "w3 w4")]).tolist() == ["same", "other"]
+
+
+def test_tasks_of_texts_and_pairs_pickle_and_export(texts, pairs, tmp_path):
+    X = [*texts.text, *zip(pairs.text, pairs.text_b, strict=True)]
+    y = [*texts.label, *(pairs.label == "same").tolist()]
+    tasks = ["a/b"] * 120 + [7] * 120
+    fitted = quick(max_steps=100).fit(X, y, tasks=tasks)
+    assert fitted.predict([("w1 w2", "w2 w1")], task=7).tolist() == [True]
+    assert fitted.score(X, y, tasks=tasks) > 0.95
+    with pytest.raises(ValueError, match="Name one task"):
+        fitted.predict(["good"])
+
+    stored = pickle.dumps(fitted)
+    prob = fitted.predict_proba(X[:9], "a/b")
+    assert (pickle.loads(stored).predict_proba(X[:9], "a/b") == prob).all()
+    assert not [x for _, x, _ in pickletools.genops(stored) if str(x).startswith("mtl.")]
+    exported = mtl.load(fitted.export(tmp_path / "a.pb", "a/b"))
+    assert exported.predict_proba(X[:9]) == pytest.approx(prob, abs=1e-5)
+
+    fresh = clone(fitted).set_params(target="a/b", sharing="shared")
+    with pytest.raises(NotFittedError):
+        fresh.predict(["good"])
+    assert fresh.fit(X, y, tasks).predict(["good"]).tolist() == ["pos"]
+    assert fresh.classes_.tolist() == ["neg", "pos"]
+
+
+def test_tasks_reach_fit_through_cross_validation(texts):
+    tasks = np.tile(["x", "x", "y", "y"], 30)
+    estimator = quick(target="y", sharing="shared")
+    assert (
+        cross_val_score(estimator, texts.text, texts.label, cv=2, params={"tasks": tasks}).min()
+        > 0.9
+    )
+
+
+def test_every_parameter_reaches_the_config(texts, monkeypatch):
+    def refuse(config, *_, **__):
+        raise RuntimeError(config)
+
+    monkeypatch.setattr(fitting, "train", refuse)
+    model = {"sharing": "shared", "adversarial": 0.2, "orthogonality": 0, "ngrams": False}
+    estimator = quick(**model, max_epochs=np.int64(7), teacher="hf:a/b", random_state=5)
+    with pytest.raises(RuntimeError) as caught:
+        estimator.fit(texts.text, texts.label)
+    config = caught.value.args[0]
+    assert config.model.model_dump().items() >= (model | {"filters": 8}).items()
+    assert (config.train.max_epochs, config.train.max_steps) == (7, 40)
+    assert (config.train.learning_rate, config.vectors.dim) == (0.01, 16)
+    assert (config.seed, config.teacher, config.vectors.source) == (5, "hf:a/b", "random")
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        (["a", "b"], [1], "X has 2 rows, y 1"),
+        (["a", None], [1, 0], "Row 1 of X"),
+        (["a", ("b", "c")], [1, 0], "mixes texts and pairs"),
+        (["a", "b"], [1, float("nan")], "Row 1 has no label"),
+        (["a", "b"], [0.5, 1.5], "continuous"),
+        (["a", "b"], [[1, 0], [0, 1]], "several columns"),
+        ("ab", [1, 0], r"One text is \[text\]"),
+    ],
+)
+def test_bad_rows_are_refused(X, y, message):
+    with pytest.raises(ValueError, match=message):
+        quick().fit(X, y)
+
+
+@pytest.mark.heavy("fits many models, and reads Linux's /proc")
+def test_many_fits_do_not_grow_the_process():
+    script = ROOT / "benchmarks/memory.py"
+    result = subprocess.run(
+        [sys.executable, script, "--fits", "24"], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert float(result.stdout.split()[-1]) < 1.5, result.stdout
