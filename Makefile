@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+HEAVY := .venv/.pretrained
 
 .PHONY: demo test lint corpora docs
 
@@ -10,7 +11,7 @@ demo: $(READY)
 	@echo; cat data/demo_reviews.txt; echo
 	$(BIN)/mtl predict runs/demo/export/rotten_tomatoes.pb data/demo_reviews.txt
 
-test: $(READY)
+test: $(READY) $(if $(MTL_ALL_TESTS),$(HEAVY))
 	$(BIN)/pytest -n 2
 
 lint: $(READY)
@@ -29,4 +30,9 @@ docs: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,onnx,serve]"
+	touch $@
+
+# PyTorch is large, and only the heavy tests need it.
+$(HEAVY): $(READY)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[pretrained]"
 	touch $@

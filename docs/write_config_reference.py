@@ -31,6 +31,15 @@ has what was decided, but for the devices. `model.hidden` and the two dropouts m
 (`{texts: 0.5, pairs: 0.3}`), and `train.max_epochs` and `train.eval_every` by
 [phase](training.md#phases) (`{joint: 6, finetune: 3, alone-faq: 20}`).
 
+`mtl init FILE...` writes a commented config for your files, and beside it the JSON Schema that
+`mtl schema` prints. An editor with the YAML language server then completes and checks the keys.
+
+```sh
+mtl init data/products.csv data/questions.tsv --target questions
+mtl check config.yaml
+eval "$(mtl completion bash)"   # in ~/.bashrc, this completes commands; also zsh and fish
+```
+
 `make docs` writes this page from `mtl/config/schema.py`.
 
 | key | default | meaning |

@@ -1,30 +1,64 @@
+import json
 import re
 import runpy
 import shlex
 import shutil
 
+import jsonschema
 import pytest
+import yaml
+from gensim.models import KeyedVectors
 
 from support import DATA, ROOT, mtl
 
 PAGES = [ROOT / "README.md", DATA / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The files that the pages suppose a reader to have.
+OWN_FILES = {
+    "general.csv": "products.csv",
+    "mine.csv": "restaurants.tsv",
+    "new.csv": "products.csv",
+}
+# Setting up, the C client and a cluster, which .ci/run and other tests cover.
+NOT_RUN = re.compile(r"make |pip |eval |TF=|cc |export TF_CONFIG|mtl .* /shared/")
 
 
-def sample_commands(page):
-    """The `mtl` lines of those shell blocks that work on the sample files."""
-    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-    lines = [line for block in blocks if " data/" in block for line in block.splitlines()]
-    return [shlex.split(line, comments=True)[1:] for line in lines if re.match(r"\S*mtl ", line)]
+def blocks(page, languages):
+    return re.findall(rf"```({languages})\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if sample_commands(p)], ids=lambda p: p.name)
-def test_the_commands_in_the_docs_run(page, tmp_path, monkeypatch):
+def with_examples():
+    needs_encoder = pytest.mark.heavy("needs the extra `pretrained`, and downloads a model")
+    for page in PAGES:
+        if code := "".join(text for _, text in blocks(page, "sh|python")):
+            marks = [needs_encoder] * ("hf:" in code)
+            yield pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
+
+
+@pytest.mark.parametrize("page", list(with_examples()))
+def test_the_commands_and_snippets_run(page, tmp_path, monkeypatch):
     shutil.copytree(DATA, tmp_path / "data")
     monkeypatch.chdir(tmp_path)
-    for command in sample_commands(page):
-        assert mtl(*command).stdout
-    for snippet in re.findall(r"```python\n(import mtl.*?)```", page.read_text("utf-8"), re.DOTALL):
-        exec(snippet, {})
+    for name, sample in OWN_FILES.items():
+        shutil.copy(DATA / sample, name)
+    KeyedVectors(2, count=0).save("vectors.kv")
+    names = {}
+    for language, code in blocks(page, "sh|python"):
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            if not NOT_RUN.match(line):
+                program, *arguments = shlex.split(line, comments=True)
+                assert program == "mtl"
+                assert mtl(*arguments).stdout or (tmp_path / arguments[-1]).is_file()
+
+
+def test_the_configs_in_the_docs_fit_the_schema():
+    shown = [text for page in PAGES for _, text in blocks(page, "yaml") if "apiVersion" not in text]
+    assert shown
+    for text in shown:
+        config = {"tasks": {"a": {"train": "a.csv"}}} | yaml.safe_load(text)
+        jsonschema.validate(config, json.loads(mtl("schema").stdout))
 
 
 def test_the_config_reference_is_the_schemas():
@@ -32,12 +66,11 @@ def test_the_config_reference_is_the_schemas():
     assert (ROOT / "docs/config.md").read_text(encoding="utf-8") == reference, "run: make docs"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("notebooks/*.ipynb")], ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text(encoding="utf-8")):
-        text = (page.parent / path if path else page).read_text(encoding="utf-8")
-        headings = [
-            re.sub(r"[^\w -]", "", h).lower().replace(" ", "-")
-            for h in re.findall(r"#+ (.*)", text)
-        ]
-        assert not anchor or anchor in headings
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"#+ (.*)", target.read_text(encoding="utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

@@ -230,3 +230,13 @@ def test_a_non_finite_value_stops_the_run_at_that_step(
     assert where in log
     assert "checkpoint of step 14" in log
     assert np.abs(np.load(tmp_path / "checkpoints/step-000000014.npz")["task/b"]).max() < 1e3
+
+
+def test_overwrite_replaces_a_run_whose_state_is_damaged(tmp_path):
+    config = config_for(tmp_path, two_tasks(tmp_path), train={"max_steps": 2})
+    command = ["train", config, "--out", tmp_path / "run"]
+    mtl(*command)
+    (tmp_path / "run/run.json").write_text('{"format_ver')
+    assert "--overwrite" in refusal(*command)
+    mtl(*command, "--overwrite")
+    assert "is finished" in mtl(*command).stderr

@@ -175,7 +175,7 @@ def test_the_defaults_train_on_the_sample_files(tmp_path):
         "--out",
         tmp_path,
     )
-    assert f"Try it: mtl predict {tmp_path}/export/tickets_zh.pb" in result.stdout
+    assert f"| mtl predict {tmp_path}/export/tickets_zh.pb" in result.stdout
     answer = mtl("predict", tmp_path / "export/tickets_zh.pb", stdin="退款什么时候到账\n").stdout
     assert json.loads(answer)["label"] == "退款"
 

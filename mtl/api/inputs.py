@@ -15,12 +15,11 @@ from mtl.config.schema import INPUTS, Config
 from mtl.corpora.memory import rows_in
 from mtl.errors import InputError
 from mtl.files import atomic, content_hash
-from mtl.runs.folder import remove_if_unused
+from mtl.runs.folder import STORED_ROWS, remove_if_unused
 
 PathLike = str | os.PathLike[str]
 Inputs = PathLike | Sequence[PathLike] | Mapping[str, Any]
 _FILE_NAME = re.compile(r"\S+\.(txt|csv|tsv|jsonl?|xlsx?|parquet|gz)", re.IGNORECASE)
-_STORED = re.compile(r"rows-[0-9a-f]{16}\.jsonl")
 
 
 @contextmanager
@@ -70,7 +69,7 @@ def configured(inputs: Inputs, settings: Mapping[str, Any], folder: Path) -> Ite
 
 
 def _stored_files(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("rows-*") if _STORED.fullmatch(path.name)]
+    return [path for path in folder.glob("rows-*") if STORED_ROWS.fullmatch(path.name)]
 
 
 def _is_used(path: Path) -> bool:

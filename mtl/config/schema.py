@@ -94,7 +94,9 @@ class Task(Reading):
         "at most 5,000 rows, and up to 20% to reach 100.",
     )
     test: HeldOut | None = setting(None, "As `dev`, but optional and never used for a decision.")
-    unlabeled: Paths | None = setting(None, "Text without labels, for vectors and the adversary.")
+    unlabeled: Paths | None = setting(
+        None, "Text without labels, for the vectors, the adversary and a teacher."
+    )
     labels: list[Label] | None = setting(None, "The labels in output order, if not by code point.")
     group: Column | None = setting(
         None, "A split keeps rows with the same value here together. The default is the first text."

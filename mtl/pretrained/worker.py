@@ -10,6 +10,8 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 BATCH_TOKENS = 1_500  # on a CPU, larger batches only fall out of the cache
@@ -24,7 +26,18 @@ def load(name: str) -> Any:
     try:
         return SentenceTransformer(name, local_files_only=True, **settings)
     except Exception:  # not downloaded yet; any other fault comes again
+        if not Path(name).is_absolute():
+            _reach(name)
         return SentenceTransformer(name, **settings)
+
+
+def _reach(name: str) -> None:
+    """Fail at once without a network. A download would retry each file, for over a minute."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+    from huggingface_hub.errors import HfHubHTTPError
+
+    with suppress(HfHubHTTPError):  # any answer will do
+        get_hf_file_metadata(hf_hub_url(name, "config.json"))
 
 
 def describe(model: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 Point = Sequence[float]
 WIDTH, HEIGHT = 440, 270
-LEFT, RIGHT, TOP, BOTTOM = 50, WIDTH - 16, 22, HEIGHT - 42
+LEFT, RIGHT, TOP, BOTTOM = 50, WIDTH - 22, 22, HEIGHT - 42
 INK, GREY = "#1b1f24", "#8a929c"
 _COLOURS = (
     *("#1f6fc5", "#e8710a", "#1e8e3e", "#d93025", "#9334e6", "#8d5a2b", "#e55fb0", "#00a3b4"),

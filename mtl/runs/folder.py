@@ -1,6 +1,8 @@
 """A run folder: its layout, its lock, its log, and replacing it without losing it."""
 
 import logging
+import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +12,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mtl.errors import InputError, some
-from mtl.files import check_version, read_json, write_json
+from mtl.files import DamagedFile, check_version, read_json, write_json
 
 FORMAT_VERSION = 1
 MANIFEST, WORDS, VECTORS, SEEN = "manifest.json", "vocabulary.txt", "vectors.npz", "seen.npz"
+STORED_ROWS = re.compile(r"rows-[0-9a-f]{16}\.jsonl")
 _NEXT = ".next"
 # The state comes last: a folder is not taken for the new run until all the rest has arrived.
 ENTRIES = (
@@ -64,6 +67,7 @@ class RunFolder:
         self.records, self.checkpoints = path / "records", path / "checkpoints"
         self.config, self.metrics = path / "config.yaml", path / "metrics.json"
         self.history, self.report = path / "history.jsonl", path / "report.html"
+        self.inputs = path / "inputs"  # rows that came from memory
         self._state = path / "run.json"
 
     def kept(self, task: str, metric: str) -> Path:
@@ -81,6 +85,13 @@ class RunFolder:
         state = read_json(self._state)
         check_version(state, FORMAT_VERSION, self._state)
         return state
+
+    def is_damaged(self) -> bool:
+        try:
+            self.state()
+        except DamagedFile:
+            return self.config.exists() and self.records.is_dir()  # else it may be anyone's
+        return False
 
     def update(self, **changes: Any) -> None:
         write_json(self._state, {"format_version": FORMAT_VERSION} | self.state() | changes)
@@ -120,10 +131,14 @@ class RunFolder:
         """Where `--overwrite` trains, until the new run has succeeded."""
         return RunFolder(self.path / _NEXT)
 
-    @property
-    def inputs(self) -> Path:
-        """Where rows that came from memory are stored. A successor's are those of its run."""
-        return (self.path.parent if self.path.name == _NEXT else self.path) / "inputs"
+    def portable(self, path: str) -> str:
+        """Rows that are stored in the run, or in the comparison around it, move along with it."""
+        home = Path(os.path.abspath(self.path))  # noqa: PTH100
+        home = home.parent if home.name == _NEXT else home
+        stored = STORED_ROWS.fullmatch(Path(path).name) and home.is_relative_to(
+            Path(path).parents[1]
+        )
+        return os.path.relpath(path, home) if stored else path
 
     def adopt_successor(self) -> None:
         self.successor.path.rename(self.path / ".ready")
@@ -135,7 +150,7 @@ class RunFolder:
         for name in ENTRIES if ready.exists() else ():
             if name == "export" and (ready / name).exists():
                 # Other files there are exports that the user made.
-                for task in self.state().get("exported", ()):
+                for task in () if self.is_damaged() else self.state().get("exported", ()):
                     if task not in RunFolder(ready).state()["exported"]:
                         self.export(task).unlink(missing_ok=True)
                 (self.path / name).mkdir(exist_ok=True)

@@ -94,8 +94,5 @@ def write_config(config: Config, run: RunFolder) -> None:
     plain["tasks"] = {
         name: task.model_dump(exclude_defaults=True) for name, task in config.tasks.items()
     }
-    inputs = run.inputs.absolute()  # what lies inside the run moves with it
-    map_paths(
-        plain, lambda path: f"inputs/{Path(path).name}" if Path(path).parent == inputs else path
-    )
+    map_paths(plain, run.portable)
     write_text(run.config, dump_yaml(plain))

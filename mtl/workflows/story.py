@@ -114,16 +114,20 @@ def _reason(plan: Plan, phase: Phase, scored: list[Evaluation], began: int) -> s
 
 
 def _training_curve(entries: Entries, name: str, task: str | None) -> list[tuple[int, float]]:
-    """The task's, or the mean of the tasks', over at most MOST_POINTS stretches."""
-    points = []
-    for entry in (entry for entry in entries if entry["kind"] == "train"):
-        if values := [
-            v[name] for t, v in entry["tasks"].items() if task in (None, t) and name in v
-        ]:
-            points.append((entry["step"], fmean(values)))
-    size = len(points) // MOST_POINTS + 1
-    stretches = (points[start : start + size] for start in range(0, len(points), size))
-    return [(part[-1][0], fmean(value for _, value in part)) for part in stretches]
+    """The mean over the task's steps, or all tasks', in at most MOST_POINTS even stretches."""
+    logged = [entry for entry in entries if entry["kind"] == "train"]
+    steps = [entry["step"] for entry in logged]
+    width = max((steps[-1] - steps[0]) / MOST_POINTS, *np.diff(steps).tolist(), 1)
+    taken: dict[str, int] = {}
+    stretches: dict[int, list[tuple[int, float, int]]] = {}
+    for entry in logged:
+        for owner, values in entry["tasks"].items():
+            count, taken[owner] = values["steps"] - taken.get(owner, 0), values["steps"]
+            if task in (None, owner) and name in values:
+                number = int((steps[-1] - entry["step"]) // width)
+                stretches.setdefault(number, []).append((entry["step"], values[name], count))
+    columns = (list(zip(*stretch, strict=True)) for stretch in stretches.values())
+    return [(at[-1], fmean(values, counts)) for at, values, counts in columns]
 
 
 def _sharing(plan: Plan, run: RunFolder, joint: Entries, metrics: dict[str, Any]) -> dict[str, Any]:

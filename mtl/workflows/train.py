@@ -69,7 +69,7 @@ def _lead(
     config = settled(config)
     plain, run = by_content(config), RunFolder(out)
     with run.claimed():
-        if overwrite and run.has_training():
+        if overwrite and (run.is_damaged() or run.has_training()):
             _train(config, plain, _successor(run, plain), on_step, export)
             run.adopt_successor()
         else:

@@ -1,0 +1,49 @@
+"""Store what this version writes, for later releases to open: python tests/stored/write.py vN"""
+
+import json
+import pickle
+import shutil
+import sys
+from pathlib import Path
+
+import mtl
+
+WORDS = {"差": ["bad", "poor", "糟"], "好": ["good", "fine", "棒"]}
+TEXTS = [(f"{word} thing {n}", label) for n in range(8) for label in WORDS for word in WORDS[label]]
+PAIRS = [(f"w{n} x{n}", f"x{n + n % 2} w{n + n % 2}", ["same", "other"][n % 2]) for n in range(40)]
+ASKED = {"texts": ["good", "糟 thing", "", "unseen"], "pairs": [["w1 x1", "x1 w1"], ["a", "b"]]}
+TINY = {
+    "vectors.source": "random",
+    "vectors.dim": 4,
+    "model.filters": 2,
+    "model.hidden": {"pairs": 4},
+    "train.max_steps": 12,
+    "train.keep_checkpoints": 1,
+}
+
+
+def main(folder: Path) -> None:
+    folder.mkdir()
+    tasks = {"texts": {"train": TEXTS, "test": 6}, "pairs": {"train": PAIRS}}
+    run = mtl.train({"tasks": tasks}, folder / "run", settings=TINY)
+    run.export("texts", folder / "int8.pb", int8=True)
+    run.export("texts", folder / "texts.onnx")
+    run.export("texts", folder / "savedmodel", format="savedmodel")
+    mtl.compare({"tasks": {"texts": tasks["texts"]}}, folder / "compare", settings=TINY, seeds=1)
+    texts, labels = zip(*TEXTS, strict=True)
+    fitted = mtl.MultiTaskClassifier(settings=TINY).fit(texts, [x == "好" for x in labels])
+    (folder / "estimator.pickle").write_bytes(pickle.dumps(fitted))
+
+    answers = {task: run.model(task).predict_proba(rows).tolist() for task, rows in ASKED.items()}
+    answers["estimator"] = fitted.predict_proba(ASKED["texts"]).tolist()
+    expected = json.dumps({"asked": ASKED, "answers": answers}, ensure_ascii=False)
+    (folder / "expected.json").write_text(expected + "\n", encoding="utf-8")
+    # These are no stored formats, and a log could name this machine's folders.
+    for name in (".lock", "train.log", "report.html"):
+        for path in folder.rglob(name):
+            path.unlink()
+    shutil.rmtree(folder / "run/tensorboard")
+
+
+if __name__ == "__main__":
+    main(Path(__file__).with_name(sys.argv[1]))

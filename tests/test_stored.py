@@ -1,0 +1,69 @@
+"""What each released version stored must open whole, today."""
+
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+
+import mtl as package
+from support import ROOT, as_json, contents, history, mtl, write_texts
+
+VERSIONS = sorted(path.name for path in (ROOT / "tests/stored").glob("v*"))
+
+
+@pytest.fixture(params=VERSIONS)
+def stored(request, tmp_path):
+    return shutil.copytree(ROOT / "tests/stored" / request.param, tmp_path / "stored")
+
+
+def assert_answers(model, stored, task, name=None, within=1e-5):
+    expected = json.loads((stored / "expected.json").read_text(encoding="utf-8"))
+    answers = np.array(expected["answers"][name or task])
+    assert model.predict_proba(expected["asked"][task]) == pytest.approx(answers, abs=within)
+
+
+def test_every_version_is_there():
+    assert VERSIONS == ["v1"]
+
+
+def test_exports_and_the_estimator_answer_as_they_did(stored):
+    for name in ("run/export/texts.pb", "texts.onnx", "savedmodel"):
+        assert_answers(package.load(stored / name), stored, "texts")
+    assert_answers(package.load(stored / "int8.pb"), stored, "texts", within=0.02)
+    assert_answers(package.load(stored / "run/export/pairs.pb"), stored, "pairs")
+    fitted = pickle.loads((stored / "estimator.pickle").read_bytes())
+    assert_answers(fitted, stored, "texts", "estimator")
+    assert fitted.predict(["good"]).tolist() == [True]
+
+
+def test_a_run_evaluates_exports_reports_and_trains_on(stored, tmp_path):
+    run = package.Run(stored / "run")
+    again = as_json("evaluate", run.path, "--best", "accuracy")["tasks"]
+    for task, splits in run.evaluate()["tasks"].items():
+        assert again[task]["dev"]["loss"] == pytest.approx(splits["dev"]["loss"], abs=1e-5)
+        assert_answers(package.load(run.export(task, tmp_path / "new.pb")), stored, task)
+
+    records, command = contents(run.path / "records"), [run.path / "config.yaml", "--out", run.path]
+    mtl("train", *command)
+    assert "Learning curves" in run.report.read_text(encoding="utf-8")
+    assert "Resuming from step 12" in mtl("train", *command, "--set", "train.max_steps=15").stderr
+    assert [entry["step"] for entry in history(run.path, "dev")] == [12, 15]
+    assert contents(run.path / "records") == records
+
+
+def test_a_run_takes_a_new_task(stored, tmp_path):
+    settings = {"start_from": stored / "run", "train.freeze_shared": True, "train.max_steps": 3}
+    run = package.train(write_texts(tmp_path / "new.tsv", 40), tmp_path / "run", settings=settings)
+    assert run.tasks == ["new", "texts", "pairs"]
+    assert_answers(package.load(run.path / "export/pairs.pb"), stored, "pairs")
+
+
+def test_a_comparison_opens_without_training(stored):
+    folder = stored / "compare"
+    before = json.loads((folder / "compare.json").read_text(encoding="utf-8"))
+    result = mtl("compare", folder / "data/config.yaml", "--out", folder, "--seeds", 1, "--json")
+    assert "Phase" not in result.stderr
+    assert json.loads(result.stdout)["tasks"] == before["tasks"]
+    assert "Learning curves" in (folder / "report.html").read_text(encoding="utf-8")
