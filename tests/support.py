@@ -80,6 +80,7 @@ def plan_for(folder, tasks, **settings):
 def mtl(*arguments, status=0, stdin=None):
     result = CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
     assert result.exit_code == status, result.output
+    assert "report could not be written" not in result.stderr
     return result
 
 

@@ -163,3 +163,49 @@ print(json.dumps([imported, changed()]))
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert json.loads(result.stdout or "null") == [[], ["ops side by side"]], result.stderr
+
+
+def test_gaps_odd_names_and_sections(tmp_path, caplog):
+    frame = frame_of(tmp_path).assign(features="x")
+    labels = (frame.label == "pos").astype(float).mask(frame.index < 1)
+    tasks = {
+        "test": {"train": frame.assign(label=labels)},
+        "b": {"train": [("good", pd.NA), *zip(frame.text, frame.label, strict=True)]},
+    }
+    settings = {"train": {"patience": 9}}
+    run = mtl.train({"tasks": tasks, **QUICK}, tmp_path / "run", settings=settings, verbose=False)
+    assert isinstance(tasks["test"]["train"], pd.DataFrame)
+    assert (run.model("test").labels, run.model("b").labels) == (["0", "1"], ["neg", "pos"])
+    assert "tasks.b.train" in caplog.text
+    assert str(tmp_path) not in caplog.text + run.report.read_text(encoding="utf-8")
+    assert "max_steps: 60" in (run.path / "config.yaml").read_text(encoding="utf-8")
+
+    model = run.model("b")
+    assert len(model.predict(frame)) == len(model.predict(pd.DataFrame({"x": frame.text}))) == 120
+    for bad in (pd.DataFrame({"id": [1]}), pd.DataFrame({"text": [None]}), pd.Series([pd.NA])):
+        with pytest.raises(mtl.InputError, match="takes a string"):
+            model.predict(bad)
+    with pytest.raises(mtl.InputError, match="`data=`"):
+        run.evaluate(frame)
+    with pytest.raises(mtl.InputError, match="is a file"):
+        mtl.train({"tasks": tasks}, tmp_path / "rows.tsv")
+
+
+def test_a_run_is_safe_from_those_that_build_on_it(tmp_path, caplog):
+    config = {"tasks": {name: {"train": frame_of(tmp_path)} for name in "ab"}, **QUICK}
+    first = mtl.train(config, tmp_path / "first", verbose=False)
+    for settings in ({"start_from": first}, {"teacher": first.path / "export/a.pb"}):
+        with pytest.raises(mtl.InputError, match="which this run would replace"):
+            mtl.train(config, first, settings=settings, overwrite=True)
+
+    settings = {"teacher": first.path / "export/a.pb"}
+    mtl.train(
+        first.path / "config.yaml", tmp_path / "b", target="b", settings=settings, verbose=False
+    )
+    assert "teaches 'a', and not the target 'b'" in caplog.text
+    shutil.rmtree(first.path / "inputs")
+    for name in ("history.jsonl", "report.html"):
+        (tmp_path / "b" / name).unlink()
+    run = mtl.train(tmp_path / "b/config.yaml", tmp_path / "b", verbose=False)
+    assert "The report could not be written" in caplog.text
+    assert run.model().predict(["good"]) == ["pos"]

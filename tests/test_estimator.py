@@ -92,7 +92,7 @@ def test_tasks_of_texts_and_pairs_pickle_and_export(texts, pairs, tmp_path):
     fitted = quick(max_steps=100).fit(X, y, tasks=tasks)
     assert fitted.predict([("w1 w2", "w2 w1")], task=7).tolist() == [True]
     assert fitted.score(X, y, tasks=tasks) > 0.95
-    with pytest.raises(ValueError, match="Name one task"):
+    with pytest.raises(ValueError, match="Set `target`, or name one task"):
         fitted.predict(["good"])
 
     stored = pickle.dumps(fitted)
@@ -143,6 +143,10 @@ def test_every_parameter_reaches_the_config(texts, monkeypatch):
         (["a", "b"], [1, float("nan")], "Row 1 has no label"),
         (["a", "b"], [0.5, 1.5], "continuous"),
         (["a", "b"], [[1, 0], [0, 1]], "several columns"),
+        (["a", "b"], [1, pd.NA], "Row 1 has no label"),
+        (pd.DataFrame({"text": ["a", "b"], "y": ["p", "n"]}), ["p", "n"], "is y itself"),
+        (pd.DataFrame({"id": [1, 2], "text": ["a", "b"]}), [1, 0], "Row 0 of X"),
+        (pd.DataFrame({"a": ["a"], "b": ["b"], "c": ["c"]}), [1], "Give only a text's"),
         ("ab", [1, 0], r"One text is \[text\]"),
     ],
 )
@@ -159,3 +163,18 @@ def test_many_fits_do_not_grow_the_process():
     )
     assert result.returncode == 0, result.stderr
     assert float(result.stdout.split()[-1]) < 1.5, result.stdout
+
+
+def test_a_frames_columns_are_known_by_name(pairs):
+    frame = pairs.rename(columns={"text": "q", "text_b": "c"})
+    frame["q"] = frame.q + " w1"
+    fitted = quick().fit(frame[["q", "c"]], frame.label)
+    prob = fitted.predict_proba(list(zip(frame.q, frame.c, strict=True)))
+    assert (fitted.predict_proba(frame[["label", "c", "q"]]) == prob).all()
+    assert (fitted.predict_proba(list(zip(frame.c, frame.q, strict=True))) != prob).any()
+    tasks = pd.DataFrame({"of": ["task"] * len(frame)})
+    assert fitted.score(frame, frame.label, tasks=tasks) > 0.9
+    with pytest.raises(ValueError, match="Give 'q', 'c'"):
+        fitted.predict(frame[["q"]].assign(other="x"))
+    numbered = [(str(n), text) for n, text in enumerate(frame.q)]
+    assert len(quick().fit(numbered, frame.label).predict(numbered)) == 120

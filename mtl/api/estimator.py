@@ -12,9 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from mtl.api.fitting import Fitted, fit_tasks, labels_in, rows_by_task
 from mtl.api.inputs import PathLike
-from mtl.corpora.memory import rows_in, texts_in
+from mtl.corpora.memory import rows_in
 from mtl.errors import InputError, some
+from mtl.files import check_version
 
+FORMAT_VERSION = 1  # of its pickles
 _KEYS = {
     "sharing": "model.sharing",
     "adversarial": "model.adversarial",
@@ -126,8 +128,8 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, tasks: Any = None) -> float:
         """The accuracy. With `tasks`, each row is predicted by its own task's model."""
-        texts, labels = list(texts_in(X, {}, None)), labels_in(y)
-        owners = [None] * len(texts) if tasks is None else list(rows_in(tasks))
+        texts, labels = list(rows_in(X)), labels_in(y)
+        owners = [None] * len(texts) if tasks is None else labels_in(tasks)
         if not len(texts) == len(labels) == len(owners):
             raise InputError("X, y and `tasks` differ in length. Give each a value for every row.")
         right = np.zeros(len(texts))
@@ -159,18 +161,20 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
             return self._main[0]
         if task is None or np.ndim(task) or task not in self._fitted:
             known = some(self._fitted, 25)
-            raise InputError(f"Name one task with `task=`, or set `target`. There are {known}.")
+            fault = "Set `target`, or name" if task is None else f"{task!r:.40} is no task. Name"
+            raise InputError(f"{fault} one task with `task=`: {known}.")
         return task
 
     def __getstate__(self) -> dict[str, Any]:
         """No class of ours but this one is named in a pickle, so the modules are free to move."""
-        state = dict(super().__getstate__())
+        state = dict(super().__getstate__(), format_version=FORMAT_VERSION)
         if "_fitted" in state:
             state["_fitted"] = {task: fitted.stored for task, fitted in self._fitted.items()}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        check_version(state, FORMAT_VERSION, "This MultiTaskClassifier")
+        super().__setstate__({k: v for k, v in state.items() if k != "format_version"})
         if "_fitted" in state:
             self._fitted = {task: Fitted(*stored) for task, stored in state["_fitted"].items()}
 

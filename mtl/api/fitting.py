@@ -12,11 +12,12 @@ import numpy as np
 
 from mtl.api.inputs import configured
 from mtl.api.runs import watched
-from mtl.config.schema import safe_name
+from mtl.config.schema import INPUTS, safe_name
 from mtl.corpora.labels import label_key
-from mtl.corpora.memory import rows_in, texts_in
+from mtl.corpora.memory import rows_in
 from mtl.corpora.splits import hold_out, text_hash
-from mtl.errors import InputError
+from mtl.corpora.table import cell_of
+from mtl.errors import InputError, some
 from mtl.files import Arrays
 from mtl.inference.model import Model, Texts
 from mtl.runs.folder import RunFolder
@@ -33,6 +34,7 @@ ONLY_TASK = "task"  # the name of the task where `tasks` is not given
 @dataclass
 class TaskRows:
     texts: list[Texts]
+    columns: list[str]
     classes: np.ndarray
     labels: np.ndarray  # indices into `classes`
 
@@ -65,8 +67,23 @@ def labels_in(y: Any) -> list[Any]:
     return [row[0] if isinstance(row, tuple) else row for row in rows]
 
 
+def _features(X: Any) -> tuple[list[Texts], list[str]]:
+    """As in scikit-learn, every column of X is an input. Also returns their names, if any."""
+    rows = list(rows_in(X))
+    names = list(rows[0]) if rows and isinstance(rows[0], Mapping) else []
+    if len(names) > 2:
+        raise InputError(f"X has the columns {some(names, 10)}. Give only a text's, or a pair's.")
+    names = list(INPUTS) if set(names) == set(INPUTS) else names
+    cells = (tuple(map(row.get, names)) if isinstance(row, Mapping) else row for row in rows)
+    return [row if isinstance(row, tuple) else (row,) for row in cells], names
+
+
 def rows_by_task(X: Any, y: Any, tasks: Any) -> dict[Any, TaskRows]:
-    texts, labels = list(texts_in(X, {}, None)), labels_in(y)
+    (texts, columns), labels = _features(X), labels_in(y)
+    if any(len(sides) == 2 for sides in texts) and any(
+        list(side) == labels for side in zip(*texts, strict=False)
+    ):
+        raise InputError("One of the columns of X is y itself. Give only the text's column.")
     owners = [ONLY_TASK] * len(texts) if tasks is None else labels_in(tasks)
     if not len(texts) == len(labels) == len(owners) > 0:
         counts = f"X has {len(texts)} rows, y {len(labels)}" + f", tasks {len(owners)}" * (
@@ -77,7 +94,7 @@ def rows_by_task(X: Any, y: Any, tasks: Any) -> dict[Any, TaskRows]:
     for row, (sides, label, owner) in enumerate(zip(texts, labels, owners, strict=True)):
         if not 1 <= len(sides) <= 2 or not all(isinstance(text, str) for text in sides):
             raise InputError(f"Row {row} of X is {sides!r:.60}. Give a string, or a pair of them.")
-        if any(value is None or value != value for value in (label, owner)):
+        if label is None or owner is None:
             raise InputError(f"Row {row} has no label or no task. Drop it, or fill it in.")
         rows = members.setdefault(owner.item() if isinstance(owner, np.generic) else owner, [])
         if rows and len(texts[rows[0]]) != len(sides):
@@ -85,7 +102,9 @@ def rows_by_task(X: Any, y: Any, tasks: Any) -> dict[Any, TaskRows]:
         rows.append(row)
     dtype = getattr(y, "dtype", None)
     return {
-        task: TaskRows([texts[r] for r in rows], *_classes([labels[r] for r in rows], dtype))
+        task: TaskRows(
+            [texts[r] for r in rows], columns, *_classes([labels[r] for r in rows], dtype)
+        )
         for task, rows in members.items()
     }
 
@@ -117,6 +136,8 @@ def fit_tasks(
     safe = _distinct([safe_name(str(task))[:50] for task in found], str.casefold)
     names = dict(zip(found, safe, strict=True))
     config = {"tasks": {names[t]: _task(t, rows) for t, rows in found.items()}}
+    if "target" in settings:
+        raise InputError("`settings` holds `target`. Give it as the parameter `target=`.")
     settings = {**settings, "target": names.get(target)}
     with tempfile.TemporaryDirectory(prefix="mtl-") as folder:
         run = RunFolder(Path(folder))
@@ -128,14 +149,16 @@ def fit_tasks(
             for _, other in (model.stored for model in models.values()):
                 same = (n for n in WORD_ARRAYS if np.array_equal(other[n], kept.weights[n]))
                 kept.weights |= {n: other[n] for n in same}  # held, and pickled, only once
+            kept.columns |= dict(zip(INPUTS, found[task].columns, strict=False))
             models[task] = Fitted(kept.header(), kept.weights)
     return models
 
 
 def _task(task: Any, rows: TaskRows) -> dict[str, Any]:
-    labels = _distinct(list(map(str, rows.classes)), label_key)
+    labels = _distinct(list(map(cell_of, rows.classes.tolist())), label_key)
     data = [(*texts, labels[label]) for texts, label in zip(rows.texts, rows.labels, strict=True)]
-    settings = {"train": data, "labels": labels, "max_skipped": len(data)}
+    settings: dict[str, Any] = {"train": data, "labels": labels, "max_skipped": len(data)}
+    settings |= {name: name for name in (*INPUTS[: len(rows.texts[0])], "label")}
     groups = np.array([text_hash(texts[0]) for texts in rows.texts])
     if len(labels) > 1 and not hold_out(rows.labels, groups, 1, 0).any():
         log.warning("%s has too few distinct texts for dev rows, so it may overfit.", task)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mtl.config.load import SPLITS, checked_config, read_inputs, set_key
+from mtl.config.load import SPLITS, all_keys, checked_config, read_inputs, set_key
 from mtl.config.schema import INPUTS, Config
 from mtl.corpora.memory import rows_in
 from mtl.errors import InputError
@@ -36,12 +36,14 @@ def configured(inputs: Inputs, settings: Mapping[str, Any], folder: Path) -> Ite
             "Give a config's path, data files, or a dict such as "
             '{"tasks": {"NAME": {"train": rows}}}.'
         )
-    for key, value in settings.items():
-        changed = set_key(raw, key, _plain(value, key.rpartition(".")[2]), key)
+    for key, value in _dotted(settings):
+        changed = set_key(raw, key, _plain(value, tuple(key.split("."))), key)
         lines = {known: at for known, at in lines.items() if known[: len(changed)] != changed}
 
     stored: dict[Path, str] = {}
     folder = Path(os.path.abspath(folder))  # noqa: PTH100
+    if folder.parent.is_file():
+        raise InputError(f"{folder.parent} is a file. Give a folder as `out`.")
     before, new_parent = set(_stored_files(folder)), not folder.parent.exists()
     try:
         for name, task in raw["tasks"].items() if isinstance(raw.get("tasks"), dict) else ():
@@ -77,25 +79,30 @@ def _is_used(path: Path) -> bool:
     return any(path.name.encode() in config.read_bytes() for config in configs)
 
 
-def _plain(value: Any, key: str = "") -> Any:
+def _dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A dict for a section sets its keys, and leaves the section's others as they are."""
+    for name, value in settings.items():
+        key = f"{prefix}{name}"
+        general = re.sub(r"^tasks\.[^.]+", "tasks.NAME", key)
+        if isinstance(value, Mapping) and any(
+            k.startswith(f"{general}.") for k in all_keys(Config)
+        ):
+            yield from _dotted(value, f"{key}.")
+        else:
+            yield key, value
+
+
+def _plain(value: Any, at: tuple[Any, ...] = ()) -> Any:
     """A copy in the types that YAML would have given. Rows are left as they are."""
-    if key in SPLITS and not _is_section(value) and _is_rows(value, key):
+    if len(at) == 3 and at[0] == "tasks" and at[2] in SPLITS and _is_rows(value, at[2]):
         return value
     if isinstance(value, Mapping):
-        return {_plain(name): _plain(item, name) for name, item in value.items()}
+        return {_plain(name): _plain(item, (*at, name)) for name, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
         return [_plain(item) for item in value]
     if isinstance(value, np.generic):
         return value.item()
     return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _is_section(value: Any) -> bool:
-    """`train` also names a section, and may name a task. Unlike columns, those are plain dicts."""
-    return type(value) is dict and not (
-        value
-        and all(hasattr(v, "__len__") and not isinstance(v, str | dict) for v in value.values())
-    )
 
 
 def _is_rows(value: Any, split: str) -> bool:
@@ -119,7 +126,9 @@ def store_rows(data: Any, folder: Path, *, labelled: bool) -> Path:
     with atomic(scratch) as partial, partial.open("w", encoding="utf-8") as file:
         for number, row in enumerate(rows_in(data), 1):
             named = row if isinstance(row, Mapping) else _named(row, number, labelled)
-            file.write(json.dumps({str(k): v for k, v in named.items()}, default=_jsonable) + "\n")
+            # One gap makes floats of a frame's whole column of integers.
+            whole = {k: int(v) for k, v in named.items() if isinstance(v, float) and v.is_integer()}
+            file.write(json.dumps({**named, **whole}, default=_jsonable) + "\n")
     return scratch.replace(folder / f"rows-{content_hash(scratch)[:16]}.jsonl")
 
 

@@ -40,6 +40,8 @@ class Run:
 
     def evaluate(self, task: str | None = None, data: Any = None) -> dict[str, Any]:
         """What `mtl evaluate --json` prints. `data` is a labelled file, or rows."""
+        if not isinstance(task, str | None):
+            raise InputError("`task` is the name of a task. Give rows as `data=`.")
         if data is None or isinstance(data, str | os.PathLike):
             path = None if data is None else Path(data)
             return evaluating.evaluate(self.path, task, path, Reading())
@@ -71,6 +73,9 @@ class Run:
 
         task = evaluating.only_task(self._folder, task)
         return TrainedModel(KeptModel.load(evaluating.kept_path(self._folder, task, None)))
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def __repr__(self) -> str:
         return f"mtl.Run({str(self.path)!r})"

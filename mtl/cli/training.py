@@ -73,7 +73,7 @@ def train(
     click.echo("\n".join(render.scores(read_json(run.metrics))))
     exported = run.state()["exported"]
     model, pair = run.export(exported[0]), Manifest.read(run.records).tasks[exported[0]].pair
-    click.echo(f"\nReport: {run.report}")
+    click.echo(f"\nReport: {run.report}" * run.report.exists())
     click.echo(f"Model: {model}" if len(exported) == 1 else f"Models: {model.parent}")
     text = "printf 'One text\\tAnother text\\n'" if pair else "echo 'Your text'"
     click.echo(f"Try it: {text} | mtl predict {shlex.quote(str(model))}")

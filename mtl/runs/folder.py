@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mtl.errors import InputError, some
-from mtl.files import DamagedFile, check_version, read_json, write_json
+from mtl.files import DamagedFile, atomic, check_version, read_json, write_json
 
 FORMAT_VERSION = 1
 MANIFEST, WORDS, VECTORS, SEEN = "manifest.json", "vocabulary.txt", "vectors.npz", "seen.npz"
@@ -132,13 +132,19 @@ class RunFolder:
         return RunFolder(self.path / _NEXT)
 
     def portable(self, path: str) -> str:
-        """Rows that are stored in the run, or in the comparison around it, move along with it."""
-        home = Path(os.path.abspath(self.path))  # noqa: PTH100
+        """Rows from memory move along with the run, or with the comparison around it.
+
+        Those of another run are copied, since that run may be overwritten.
+        """
+        source, home = Path(path), Path(os.path.abspath(self.path))  # noqa: PTH100
         home = home.parent if home.name == _NEXT else home
-        stored = STORED_ROWS.fullmatch(Path(path).name) and home.is_relative_to(
-            Path(path).parents[1]
-        )
-        return os.path.relpath(path, home) if stored else path
+        if not STORED_ROWS.fullmatch(source.name):
+            return path
+        if not home.is_relative_to(source.parents[1]):
+            source = RunFolder(home).inputs / source.name
+            with atomic(source) as scratch:
+                shutil.copyfile(path, scratch)
+        return os.path.relpath(source, home)
 
     def adopt_successor(self) -> None:
         self.successor.path.rename(self.path / ".ready")

@@ -7,6 +7,7 @@ import numpy as np
 
 from mtl.corpora.corpus import DEV, TEST
 from mtl.corpora.splits import row_hash
+from mtl.errors import some
 from mtl.evaluation import score
 from mtl.pretrained.encoder import Encoder
 from mtl.records.build import Draft
@@ -30,6 +31,11 @@ def find_teacher(draft: Draft, encoder: Encoder | None) -> Teacher:
 def teach(teacher: Teacher, draft: Draft) -> None:
     """Dev and test rows only score the teacher. No row with one of their texts is taught."""
     records, held_out = Records(draft.folder), draft.corpus.hashes(DEV, TEST)
+    if (target := draft.config.target) not in (None, *teacher.tasks):
+        records.manifest.warnings.append(
+            f"{draft.config.teacher}: teaches {some(teacher.tasks)}, and not the target "
+            f"{target!r}. A teacher serves the tasks of its own names: rename them here."
+        )
     teacher.study(records)
     for task in teacher.tasks:
         info, taught = records.tasks[task], {}

@@ -1,11 +1,13 @@
 """What a config leaves to the run that it starts from, and the checks that need no corpus."""
 
 import logging
+from pathlib import Path
 
 from mtl.config.load import encoder_name
 from mtl.config.schema import Config
 from mtl.errors import InputError, require_extra, some
 from mtl.runs.earlier import EarlierRun
+from mtl.runs.folder import ENTRIES
 
 log = logging.getLogger(__name__)
 # They decide whether earlier weights fit, so the earlier run's are the defaults.
@@ -15,7 +17,13 @@ _INHERITED = {
 }
 
 
-def settled(config: Config) -> Config:
+def settled(config: Config, out: Path | None = None) -> Config:
+    for key in ("start_from", "teacher"):
+        source = getattr(config, key)
+        if out and source and not encoder_name(source) and _is_part_of(Path(source), out):
+            raise InputError(
+                f"{key} is {source}, which this run would replace. Choose another --out."
+            )
     if encoder_name(config.vectors.source) or encoder_name(config.teacher):
         require_extra("pretrained", "sentence_transformers")
     if config.start_from is None:
@@ -39,6 +47,11 @@ def settled(config: Config) -> Config:
         if alone and (earlier.shares or config.train.freeze_shared):
             config.model.sharing = "shared_private"
     return config
+
+
+def _is_part_of(path: Path, run: Path) -> bool:
+    path, run = path.resolve(), run.resolve()
+    return path == run or any(path.is_relative_to(run / name) for name in ENTRIES)
 
 
 def _keep_new_tasks(config: Config, earlier: EarlierRun) -> None:

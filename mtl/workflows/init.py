@@ -1,5 +1,6 @@
 """`mtl init`: a config that states what was found in the files, and shows what else can be set."""
 
+import json
 import logging
 import os
 import textwrap
@@ -20,7 +21,7 @@ SCHEMA = "mtl.schema.json"
 _TASK_KEYS = {"text": "COLUMN", "label": "COLUMN", "dev": "0.1", "test": "0.2", "unlabeled": "FILE"}
 _EXAMPLES = {"teacher": "hf:intfloat/e5-small-v2", "start_from": "runs/earlier"}
 _KEYS = (
-    *("target", "seed", "teacher", "start_from", "vectors.source", "text.max_tokens"),
+    *("target", "seed", "teacher", "start_from", "vectors.source"),
     *("model.sharing", "model.adversarial", "train.metric", "train.max_epochs", "train.patience"),
 )
 
@@ -46,7 +47,9 @@ def init(config: Config, out: Path) -> Path:
             if key not in task | found:
                 meaning = _comment(all_keys(Config)[f"tasks.NAME.{key}"].description, 2)
                 lines += [*(meaning if number == 0 else ()), f"    # {key}: {example}"]
-    lines += _settings(plain, _EXAMPLES | {"target": list(config.tasks)[-1]})
+    lines += _settings(
+        plain, _EXAMPLES | {"target": json.dumps(list(config.tasks)[-1], ensure_ascii=False)}
+    )
     write_text(out.with_name(SCHEMA), json_schema())
     write_text(out, "\n".join(lines) + "\n")
     return out.with_name(SCHEMA)

@@ -5,7 +5,7 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
-from mtl.config.load import encoder_name, map_paths
+from mtl.config.load import SPLITS, encoder_name, map_paths, paths_of
 from mtl.config.safe_yaml import dump_yaml
 from mtl.config.schema import Config
 from mtl.errors import InputError
@@ -13,14 +13,14 @@ from mtl.files import PARTIAL, write_text
 from mtl.records.manifest import Manifest, by_content, inputs_of, reusable
 from mtl.runs.changes import LIMITS, Plain, changed_keys, describe
 from mtl.runs.earlier import EarlierRun
-from mtl.runs.folder import RunFolder
+from mtl.runs.folder import STORED_ROWS, RunFolder
 from mtl.workflows.borrowing import settled
 
 log = logging.getLogger(__name__)
 
 
 def prepare(config: Config, out: Path) -> Manifest:
-    config = settled(config)
+    config = settled(config, out)
     plain, run = by_content(config), RunFolder(out)
     with run.claimed():
         trained = run.has_training()
@@ -80,6 +80,7 @@ def _build_records(config: Config, inputs: Plain, run: RunFolder) -> Manifest:
             from mtl.teaching.lesson import find_teacher, teach
 
             teacher = find_teacher(draft, encoders.get(config.teacher))
+        draft.warnings[:] = [_by_key(warning, config) for warning in draft.warnings]
         draft.write(inputs, encoders.get(config.vectors.source))
         if teacher is not None:
             teach(teacher, draft)
@@ -87,6 +88,16 @@ def _build_records(config: Config, inputs: Plain, run: RunFolder) -> Manifest:
         shutil.rmtree(run.records, ignore_errors=True)
         scratch.rename(run.records)
     return Manifest.read(run.records)
+
+
+def _by_key(message: str, config: Config) -> str:
+    """Rows from memory go by their key, not by the file that holds them."""
+    for name, task in config.tasks.items():
+        for split in SPLITS:
+            for path in paths_of(task, split):
+                if STORED_ROWS.fullmatch(path.name):
+                    message = message.replace(str(path), f"tasks.{name}.{split}")
+    return message
 
 
 def write_config(config: Config, run: RunFolder) -> None:

@@ -1,4 +1,7 @@
-"""Everything that a run's report tells, gathered from its folder as plain JSON values."""
+"""Everything that a run's report tells, gathered from its folder as plain JSON values.
+
+A comparison stores one, so the templates must do without any key that is added later.
+"""
 
 import json
 from statistics import fmean

@@ -66,7 +66,7 @@ def _plan_of_chief(run: RunFolder, overwrite: bool) -> "Plan":
 def _lead(
     config: Config, out: Path, overwrite: bool, on_step: OnStep | None, export: bool
 ) -> RunFolder:
-    config = settled(config)
+    config = settled(config, out)
     plain, run = by_content(config), RunFolder(out)
     with run.claimed():
         if overwrite and (run.is_damaged() or run.has_training()):
@@ -188,7 +188,10 @@ def _publish(plan: "Plan", run: RunFolder) -> None:
     from mtl.workflows.story import story_of
 
     export_tasks(run, run.state()["exported"])
-    write_run_page(story_of(plan, run), run.report)
+    try:
+        write_run_page(story_of(plan, run), run.report)
+    except Exception as error:  # whatever it is, the models must stay usable
+        log.warning("The report could not be written (%.200r). The models are whole.", error)
 
 
 def _versions() -> dict[str, str]:
