@@ -12,7 +12,7 @@ demo: $(READY)
 	$(BIN)/mtl predict runs/demo/export/rotten_tomatoes.pb data/demo_reviews.txt
 
 test: $(READY) $(if $(MTL_ALL_TESTS),$(HEAVY))
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

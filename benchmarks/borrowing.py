@@ -46,7 +46,7 @@ VARIANTS = {
     "uci": ("defaults", "vectors", "vectors+teacher"),
     "intents": ("vectors",),
     "reviews": ("defaults", "vectors+teacher"),
-    "covid": ("vectors", "vectors+teacher"),
+    "covid": ("vectors",),
 }
 ADDED = ("MR", "books", "electronics", "music")
 MAX_TOKENS, ROUNDS = Distill().max_tokens, 5

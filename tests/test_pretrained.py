@@ -17,6 +17,7 @@ from mtl.pretrained.encoder import open_encoder
 from mtl.pretrained.words import common_words
 from mtl.records.store import Records
 from mtl.text.tokenizer import Tokenizer
+from mtl.training.plan import Plan
 from support import DATA, as_json, config_for, mtl, refusal, two_tasks, write_pairs, write_texts
 
 SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -150,6 +151,15 @@ def test_an_encoder_is_a_folder_beside_the_config_or_else_a_name(tmp_path):
     assert (config.teacher, config.vectors.source) == ("hf:org/name", f"hf:{tmp_path / 'here'}")
     with pytest.raises(InputError, match="needs a model"):
         load_config([tmp_path / "config.yaml"], ["teacher='hf:'"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "rate"),
+    [([], 0.15), (["vectors.source=hf:a/b"], 0.01), (["train.embedding_rate=0.4"], 0.4)],
+)
+def test_an_encoders_vectors_learn_slowly(mixed_run, settings, rate):
+    config = load_config([mixed_run.parent / "config.yaml"], settings)
+    assert Plan(config, Records(mixed_run / "records")).config.train.embedding_rate == rate
 
 
 def test_an_encoders_words_are_kept_in_the_corpus_scripts():

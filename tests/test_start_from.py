@@ -10,6 +10,7 @@ from mtl.model.kept import KeptModel
 from mtl.records.store import Records
 from mtl.text.vectors import continued_table
 from mtl.training.heritage import Heritage
+from mtl.training.paths import Paths
 from mtl.training.plan import Plan
 from mtl.training.state import task_weights
 from mtl.workflows.borrowing import settled
@@ -133,6 +134,13 @@ def test_an_added_task_knows_what_only_the_old_corpora_showed(added):
     rows = ["c1 poor c2", "c1 dull c2", "c1 fine c2", "c1 lovely c2"]
     assert package.load(added / "newer/export/c.pb").predict(rows) == ["z", "z", "y", "y"]
     assert "the earlier run's n-grams" in (added / "new/train.log").read_text()
+
+
+def test_an_added_tasks_mix_starts_from_the_earlier_ones(added):
+    plan = Plan(load_config([added / "new/config.yaml"]), Records(added / "new/records"))
+    network, own, pool = np.mean([kept(added / "old", task).origin["mix"] for task in "ab"], 0)
+    prior = Paths(plan, Heritage(plan)).of("c", plan.phases[0]).prior
+    assert prior == pytest.approx([network, (own + pool) / 3, (own + pool) * 2 / 3])
 
 
 def test_a_carried_task_can_be_exported_and_scored_on_new_data(added, tmp_path):

@@ -5,8 +5,10 @@ import logging
 import math
 import random
 import shutil
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,14 @@ log = logging.getLogger(__name__)
 PARALLEL_FROM_BYTES = 10_000_000  # below this, starting processes costs more than it saves
 
 
+@contextmanager
+def _idle_workers_may_stop() -> Iterator[None]:
+    """They are meant to, to free their memory. joblib starts another if work comes just then."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
+        yield
+
+
 class Draft:
     """Records in the making. The corpora are read at once, and the long work waits for `write`."""
 
@@ -54,6 +64,7 @@ class Draft:
         for shard in self._shards:
             self.tasks[shard.task].shards.setdefault(shard.split, {})[shard.name] = shard.rows
 
+    @_idle_workers_may_stop()
     def write(self, inputs: dict[str, Any], encoder: Encoder | None) -> None:
         """`encoder` is that of `vectors.source`."""
         config, folder, tokenizer = self.config, self.folder, self.tokenizer

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,12 @@ class Donor:
 
     task: str
     classes: np.ndarray  # for each of the heir's labels: the donor's class, or -1
+
+
+class Inherited(NamedTuple):
+    featurizer: Featurizer  # for the earlier n-gram model and the new ones
+    model: Linear
+    mix: np.ndarray  # to start from: the network, the new linear models together, and `model`
 
 
 class Heritage:
@@ -135,8 +142,7 @@ class Heritage:
         ]
         return bool(np.isin(self.earlier.seen().trained, here).mean() < 0.95)
 
-    def ngrams(self, task: str, featurizer: Featurizer) -> tuple[Featurizer, Linear] | None:
-        """The earlier n-gram model, and a table for it and for the new ones."""
+    def ngrams(self, task: str, featurizer: Featurizer) -> Inherited | None:
         if (donor := self.donors.get(task)) is None or donor.classes.min() < 0:
             return None
         kept, pools = self._kept(donor.task), self.earlier.pinned["model"]["pools"]
@@ -147,7 +153,7 @@ class Heritage:
             return None
         # The mean of a pool's models has less of each task's peculiarities.
         places = [list(map(label_key, pool[donor.task])).index(label_key(x)) for x in kept.labels]
-        models = []
+        models, mixes = [], []
         for member in map(self._kept, pool):
             if np.array_equal(member.weights.get("ngrams/keys", []), kept.weights["ngrams/keys"]):
                 keys = list(map(label_key, member.labels))
@@ -155,8 +161,12 @@ class Heritage:
                 share = max(sum(member.origin["mix"][1:]), 1e-6)
                 parts = (member.weights[f"ngrams/{name}"] / share for name in ("kernel", "bias"))
                 models.append(Linear(*parts).reordered(order))
+                mixes.append((member.origin["mix"][0], share))
         mean = Linear(np.mean([m.kernel for m in models], 0), np.mean([m.bias for m in models], 0))
-        return merged(featurizer, kept.weights, mean)
+        # The earlier mix had more dev rows, and a model of several tasks outweighs one of its own.
+        (network, linear), part = np.mean(mixes, 0), min(len(models) / (len(models) + 1), 0.75)
+        mix = np.array([network, linear * (1 - part), linear * part])
+        return Inherited(*merged(featurizer, kept.weights, mean), mix)
 
     def describe(self) -> dict[str, list[str]]:
         """What the first phase of each task loads, and what it starts afresh."""

@@ -15,6 +15,7 @@ from mtl.training.linear import (
     fit_taught,
     training_sample,
 )
+from mtl.training.mixing import even_mix
 from mtl.training.plan import Phase, Plan
 
 
@@ -22,6 +23,7 @@ from mtl.training.plan import Phase, Plan
 class NgramPath:
     featurizer: Featurizer
     models: dict[str, Linear]  # by whose rows they were fitted on
+    prior: np.ndarray  # the mix of the network and those models, before dev has its say
 
 
 class Paths:
@@ -65,19 +67,26 @@ class Paths:
         inherited = self.heritage.ngrams(task, featurizer) if self.heritage else None
         common = {}
         if inherited is not None:
-            featurizer = inherited[0]
-            common["the earlier run's"] = inherited[1].reordered(np.argsort(orders[task]).tolist())
+            featurizer = inherited.featurizer
         matrix = featurizer.matrix(rows)
         if pool:
             common["its pool's"] = fit_linear(matrix[told], labels[told], classes, weights[told])
         if any(map(plan.is_taught, orders)):
             common["the teacher's"] = fit_taught(matrix, targets, weights)
+        prior = even_mix(1 + len(common))
+        if inherited is not None:
+            network, new, earlier = inherited.mix
+            prior = np.array([network, *prior[1:] * new / prior[1:].sum(), earlier])
+            to_pool = np.argsort(orders[task]).tolist()
+            common["the earlier run's"] = inherited.model.reordered(to_pool)
         for member, order in orders.items():
             if plan.settings(member).symmetric == symmetric:
                 mine = told & (owner == member)
                 own = fit_linear(matrix[mine], rows.labels[mine], classes, weights[mine])
                 models = {"its own": own} | {k: m.reordered(order) for k, m in common.items()}
-                self._fitted.setdefault((member, pool is not None), NgramPath(featurizer, models))
+                self._fitted.setdefault(
+                    (member, pool is not None), NgramPath(featurizer, models, prior)
+                )
 
     def _targets(self, task: str, rows: Rows) -> np.ndarray:
         """The teacher's softened answers, blended with the true labels where there are both."""

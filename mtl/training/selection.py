@@ -91,6 +91,8 @@ class Selector:
             candidate.mix = even_mix(candidate.parts.shape[2] - 1)
             if not plan.config.model.calibrate:
                 continue
+            if candidate.ngrams is not None:
+                candidate.mix = candidate.ngrams.prior
             # Equal tasks of a pool learn their mix together; a target's is its own affair.
             if plan.config.target is None and (
                 pool := plan.pool_of(candidate.task, candidate.phase)
