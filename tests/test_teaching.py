@@ -157,7 +157,7 @@ def test_the_distillation_loss_is_the_scaled_divergence():
         ),
         (("text", "label"), ("film1", "pos"), "answers.csv:1: found no probabilities"),
         (("text", "pos", "neg"), ("film1", 2.5, -1.5), "answers.csv:2: '2.5', '-1.5' are no prob"),
-        (("text", "pos", "neg"), ("film1", "", 1), "answers.csv:2: '', '1' are no prob"),
+        (("TEXT", "PROB_POS", "Prob Neg"), ("film1", "", 1), "answers.csv:2: '', '1' are no prob"),
         (("text", "pos", "neg"), ("other words", 1, 0), "none of its texts"),
     ],
 )

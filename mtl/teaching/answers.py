@@ -1,6 +1,7 @@
 """A file of texts and their probabilities as a teacher, whatever model wrote it."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,7 +20,8 @@ from mtl.records.build import Draft
 from mtl.records.manifest import TaskRecords
 from mtl.teaching.teacher import Teacher, columns_for, other_labels, possible_pupils
 
-_PREFIXES = ("prob.", "prob_")  # as `mtl predict --out` writes them, in JSON Lines and in tables
+# `mtl predict --out` writes prob.LABEL in JSON Lines, and prob_LABEL in tables.
+_PREFIX = re.compile(r"prob[._ ]", re.IGNORECASE)
 _ROUNDING = 0.05
 
 
@@ -63,12 +65,7 @@ def _probability_columns(path: Path, task: TaskRecords) -> dict[str, int]:
     with open_table(path, Reading(header=True), may_be_plain=False) as table:
         header = next((record.cells for record in table.records if record.filled), [])
         names = [name.strip() for name in table.names or header]
-    found = {
-        name.removeprefix(prefix): column
-        for column, name in enumerate(names)
-        for prefix in _PREFIXES
-        if name.startswith(prefix)
-    }
+    found = {name[m.end() :]: i for i, name in enumerate(names) if (m := _PREFIX.match(name))}
     keys = set(map(label_key, task.labels))
     found = found or {name: i for i, name in enumerate(names) if label_key(name) in keys}
     if not found:

@@ -36,4 +36,4 @@ def _pools(plan: Plan) -> None:
             ]
             log.info("Pooled, with these labels matched: %s.", "; ".join(matched[:10]))
     if not plan.pools and plan.config.model.sharing != "none" and len(plan.tasks) > 1:
-        log.info("No labels are pooled.")
+        log.info("No labels are pooled. If some tasks' labels mean the same, set model.pools.")
