@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-HEAVY := .venv/.pretrained
+OLDEST := build/oldest-tensorflow
 
-.PHONY: demo test lint corpora docs
+.PHONY: demo test lint corpora docs heavy
 
 demo: $(READY)
 	$(BIN)/python benchmarks/get_demo_corpus.py
@@ -11,8 +11,8 @@ demo: $(READY)
 	@echo; cat data/demo_reviews.txt; echo
 	$(BIN)/mtl predict runs/demo/export/rotten_tomatoes.pb data/demo_reviews.txt
 
-test: $(READY) $(if $(MTL_ALL_TESTS),$(HEAVY))
-	$(BIN)/pytest -n 2 --dist worksteal
+test: $(READY) $(if $(MTL_ALL_TESTS),heavy)
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -32,7 +32,14 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,onnx,serve]"
 	touch $@
 
-# PyTorch is large, and only the heavy tests need it.
-$(HEAVY): $(READY)
+# What only the heavy tests need.
+heavy: $(OLDEST)/.installed .venv/.pretrained
+
+$(OLDEST)/.installed:
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet tensorflow==2.12.1
+	touch $@
+
+.venv/.pretrained: $(READY)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[pretrained]"
 	touch $@

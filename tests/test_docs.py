@@ -50,6 +50,8 @@ def test_the_commands_and_snippets_run(page, tmp_path, monkeypatch):
             if not NOT_RUN.match(line):
                 program, *arguments = shlex.split(line, comments=True)
                 assert program == "mtl"
+                # Embedding all of an encoder's own words would take minutes.
+                arguments += ["--set", "vectors.max_words=100"] * ("source=hf:" in line)
                 assert mtl(*arguments).stdout or (tmp_path / arguments[-1]).is_file()
 
 

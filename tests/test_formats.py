@@ -1,7 +1,6 @@
 """One contract over every export format, and the clients that do without mtl."""
 
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -151,11 +150,7 @@ print(tf.__version__, np.abs(prob - [c["prob"] for c in cases]).max())
 
 @pytest.mark.heavy("installs TensorFlow 2.12, which needs Python 3.11")
 def test_the_oldest_promised_tensorflow_runs_the_graphs(mixed_run, tmp_path):
-    python = tmp_path / "env/bin/python"
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
-    subprocess.run(
-        [python, "-m", "pip", "install", "-q", "--no-compile", "tensorflow==2.12.1"], check=True
-    )
+    python = ROOT / "build/oldest-tensorflow/bin/python"  # from `make heavy`
     for task, options in (("hotels", ["--int8"]), ("match", [])):
         exported(mixed_run, task, tmp_path / "m.pb", *options)
         output = subprocess.check_output(
@@ -164,4 +159,3 @@ def test_the_oldest_promised_tensorflow_runs_the_graphs(mixed_run, tmp_path):
         version, gap = output.split()
         assert version == b"2.12.1"
         assert float(gap) <= 1e-5
-    shutil.rmtree(tmp_path / "env")

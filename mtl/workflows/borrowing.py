@@ -18,7 +18,8 @@ _INHERITED = {
 
 
 def settled(config: Config, out: Path | None = None) -> Config:
-    for key in ("start_from", "teacher"):
+    # With a frozen encoder the earlier models are carried over, so a run may grow in place.
+    for key in ("teacher",) if config.train.freeze_shared else ("start_from", "teacher"):
         source = getattr(config, key)
         if out and source and not encoder_name(source) and _is_part_of(Path(source), out):
             raise InputError(
