@@ -1,5 +1,6 @@
 """Scores of predicted probabilities, over all rows at once."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -101,12 +102,25 @@ def threshold_for(confidence: np.ndarray, right: np.ndarray, wanted: float) -> d
     if not len(enough):
         return {"wanted": wanted, "threshold": None, "precision": None, "coverage": 0.0}
     at = enough[-1]
+    low, high = wilson_interval(float(precision[at]), int(at + 1))
     return {
         "wanted": wanted,
         "threshold": float(confidence[order[at]]),
         "precision": float(precision[at]),
         "coverage": float((at + 1) / len(order)),
+        "answered": int(at + 1),
+        "interval": [low, high],
+        # The true precision could fall short by 5 points, or by all the errors that are allowed.
+        "too_few_rows": bool(low < wanted - np.clip(1 - wanted, 0.01, 0.05)),
     }
+
+
+def wilson_interval(share: float, rows: int) -> tuple[float, float]:
+    """At 95%. Unlike the normal interval, it is not empty at a perfect score."""
+    z = 1.96
+    margin = z * math.sqrt(share * (1 - share) / rows + z**2 / (4 * rows**2))
+    centre, scale = share + z**2 / (2 * rows), 1 + z**2 / rows
+    return max((centre - margin) / scale, 0), min((centre + margin) / scale, 1)
 
 
 def softened(prob: np.ndarray, temperature: float) -> np.ndarray:

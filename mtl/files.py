@@ -3,9 +3,12 @@
 import hashlib
 import json
 import os
+import re
+import shutil
+import stat
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from mtl.errors import InputError
 
 Arrays = dict[str, np.ndarray]
 PARTIAL = ".partial"
+SAVED_MODEL = "saved_model.pb"  # in a SavedModel's folder
 
 
 class DamagedFile(InputError):
@@ -23,23 +27,63 @@ class DamagedFile(InputError):
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the name `path` only if the block succeeds."""
+    """Yield a scratch file that takes the name `path` only if the block succeeds.
+
+    A symbolic link keeps pointing at the new content, and a replaced file keeps its permissions.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    path = real_path(path)
+    before = path.stat() if path.exists() else None
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
+    scratch = _scratch_beside(path)
     try:
+        scratch.touch(0o600 if before else 0o666)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
+        if before:
+            for owner in ((-1, before.st_gid), (before.st_uid, -1)):
+                with suppress(OSError, AttributeError):  # not ours to give, or Windows
+                    os.chown(scratch, *owner)
+            scratch.chmod(stat.S_IMODE(before.st_mode))
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield `path` if it exists, else a hidden folder that takes its name if the block succeeds."""
+    if path.is_dir():
+        yield path
+        return
+    scratch = _scratch_beside(real_path(path))
+    scratch.mkdir(parents=True, exist_ok=True)
+    try:
+        yield scratch
+        scratch.rename(real_path(path))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def real_path(path: Path) -> Path:
+    """Unlike `Path.resolve`, this does not fail on links that form a loop."""
+    return Path(os.path.realpath(path))
+
+
+def _scratch_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
+
+
+def copy_file(source: Path, target: Path) -> None:
+    with atomic(target) as scratch:
+        shutil.copyfile(source, scratch)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -101,6 +145,18 @@ def content_hash(path: Path) -> str:
 
 def value_hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def archive_kind(start: bytes) -> str | None:
+    """The name of the archive format that a file with these first bytes has."""
+    marks = {
+        "zip": rb"PK\x03\x04",
+        "bzip2": rb"BZh\d1AY",
+        "xz": rb"\xfd7zXZ",
+        "7z": rb"7z\xbc\xaf",
+        "tar": rb".{257}ustar[\0 ][0 ][0\0]",
+    }
+    return next((kind for kind, mark in marks.items() if re.match(mark, start, re.DOTALL)), None)
 
 
 def require_file(path: Path) -> None:

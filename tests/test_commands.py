@@ -219,3 +219,7 @@ def test_the_work_goes_on_when_standard_error_is_closed(tmp_path):
     with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as job:
         job.stderr.close()
     assert (tmp_path / "run/records/manifest.json").exists()
+
+
+def test_a_run_folder_is_no_corpus(mixed_run, tmp_path):
+    assert "is a run folder" in refusal("compare", mixed_run, "--out", tmp_path / "out")

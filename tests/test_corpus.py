@@ -179,3 +179,28 @@ def test_check_finds_duplicates_conflicts_leaks_and_coverage(tmp_path):
 def test_users_text_cannot_steer_the_terminal(tmp_path):
     path = write_texts(tmp_path / "a.tsv", 20, "\x1b[2J")
     assert "\\x1b[2J" in mtl("check", path).stdout
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_c1_controls_cannot_steer_it_either(tmp_path, options):
+    result = mtl("check", write_texts(tmp_path / "a.tsv", 20, "\x9b2J"), *options)
+    assert "9b2J" in result.stdout
+    assert "\x9b" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("u.json", json.dumps([{"text": "a b"}] * 10)), ("u.txt", "a b\n\n" * 10)],
+)
+def test_unlabeled_rows_are_dealt_out_in_turn(tmp_path, name, content):
+    rows = (f"text {n},{n % 2},shop{n // 20}\n" for n in range(40))
+    (tmp_path / "a.csv").write_text("text,label,shop\n" + "".join(rows))
+    (tmp_path / name).write_text(content)
+    config = config_for(tmp_path, {"a": {"train": "a.csv", "split_by": "shop", "unlabeled": name}})
+    tasks = as_json("check", config)["tasks"].values()
+    assert [task["unlabeled"]["examples"] for task in tasks] == [5, 5]
+
+
+def test_skipped_rows_are_no_imbalance(tmp_path):
+    path = with_labels(tmp_path, ["x", "y"] * 5 + ["x;y"] * 200)
+    assert "have one label" not in counted(path, "--set", "tasks.a.multi_label=skip")[1]

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -222,6 +223,33 @@ def test_a_malformed_tf_config_is_named(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.parametrize(
+    ("given", "trains"),
+    [
+        ({}, True),
+        ({"cluster": {"master": ["a:1"]}, "task": {"type": "master", "index": "0"}}, True),
+        ({"cluster": {"chief": ["a:1"], "evaluator": ["b:1"]}, "task": {"type": "chief"}}, True),
+        ({"cluster": {"worker": ["a:1"]}, "task": {"type": "evaluator", "index": 0}}, False),
+    ],
+)
+def test_a_tf_config_without_a_second_trainer(tmp_path, monkeypatch, given, trains):
+    def no_cluster(*_):
+        raise AssertionError("nothing may be connected to")
+
+    monkeypatch.setattr(tf.distribute, "MultiWorkerMirroredStrategy", no_cluster)
+    monkeypatch.setenv("TF_CONFIG", json.dumps(given))
+    config = config_for(tmp_path, two_tasks(tmp_path), train={"max_steps": 1})
+    mtl("train", config, "--out", tmp_path / "run")
+    assert (tmp_path / "run/export/a.pb").exists() == trains
+
+
+def test_the_gpu_extra_is_advised_only_where_it_installs(tmp_path, monkeypatch):
+    config = config_for(tmp_path, two_tasks(tmp_path), train={"device": "gpu"})
+    for platform, advised in (("linux", True), ("win32", False), ("darwin", False)):
+        monkeypatch.setattr(team, "sys", SimpleNamespace(platform=platform), raising=False)
+        assert ("extra `gpu`" in refusal("train", config, "--out", tmp_path / "run")) == advised
+
+
 @pytest.fixture
 def workers():
     """Starts two workers in a network namespace of their own: they listen on all interfaces."""
@@ -229,13 +257,14 @@ def workers():
     jobs = [subprocess.Popen(["unshare", "-n", "sh", "-c", script], stdout=subprocess.PIPE)]
     assert jobs[0].stdout.readline() == b"up\n"
 
-    def start(*arguments):
-        cluster = {"worker": ["127.0.0.1:2222", "127.0.0.1:2223"]}
-        for index in (0, 1):
+    def start(*arguments, names=("worker", "worker"), only=(0, 1)):
+        cluster = {}
+        for number, name in enumerate(names):
+            cluster.setdefault(name, []).append(f"127.0.0.1:{2222 + number}")
+        for number in only:
+            task = {"type": names[number], "index": str(names[:number].count(names[number]))}
             environment = {k: v for k, v in os.environ.items() if "proxy" not in k.lower()}
-            environment["TF_CONFIG"] = json.dumps(
-                {"cluster": cluster, "task": {"type": "worker", "index": index}}
-            )
+            environment["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": task})
             command = ["nsenter", "-t", str(jobs[0].pid), "-n", *COMMAND, *map(str, arguments)]
             jobs.append(
                 subprocess.Popen(
@@ -246,7 +275,7 @@ def workers():
                     text=True,
                 )
             )
-        return jobs[-2:]
+        return jobs[-len(only) :]
 
     yield start
     for job in jobs:
@@ -290,3 +319,20 @@ def test_two_workers_train_together_and_resume_after_either_is_killed(tmp_path, 
     np.testing.assert_allclose(
         *(last_weights(r)["shared"] for r in (run, tmp_path / "local")), atol=1e-3
     )
+
+
+@pytest.mark.heavy("needs root on Linux, for a network namespace")
+@pytest.mark.parametrize(
+    ("only", "moment"), [((0,), "is waiting"), ((0, 1), "Training word vectors")]
+)
+def test_sigterm_stops_a_chief_that_is_not_training_yet(tmp_path, workers, only, moment):
+    tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 30_000)}}
+    config = config_for(tmp_path, tasks, vectors={"source": "corpus"}, train={"threads": 1})
+    names = ("master", "worker", "evaluator")
+    jobs = workers("train", config, "--out", tmp_path / "run", names=names, only=only)
+    assert any(moment in line for line in jobs[0].stderr)
+    time.sleep(2 if len(only) == 1 else 0)  # until TensorFlow has set its handler
+    jobs[0].send_signal(signal.SIGTERM)
+    assert [job.wait(120) for job in jobs] == [1] * len(only)
+    assert "error: Stopped" in jobs[0].stderr.read()
+    assert not (tmp_path / "run/checkpoints").exists()

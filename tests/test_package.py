@@ -4,8 +4,10 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 
 from support import DATA, ROOT
 
@@ -14,6 +16,12 @@ def run(*command, **options):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stderr[-3000:]
     return result.stdout
+
+
+def test_joblib_is_new_enough_to_stop_its_idle_workers():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    allowed = {r.name: r.specifier for r in map(Requirement, project["dependencies"])}
+    assert "1.4.2" not in allowed["joblib"]
 
 
 @pytest.mark.heavy("installs TensorFlow into a new environment")

@@ -171,3 +171,56 @@ def test_an_endless_input_is_answered_as_it_comes(mixed_run):
         load(mixed_run / "export/films.pb"), io.BufferedReader(Endless()), Reading(), Options()
     )
     assert [answer["label"] for _, answer in itertools.islice(found.answers, 200)] == ["pos"] * 200
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "line"),
+    [
+        ("a.csv", "id,text\n1,good one\n2,bad one\nlost its id but has text\n", 4),
+        ("a.txt", "ok\tthis is good and more\nno\tit is bad in two days\nlove it\n", 3),
+        ("a.jsonl", '{"text": "good"}\n{"text": "bad"}\n{"body": "good"}\n', 3),
+        ("a.jsonl", '{"text": "good"}\n{"text": "bad"}\n{"id": 3, "text": null}\n', 3),
+    ],
+)
+def test_a_row_without_its_text_gets_no_label(mixed_run, tmp_path, name, content, line):
+    (tmp_path / name).write_text(content)
+    result = mtl("predict", mixed_run / "export/films.pb", tmp_path / name)
+    assert [json.loads(x)["label"] for x in result.stdout.splitlines()] == ["pos", "neg", None]
+    assert f"{name}:{line}: 1 rows lack the field" in result.stderr
+
+
+def test_a_caller_that_waits_gets_each_line_answered(mixed_run):
+    lines, answered = [b"good\n", b"bad\n", b""], []
+
+    class Waiting(io.RawIOBase):
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            assert len(answered) == 3 - len(lines), "the caller still waits for an answer"
+            line = lines.pop(0)
+            buffer[: len(line)] = line
+            return len(line)
+
+    model = load(mixed_run / "export/films.pb")
+    for _, answer in predict(model, io.BufferedReader(Waiting()), Reading(), Options()).answers:
+        answered.append(answer["label"])
+    assert answered == ["pos", "neg"]
+
+
+def test_values_keep_their_type(mixed_run, tmp_path):
+    row = '{"id": 7, "zip": "007", "price": 1.50, "new": true, "tags": [1, "a"], "note": null'
+    (tmp_path / "in.jsonl").write_text(row + ', "text": "good"}\n')
+    command = ["predict", mixed_run / "export/films.pb", tmp_path / "in.jsonl", "--out"]
+    mtl(*command, tmp_path / "out.jsonl")
+    assert (tmp_path / "out.jsonl").read_text().startswith(row)
+    mtl(*command, tmp_path / "out.xlsx")
+    assert list(read_back(tmp_path / "out.xlsx")[0].values())[:4] == [7, "007", 1.5, True]
+
+
+def test_c1_controls_are_spelled_out_in_json(mixed_run, tmp_path):
+    (tmp_path / "faq.txt").write_text("w1 \x9b2J\n", encoding="utf-8")
+    model = mixed_run / "export/match.pb"
+    printed = mtl("predict", model, "--candidates", tmp_path / "faq.txt", stdin="w1").stdout
+    assert "\x9b" not in printed
+    assert json.loads(printed)["matches"][0]["text"] == "w1 \x9b2J"

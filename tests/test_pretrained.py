@@ -1,6 +1,9 @@
+import hashlib
 import http.server
 import importlib.util
 import json
+import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -132,6 +135,112 @@ def test_an_unknown_model_and_a_hub_out_of_reach_are_told_apart(tmp_path, monkey
         hub.server_close()
     assert "cannot be reached" in refusal(*command)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.fixture(scope="module")
+def tiny_model(tmp_path_factory):
+    """A folder with a whole sentence-transformers model, of random weights."""
+    folder = tmp_path_factory.mktemp("tiny")
+    script = """
+import sys, sentence_transformers as s, transformers as t
+from sentence_transformers.sentence_transformer import modules as m
+words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "query"]
+t.BertTokenizer(vocab={word: n for n, word in enumerate(words)}).save_pretrained(sys.argv[1])
+sizes = dict(hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8)
+t.BertModel(t.BertConfig(vocab_size=8, **sizes)).save_pretrained(sys.argv[1])
+parts = [m.Transformer(sys.argv[1]), m.Pooling(8), m.Dense(8, 4)]
+model = s.SentenceTransformer(modules=parts)
+model.save(sys.argv[2])
+model.save(sys.argv[3], safe_serialization=False)
+"""
+    names = [folder / name for name in ("bert", "model", "pickled")]
+    subprocess.run([sys.executable, "-c", script, *names], check=True)
+    return folder / "model"
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A hub on this machine that has `revisions` of the model a/b, and notes each request."""
+    revisions, requests = {}, []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            asked = re.fullmatch(r"/a/b/resolve/(\w+)/([^?]+).*", self.path)
+            commits = {name: hashlib.sha1(name.encode()).hexdigest() for name in revisions}
+            name = asked and next((n for n in revisions if asked[1] in (n, commits[n])), None)
+            file = revisions[name] / asked[2] if name else None
+            content = file.read_bytes() if file and file.is_file() else None
+            if listed := re.fullmatch(r"/api/models/a/b(/revision/(\w+))?(\?.*)?", self.path):
+                sha = commits.get(listed[2] or "main", listed[2])
+                content = json.dumps({"id": "a/b", "sha": sha}).encode()
+            elif listed := re.fullmatch(r"/api/models/a/b/tree/(\w+)(\?.*)?", self.path):
+                root = next(revisions[n] for n in revisions if listed[1] in (n, commits[n]))
+                paths = (p.relative_to(root).as_posix() for p in root.rglob("*") if p.is_file())
+                entries = [{"type": "file", "path": p, "size": 1, "oid": p} for p in paths]
+                content = json.dumps(entries).encode()
+            self.send_response(404 if content is None else 200)
+            self.send_header("X-Error-Code", "EntryNotFound" if content is None else "")
+            self.send_header("X-Repo-Commit", commits.get(name, ""))
+            self.send_header("ETag", hashlib.sha1(content or b"").hexdigest())
+            self.send_header("Content-Length", str(len(content or b"")))
+            self.end_headers()
+            self.wfile.write(content or b"" if self.command == "GET" else b"")
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setenv("HF_HOME", "relative")
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        yield revisions, requests
+        server.shutdown()
+
+
+def with_settings(model, folder, **settings):
+    path = shutil.copytree(model, folder) / "config_sentence_transformers.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    return folder
+
+
+def described(name):
+    with open_encoder(name) as encoder:
+        return encoder.dim, encoder.cache.path.name
+
+
+@real_encoder
+def test_a_revision_is_pinned_and_each_has_its_own_cache(tiny_model, hub, tmp_path):
+    prompt = {"prompts": {"query": "query "}, "default_prompt_name": "query"}
+    hub[0]["main"] = with_settings(tiny_model, tmp_path / "main", **prompt)
+    prompt["prompts"]["query"] = "good "
+    hub[0]["prompted"] = with_settings(tiny_model, tmp_path / "prompted", **prompt)
+    hub[0]["short"] = with_settings(hub[0]["main"], tmp_path / "short", truncate_dim=2)
+    dims, caches = zip(*map(described, ["a/b", "a/b@prompted", "a/b@short"]), strict=True)
+    assert (dims, len(set(caches))) == ((4, 4, 2), 3)
+
+
+@real_encoder
+def test_a_model_that_is_cached_in_part_is_completed(tiny_model, hub, tmp_path):
+    hub[0]["main"] = tiny_model
+    whole = described("a/b")
+    (modules,) = tmp_path.glob("relative/hub/*/snapshots/*/modules.json")
+    modules.unlink()
+    assert described("a/b") == whole
+
+
+@real_encoder
+@pytest.mark.parametrize("part", [".", "2_Dense"])
+def test_no_pickle_is_loaded_or_sent_to_be_converted(tiny_model, hub, tmp_path, part):
+    folder = hub[0]["main"] = shutil.copytree(tiny_model, tmp_path / "model")
+    (folder / part / "model.safetensors").unlink()
+    shutil.copy(tiny_model.parent / "pickled/2_Dense/pytorch_model.bin", folder / part)
+    with pytest.raises(InputError, match="reads no pickle"):
+        described("a/b")
+    assert not [path for path in hub[1] if "discussions" in path or "commits" in path]
 
 
 @pytest.mark.parametrize("command", [["check"], ["train", "--out", "run"]])

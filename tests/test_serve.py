@@ -1,10 +1,14 @@
 import asyncio
 import contextlib
+import gzip
+import json
 import re
 import shutil
 import signal
 import socket
 import subprocess
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -12,7 +16,8 @@ import numpy as np
 import pytest
 
 from mtl.inference.load import load
-from mtl.serving import batcher
+from mtl.serving import batcher, protocol
+from mtl.serving.app import create_app
 from mtl.serving.protocol import Refusal
 from support import COMMAND, config_for, mtl, refusal, write_texts
 
@@ -20,9 +25,9 @@ PREDICT = "/v1/models/films:predict"
 
 
 @contextlib.contextmanager
-def serving(*arguments):
+def serving(*arguments, command=COMMAND):
     with subprocess.Popen(
-        [*COMMAND, "serve", *arguments, "--port", "0"], stderr=subprocess.PIPE, text=True
+        [*command, "serve", *arguments, "--port", "0"], stderr=subprocess.PIPE, text=True
     ) as job:
         try:
             yield re.search(r"http://127\.0\.0\.1:\d+", job.stderr.readline())[0]
@@ -62,6 +67,80 @@ def test_the_columnar_form_and_a_version(client):
     assert (outputs["label"], np.shape(outputs["prob"])) == (["same", "other"], (2, 2))
 
 
+@pytest.mark.parametrize("inputs", ["good", {"text": "good"}, {"text": ["good"], "id": [7]}])
+def test_a_scalar_and_spare_inputs_are_taken(client, inputs):
+    assert client.post(PREDICT, json={"inputs": inputs}).json()["outputs"]["label"] == ["pos"]
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "expected"),
+    [
+        (gzip.compress(b'{"instances": ["good"]}'), 200, '"pos"'),
+        (gzip.compress(b" " * 10_000_001), 413, "at most 10000000 bytes"),
+        (gzip.compress(b'{"instances": ["good"]}')[:-9], 400, "not whole gzip"),
+    ],
+)
+def test_a_gzipped_body(client, body, status, expected):
+    reply = client.post(PREDICT, content=body, headers={"Content-Encoding": "gzip"})
+    assert reply.status_code == status
+    assert expected in reply.text
+
+
+class ManyLabels:
+    task, pair, labels = "films", False, [str(n) for n in range(1000)]
+
+    def predict_proba(self, rows):
+        return np.full((len(rows), 1000), 0.001)
+
+
+@pytest.mark.parametrize("form", ["instances", "inputs"])
+def test_a_large_answer_is_encoded_in_small_pieces_off_the_event_loop(monkeypatch, form):
+    dumps, on_the_loop = json.dumps, []
+
+    def watched(value, **options):
+        text = dumps(value, **options)
+        on_the_loop.append(len(text) * (threading.current_thread() is threading.main_thread()))
+        return text
+
+    async def ask():
+        transport = httpx.ASGITransport(create_app({"films": ManyLabels()}))
+        async with httpx.AsyncClient(transport=transport, base_url="http://test") as opened:
+            return await opened.post(PREDICT, content=dumps({form: ["a"] * 200}))
+
+    monkeypatch.setattr(json, "dumps", watched)
+    answer = asyncio.run(ask()).json()
+    prob = answer["outputs"]["prob"] if "outputs" in answer else answer["predictions"]
+    assert (len(prob), sum(on_the_loop)) == (200, 0)
+
+
+def test_a_long_request_lets_a_short_one_pass():
+    async def race():
+        queue = batcher.Batcher(ManyLabels())
+        long = asyncio.create_task(queue.predict([("a",)] * 1000))
+        await asyncio.sleep(0)
+        await queue.predict([("b",)])
+        return long.done(), len(await long)
+
+    assert asyncio.run(race()) == (False, 1000)
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        (f"POST {PREDICT} HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{{", b"HTTP/1.1 408"),
+        (f"POST {PREDICT} HTTP/1.1\r\nHost: a\r\nContent-", b""),
+    ],
+    ids=["the body", "the headers"],
+)
+def test_a_request_that_never_finishes_is_dropped(mixed_run, sent, expected):
+    impatient = f"import {protocol.__name__} as p, mtl.cli as c; p.MOST_SECONDS = 0.2; c.main()"
+    with serving(mixed_run / "export/films.pb", command=[sys.executable, "-c", impatient]) as url:
+        address = "127.0.0.1", int(url.rpartition(":")[2])
+        with socket.create_connection(address, timeout=20) as connection:
+            connection.sendall(sent.encode())
+            assert connection.makefile("rb").read()[:12] == expected
+
+
 def test_status_and_metadata(client):
     assert client.get("/v1/models/films").json()["model_version_status"][0]["state"] == "AVAILABLE"
     signature = client.get("/v1/models/match/metadata").json()["metadata"]["signature_def"][
@@ -90,7 +169,7 @@ def test_status_and_metadata(client):
         ),
         (PREDICT, b'{"instances": ["a", 3]}', 400, "row 1: a text must be a string"),
         (PREDICT, b'{"instances": ["a"], "signature_name": []}', 400, "serving_default"),
-        (PREDICT, b'{"inputs": {"text": "a"}}', 400, "must be a list"),
+        (PREDICT, b'{"inputs": {"text": 3}}', 400, "a text must be a string"),
         (PREDICT, b'{"instances": [' + b'"a",' * 10_000 + b'"a"]}', 413, "at most 10000 rows"),
         (PREDICT, b" " * 10_000_001, 413, "at most 10000000 bytes"),
         ("/v1/models/match:predict", b'{"instances": ["a"]}', 400, "text and text_b"),

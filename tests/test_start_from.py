@@ -185,3 +185,36 @@ def test_new_words_are_mapped_into_the_earlier_space():
     assert table[:501] == pytest.approx((fresh @ turn)[:501], abs=1e-5)
     assert table[501] == pytest.approx((fresh @ turn)[501], abs=0.2)
     assert np.linalg.norm(table[502]) < 0.3
+
+
+def test_an_earlier_encoders_vectors_go_on_learning_slowly(mixed_run, tmp_path):
+    earlier = shutil.copytree(mixed_run, tmp_path / "run0")
+    state = json.loads((earlier / "run.json").read_text("utf-8"))
+    state["pinned"]["vectors"]["source"] = "hf:a/b"
+    (earlier / "run.json").write_text(json.dumps(state))
+    data = write_texts(tmp_path / "new.tsv", 60)
+    for generation in (1, 2):
+        run, start = tmp_path / f"run{generation}", tmp_path / f"run{generation - 1}"
+        write_texts(tmp_path / "new.tsv", 60, seed=generation)
+        mtl("train", data, "--from", start, "--out", run, "--set", "train.max_steps=1")
+        assert load_config([run / "config.yaml"]).train.embedding_rate == 0.01
+
+
+def test_freezing_holds_the_shared_alignment_too(mixed_run, tmp_path):
+    data = write_pairs(tmp_path / "p.tsv", 60, seed=4)
+    mtl("train", data, "--from", mixed_run, "--out", tmp_path / "run", *FROZEN)
+    before, after = kept(mixed_run, "match").weights, kept(tmp_path / "run", "p").weights
+    for name in ("shared/alignment_taps", "shared/token/kernel"):
+        np.testing.assert_allclose(after[name], before[name], atol=0.02)
+    first, last = (np.load(p) for p in sorted(tmp_path.glob("run/checkpoints/step-*"))[-2:])
+    assert np.array_equal(first["shared_alignment"], last["shared_alignment"])
+
+
+def test_a_run_from_windows_keeps_its_words(mixed_run, tmp_path):
+    earlier = shutil.copytree(mixed_run, tmp_path / "earlier")
+    words = earlier / "records/vocabulary.txt"
+    words.write_bytes(words.read_bytes().replace(b"\n", b"\r\n"))
+    data = write_texts(tmp_path / "new.tsv", 60, "film", seed=4)
+    mtl("prepare", data, "--out", tmp_path / "run", "--set", f"start_from={earlier}")
+    found = (tmp_path / "run/records/vocabulary.txt").read_bytes()
+    assert found == (mixed_run / "records/vocabulary.txt").read_bytes()

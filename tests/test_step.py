@@ -121,3 +121,8 @@ def test_the_adversary_ramps_up_and_sees_unlabeled_text(tmp_path):
 )
 def test_rates_warm_up_and_decay(done, decay, expected):
     assert rate_factor(done, 0.2, decay) == pytest.approx(expected)
+
+
+def test_a_tasks_name_may_end_like_a_weights(tmp_path):
+    tasks = {"embedding": {"train": write_texts(tmp_path / "a.tsv", 60)}}
+    assert "task/embedding" in changed(step_once(plan_for(tmp_path, tasks), "embedding")[0])

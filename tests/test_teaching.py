@@ -1,5 +1,6 @@
 import csv
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from support import (
     plan_for,
     refusal,
     step_once,
+    two_tasks,
     write_pairs,
     write_texts,
 )
@@ -189,3 +191,28 @@ def test_a_teacher_that_was_trained_on_the_test_rows_is_pointed_out(tmp_path, mi
     tasks = {"match": {"train": write_pairs(tmp_path / "m.tsv", 300), "test": 100}}
     config = config_for(tmp_path, tasks, teacher=str(mixed_run))
     assert "scores will be too high" in mtl("prepare", config, "--out", tmp_path / "run").stderr
+
+
+class SpellingEncoder:
+    """Stands in for a sentence encoder: a text's vector counts its letters."""
+
+    name, dim = "letters", 26
+
+    def embed(self, texts, max_tokens, what="texts"):
+        return np.array([[text.count(chr(97 + n)) for n in range(26)] for text in texts], "f2")
+
+
+@pytest.mark.parametrize(("pools", "fitted"), [("auto", [["a", "b"]]), ([], [["a"], ["b"]])])
+def test_an_encoder_teaches_by_the_configs_pools(tmp_path, monkeypatch, pools, fitted):
+    from mtl.pretrained import encoder
+    from mtl.teaching.heads import EncoderTeacher
+    from mtl.workflows import borrowing
+
+    study, found = EncoderTeacher._study_pool, []
+    monkeypatch.setattr(borrowing, "require_extra", lambda *_: None)
+    monkeypatch.setattr(encoder, "open_encoder", lambda _: nullcontext(SpellingEncoder()))
+    monkeypatch.setattr(
+        EncoderTeacher, "_study_pool", lambda self, p: (found.append(list(p)), study(self, p))
+    )
+    plan_for(tmp_path, two_tasks(tmp_path), teacher="hf:letters", model={"pools": pools})
+    assert found == fitted

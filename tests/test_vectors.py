@@ -75,6 +75,7 @@ def test_keeps_the_wanted_words_and_the_first_others(tmp_path):
         (BINARY[:-2], "ends at word 2 of 2"),
         (gzip.compress(TEXT)[:-9], "not a whole vector file"),
         (pickle.dumps({}), "save_word2vec_format"),
+        (b"PK\x03\x04\x14\0\0\0glove.6B.50d.txt", "a zip archive. Unpack it"),
         (b"just some words\n", "vectors:1: expected a word and then its numbers"),
     ],
 )

@@ -148,10 +148,8 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
     ) -> Path:
         """Write a task's model for `mtl.load`, or for TensorFlow. Its labels are strings."""
         from mtl.export.write import write_export
-        from mtl.workflows.export import refuse_other_file
 
         task = self._task(task)
-        refuse_other_file(Path(out))
         write_export(self._fitted[task].kept(), [], Path(out), format)
         return Path(out)
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from mtl.errors import printable, printable_json
+
 PATH = click.Path(path_type=Path)
 inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=PATH)
 settings = click.option(
@@ -37,10 +39,15 @@ def out(meaning: str, *, required: bool = True) -> Any:
     return click.option("--out", required=required, type=PATH, help=meaning)
 
 
+def echo(*lines: str) -> None:
+    click.echo("\n".join(map(printable, lines)))
+
+
 def show(result: dict[str, Any], as_json: bool, as_text: Callable[[Any], Iterable[str]]) -> None:
-    click.echo(
-        json.dumps(result, indent=1, ensure_ascii=False) if as_json else "\n".join(as_text(result))
-    )
+    if as_json:
+        click.echo(printable_json(json.dumps(result, indent=1, ensure_ascii=False)))
+    else:
+        echo(*as_text(result))
 
 
 def config(inputs: Sequence[Path], overrides: Sequence[str], **flags: str | None) -> Any:

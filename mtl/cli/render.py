@@ -46,7 +46,8 @@ def scores(results: dict[str, Any]) -> Iterator[str]:
             rows.append(["(mean)", shown, "", *cells(means)])
     yield from table(rows, left=2)
     if optimistic:
-        yield "* Optimistic: the dev rows chose the model."
+        why = "the dev rows chose the model" if "dev" in optimistic else "it has training rows"
+        yield f"* Optimistic: {why}."
 
 
 def evaluation(results: dict[str, Any]) -> Iterator[str]:
@@ -55,17 +56,12 @@ def evaluation(results: dict[str, Any]) -> Iterator[str]:
     for task, splits in results["tasks"].items():
         for split, found in splits.items():
             if at := found.get("at_precision"):
-                reach = "no threshold reaches it"
-                if at["threshold"] is not None:
-                    reach = (
-                        f"--threshold {at['threshold']} answers {at['coverage']:.1%} of the rows"
-                    )
-                yield f"{task}, {split}: for a precision of {at['wanted']}, {reach}."
+                yield from _threshold(f"{task}, {split}", at)
     if len(results["tasks"]) > 1:
         yield "Give --task for the details of one."
         return
     auc = f"; AUC {found['auc']:.4f}" if "auc" in found else ""
-    yield f"\nOn {split}: expected calibration error {found['ece']:.4f}{auc}\n"
+    yield from ("", f"On {split}: expected calibration error {found['ece']:.4f}{auc}", "")
     rows = [["label", "rows", "precision", "recall", "f1"]]
     for label, values in found["classes"].items():
         rows.append(
@@ -74,6 +70,21 @@ def evaluation(results: dict[str, Any]) -> Iterator[str]:
     yield from table(rows)
     yield ""
     yield from _confusion(found["confusion"])
+
+
+def _threshold(rows: str, at: dict[str, Any]) -> Iterator[str]:
+    wanted = f"{rows}: for a precision of {at['wanted']}"
+    if at["threshold"] is None:
+        yield f"{wanted}, no threshold reaches it."
+        return
+    low, high = at["interval"]
+    yield (
+        f"{wanted}, --threshold {at['threshold']} answers {at['coverage']:.1%} of the rows. Of "
+        f"those {at['answered']:,}, {at['precision']:.1%} are right (95% interval {low:.1%} to "
+        f"{high:.1%})."
+    )
+    if at["too_few_rows"]:
+        yield "  These are too few rows to rely on that threshold. Choose it on more, with --data."
 
 
 def _confusion(counts: dict[str, dict[str, int]]) -> Iterator[str]:
@@ -99,7 +110,7 @@ def check(report: dict[str, Any]) -> Iterator[str]:
     for task, splits in report["tasks"].items():
         for split, found in splits.items():
             yield f"{task}, {split}: {found['examples']:,} rows"
-            yield from (f"  {printable(line)}" for line in _split(found))
+            yield from (f"  {line}" for line in _split(found))
             yield ""
     yield from (f"Hint: {hint}" for hint in report["hints"])
 

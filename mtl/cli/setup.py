@@ -28,8 +28,8 @@ def init(files: Sequence[Path], out: Path, target: str | None, overrides: Sequen
     from mtl.workflows.init import init
 
     schema = init(options.config(files, overrides, target=target), out)
-    click.echo(f"Config: {out}\nIts schema, for editors: {schema}")
-    click.echo(f"Next: mtl check {shlex.quote(str(out))}")
+    options.echo(f"Config: {out}", f"Its schema, for editors: {schema}")
+    options.echo(f"Next: mtl check {shlex.quote(str(out))}")
 
 
 @click.command()

@@ -39,7 +39,7 @@ def prepare(inputs: Sequence[Path], out: Path, overrides: Sequence[str]) -> None
     from mtl.workflows.prepare import prepare
 
     prepare(options.config(inputs, overrides), out)
-    click.echo(f"Records: {out / 'records'}")
+    options.echo(f"Records: {out / 'records'}")
 
 
 @click.command()
@@ -70,13 +70,13 @@ def train(
         run = train(config, out, overwrite=overwrite, on_step=on_step)
     if run is None:
         return
-    click.echo("\n".join(render.scores(read_json(run.metrics))))
+    options.echo(*render.scores(read_json(run.metrics)))
     exported = run.state()["exported"]
     model, pair = run.export(exported[0]), Manifest.read(run.records).tasks[exported[0]].pair
-    click.echo(f"\nReport: {run.report}" * run.report.exists())
-    click.echo(f"Model: {model}" if len(exported) == 1 else f"Models: {model.parent}")
+    options.echo("", *[f"Report: {run.report}"] * run.report.exists())
+    options.echo(f"Model: {model}" if len(exported) == 1 else f"Models: {model.parent}")
     text = "printf 'One text\\tAnother text\\n'" if pair else "echo 'Your text'"
-    click.echo(f"Try it: {text} | mtl predict {shlex.quote(str(model))}")
+    options.echo(f"Try it: {text} | mtl predict {shlex.quote(str(model))}")
 
 
 @click.command()

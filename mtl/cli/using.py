@@ -74,7 +74,7 @@ def export(run: Path, task: str | None, out: Path, **settings: Any) -> None:
             f"Dev accuracy: {cost['float32']:.4f}, and {cost['int8']:.4f} in int8 "
             f"({change:+.2f} points)."
         )
-    click.echo(f"Model: {out}")
+    options.echo(f"Model: {out}")
 
 
 @click.command()
@@ -113,12 +113,11 @@ def predict(
     from mtl.workflows.predict import Options, predict
 
     chosen = Options(**settings)
+    rows = sys.stdin.buffer if file is None or str(file) == "-" else file
     if out is not None:
-        outputs.check_output(out, [model, file, chosen.candidates])
+        outputs.check_predictions_file(out, [model, rows, chosen.candidates])
     reading, loaded = load_reading(overrides), load(model)
-    found = predict(
-        loaded, sys.stdin.buffer if file is None or str(file) == "-" else file, reading, chosen
-    )
+    found = predict(loaded, rows, reading, chosen)
     if out is not None:
         outputs.write_predictions(found, loaded.labels, chosen, out)
         return

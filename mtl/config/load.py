@@ -121,6 +121,11 @@ def _tasks_of(paths: Sequence[Path]) -> dict[str, Any]:
     tasks: dict[str, Any] = {}
     for path in paths:
         name = safe_name(path.absolute().name.split(".")[0])
+        if (path / "run.json").is_file():
+            raise InputError(
+                f"{path} is a run folder, and this command takes data files or one config, such "
+                f"as {path / 'config.yaml'}. To score finished runs, use `mtl evaluate`."
+            )
         if _HELD_OUT_NAME.search(path.name.lower()):
             raise InputError(
                 f"{path} is named like a dev or test set, and would be trained on. Pass it as "

@@ -1,6 +1,7 @@
 """YAML that runs no code, cannot blow up through aliases, and remembers each key's line."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ def read_yaml(path: Path) -> tuple[Any, Lines]:
 def parse_yaml(source: str | bytes, name: str) -> tuple[Any, Lines]:
     """The value, and for each key path the place (`name:line`) where it stands."""
     try:
+        _check_size(source, name)
         loader = _Loader(source)
         root = loader.get_single_node()
         if root is None:
@@ -63,6 +65,28 @@ def parse_yaml(source: str | bytes, name: str) -> tuple[Any, Lines]:
         ) from error
 
 
+def _check_size(source: str | bytes, name: str) -> None:
+    """Count the values with libyaml. Building millions of them in Python would take a minute."""
+    values, worth = 0.0, [1.0]  # a mapping has two nodes for each value
+    with suppress(yaml.YAMLError):  # the loader names it
+        for event in yaml.parse(source, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            values += worth[-1] * isinstance(event, yaml.NodeEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                worth.append(0.5 if isinstance(event, yaml.MappingStartEvent) else 1)
+            elif isinstance(event, yaml.CollectionEndEvent):
+                worth.pop()
+            if values > MAX_NODES or len(worth) > MAX_DEPTH + 2:
+                raise _too_large(name, event)
+
+
+def _too_large(name: str, place: Any) -> InputError:
+    return InputError(
+        f"{name}:{place.start_mark.line + 1}: too large or nested too deeply: a config holds at "
+        f"most {MAX_NODES:,} values, {MAX_DEPTH} levels deep, with its aliases expanded. Keep data "
+        "in files of its own, and remove nested aliases."
+    )
+
+
 def _survey(root: yaml.Node, name: str) -> Lines:
     """Walk the document with its aliases expanded, within limits, before anything is built."""
     lines: Lines = {(): name}
@@ -72,10 +96,7 @@ def _survey(root: yaml.Node, name: str) -> Lines:
         node, path = pending.pop()
         seen += 1
         if seen + len(pending) > MAX_NODES or len(path) > MAX_DEPTH:
-            raise InputError(
-                f"{name}:{node.start_mark.line + 1}: a config holds at most {MAX_NODES:,} values, "
-                f"{MAX_DEPTH} levels deep, with its aliases expanded. Remove the nested aliases."
-            )
+            raise _too_large(name, node)
         if isinstance(node, yaml.SequenceNode):
             pending += [(item, (*path, str(i))) for i, item in enumerate(node.value)]
         elif isinstance(node, yaml.MappingNode):

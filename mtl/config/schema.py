@@ -124,7 +124,7 @@ class Vectors(Section):
     source: str = setting(
         "corpus",
         "`corpus` (trained with gensim), `random`, a vector file, or `hf:MODEL` for a sentence "
-        "encoder's name or folder.",
+        "encoder's name, NAME@REVISION or folder.",
     )
     dim: Auto | Size = setting(
         "auto", "`auto` is the file's or the earlier run's dimension, else 128."

@@ -1,5 +1,6 @@
 """What is wrong with a corpus that can be read: duplicates, conflicts, leaks, thin classes."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,11 +35,13 @@ def repeats(task: TaskCorpus, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 def leaked(task: TaskCorpus, rows: np.ndarray, corpus: Corpus) -> dict[str, np.ndarray]:
     """Of `rows`: those whose text each task trains on."""
-    found = {
-        name: rows[np.isin(task.content[rows], other.content[other.split == TRAIN])]
-        for name, other in corpus.tasks.items()
-    }
-    return {name: inside for name, inside in found.items() if len(inside)}
+    hashes, names = corpus.trainers
+    starts, ends = (np.searchsorted(hashes, task.content[rows], side) for side in ("left", "right"))
+    found = defaultdict(list)
+    for at in np.flatnonzero(ends > starts):
+        for name in names[starts[at] : ends[at]]:
+            found[name].append(rows[at])
+    return {name: np.array(found[name]) for name in corpus.tasks if name in found}
 
 
 def _first(task: TaskCorpus, rows: np.ndarray) -> str:
@@ -49,8 +52,13 @@ def _first(task: TaskCorpus, rows: np.ndarray) -> str:
     return f"the first on line {task.line[rows[0]]} of {name}"
 
 
+def _labelled(task: TaskCorpus) -> np.ndarray:
+    """The training files' rows, without those that `multi_label` skips."""
+    return np.flatnonzero((task.given == TRAIN) & (task.label >= 0))
+
+
 def _repeats(task: TaskCorpus) -> list[Finding]:
-    rows = np.flatnonzero(task.given == TRAIN)
+    rows = _labelled(task)
     duplicates, conflicts = repeats(task, rows)
     findings = []
     if len(duplicates):
@@ -69,7 +77,7 @@ def _repeats(task: TaskCorpus) -> list[Finding]:
 
 
 def _sizes(task: TaskCorpus) -> list[Finding]:
-    counts = np.bincount(task.label[task.given == TRAIN].clip(0), minlength=len(task.labels))
+    counts = np.bincount(task.label[_labelled(task)], minlength=len(task.labels))
     findings = []
     if (thin := np.flatnonzero(counts < 3)).size:
         message = (
@@ -92,7 +100,8 @@ def _leaks(task: TaskCorpus, split: int, corpus: Corpus) -> list[Finding]:
     if not found:
         return []
     every = np.unique(np.concatenate(list(found.values())))
-    sources = ", ".join(f"{name} ({len(inside):,})" for name, inside in found.items())
+    sources = ", ".join(f"{name} ({len(inside):,})" for name, inside in list(found.items())[:20])
+    sources += f" and {len(found) - 20} more tasks" * (len(found) > 20)
     message = (
         f"{task.name}: {len(every):,} of {len(rows):,} {SPLITS[split]} rows leak: their text is "
         f"also in the training data of {sources}, {_first(task, every)}. The score will be too "

@@ -1,6 +1,7 @@
 """Which columns hold the texts and the label: as set, by their names, or by what is in them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -72,6 +73,7 @@ class Columns:
 
     def __init__(self, place: str, names: list[str] | None, width: int, sample: Sequence[Record]):
         self.place, self.names, self.width = place, names, width
+        self._uses = Counter(names)
         self.values = [
             [cell for r in sample if column < len(r.cells) and (cell := r.cells[column].strip())]
             for column in range(width)
@@ -79,7 +81,7 @@ class Columns:
 
     def name(self, column: int) -> Column:
         """What a config would call the column."""
-        unique = self.names and self.names[column] and self.names.count(self.names[column]) == 1
+        unique = self.names and self.names[column] and self._uses[self.names[column]] == 1
         return self.names[column] if self.names and unique else column
 
     def matches(self, column: Column) -> list[int]:

@@ -3,9 +3,11 @@
 The texts go to a callback as they pass; what stays in memory is a few numbers for each row.
 """
 
+import itertools
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,15 @@ from mtl.config.load import SPLITS, paths_of
 from mtl.config.schema import Config, Reading, Task, safe_name
 from mtl.corpora.labels import Spellings, label_key
 from mtl.corpora.reader import Reader, Row, open_rows
-from mtl.corpora.splits import NOTHING_SEEN, Seen, hold_out, row_hash, text_hash, wanted_rows
+from mtl.corpora.splits import (
+    NOTHING_SEEN,
+    Seen,
+    among,
+    hold_out,
+    row_hashes,
+    text_hash,
+    wanted_rows,
+)
 from mtl.errors import InputError, some
 
 TRAIN, DEV, TEST, UNLABELED, UNUSED = range(5)
@@ -43,9 +53,10 @@ class TaskCorpus:
         self.pair = self.columns.text_b is not None
 
     def finish(self) -> None:
-        table = np.frombuffer(self.raw, np.int64).reshape(-1, 5)
+        table = np.frombuffer(self.raw, np.int64).reshape(-1, 7)
         # given: the split of the row's file. content: a hash of its texts.
-        self.given, self.spelling, self.group, self.content, self.line = table.T
+        self.given, self.spelling, self.group, self.line, self.content = table.T[:5]
+        self.hashes = table[:, 4:]  # `row_hashes`
 
 
 @dataclass
@@ -56,6 +67,14 @@ class Corpus:
     def hashes(self, *splits: int) -> np.ndarray:
         found = [task.content[np.isin(task.split, splits)] for task in self.tasks.values()]
         return np.unique(np.concatenate(found))
+
+    @cached_property
+    def trainers(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each task's distinct training texts, sorted together by hash, and their tasks' names."""
+        found = {name: np.unique(t.content[t.split == TRAIN]) for name, t in self.tasks.items()}
+        hashes, names = np.concatenate(list(found.values())), np.array(list(found), object)
+        order = np.argsort(hashes, kind="stable")
+        return hashes[order], np.repeat(names, list(map(len, found.values())))[order]
 
 
 def read_corpus(
@@ -99,10 +118,11 @@ def _read_source(source: str, settings: Task, corpus: Corpus, visit: Visit) -> l
                 )
             tasks[key] = corpus.tasks[name] = TaskCorpus(name, source, reader.used(), files)
         if split == "unlabeled" and "split_by" not in reader.extra:
-            return list(tasks.values())[row.line % len(tasks)]  # dealt out among the tasks
+            return next(in_turn)
         return tasks.get(key)
 
     for split in SPLITS:
+        in_turn = itertools.cycle(list(tasks.values()))  # for rows that name no task
         for path in paths_of(settings, split):
             with _open(path, settings, split, columns) as reader:
                 columns = columns or reader.used()
@@ -151,12 +171,11 @@ def named_only(columns: Reading) -> Reading:
 
 def _add(task: TaskCorpus, row: Row, reader: Reader, split: str) -> None:
     spelling = task.spellings.add(row.label, reader.path, row.line) if row.label else NO_LABEL
-    group = content = text_hash(row.text)
-    if row.text_b is not None:
-        content = row_hash(row.texts)
+    hashes = row_hashes(row.texts)
+    group = hashes[0] if row.text_b is None else text_hash(row.text)
     if "group" in reader.extra and (value := row.cells[reader.extra["group"]].strip()):
         group = text_hash(value)
-    task.raw.extend((SPLITS.index(split), spelling, group, content, row.line))
+    task.raw.extend((SPLITS.index(split), spelling, group, row.line, *hashes))
 
 
 def _describe(reader: Reader) -> dict[str, Any]:
@@ -179,7 +198,8 @@ def _label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
     task.labels = settings.labels or sorted(seen)
     if len(set(map(label_key, task.labels))) < len(task.labels):
         raise InputError(f"tasks.{task.source}.labels lists a label twice. Remove one.")
-    if unlisted := [label for label in seen if label not in task.labels]:
+    index = {label: number for number, label in enumerate(task.labels)}
+    if unlisted := [label for label in seen if label not in index]:
         raise InputError(
             f"{task.spellings.places[seen[unlisted[0]]]}: the label {unlisted[0]!r} is not in "
             f"tasks.{task.source}.labels. List it there, or filter the rows with `where`."
@@ -189,7 +209,6 @@ def _label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
             f"{task.files['train'][0]['path']}: the task {task.name!r} has only the label "
             f"{some(seen)}, and needs at least two. Add rows, or check the `label` column."
         )
-    index = {label: number for number, label in enumerate(task.labels)}
     # The last entry serves the spelling NO_LABEL.
     numbers = [index.get(label or "", NO_LABEL) for label in task.meaning] + [NO_LABEL]
     skipped = np.array([label is None for label in task.meaning] + [False])
@@ -200,7 +219,7 @@ def _label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
 def _drop_trained(task: TaskCorpus, seen: Seen, warnings: list[str]) -> None:
     for split in (DEV, TEST):
         rows = task.split == split
-        if not (trained := rows & np.isin(task.content, seen.trained)).any():
+        if not (trained := rows & among(task.hashes, seen.trained)).any():
             continue
         found = (
             f"{task.files[SPLITS[split]][0]['path']}: the run in `start_from` was trained on "
@@ -224,7 +243,7 @@ def _split_rows(
         count, key = wanted_rows(size, total), f"tasks.{task.source}.{SPLITS[split]}"
         if count >= len(rows):
             raise InputError(f"{key} asks for {count} rows of the {len(rows)} left. Lower it.")
-        barred = np.isin(task.content[rows], np.concatenate(seen[: 1 + (split == TEST)]))
+        barred = among(task.hashes[rows], np.concatenate(seen[: 1 + (split == TEST)]))
         held = hold_out(task.label[rows], task.group[rows], count, seed + split, barred)
         if barred.any() and held.sum() < 0.8 * count:
             found = (

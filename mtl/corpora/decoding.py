@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TextIO, cast
+from typing import IO, Any, TextIO, cast
 
 from mtl.corpora.table import MAX_ROW_CHARACTERS, check_unpacked, too_long
 from mtl.errors import InputError
@@ -45,6 +45,14 @@ def blocks(path: Path) -> Iterator[bytes]:
         while block := file.read(_BLOCK):
             check_unpacked(path, file.tell())
             yield block
+
+
+def check_gzip(path: Path) -> None:
+    """Unpack it once before reading, so that one past the limit is refused in a moment."""
+    with open_bytes(path) as file:
+        zipped = isinstance(file, gzip.GzipFile)
+    for _ in blocks(path) if zipped else ():
+        pass
 
 
 def detect_encoding(path: Path) -> str:
@@ -122,17 +130,34 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             raise InputError(f"{path}: not {encoding} ({error}). Change `encoding`.") from error
 
 
-def numbered_lines(file: TextIO, name: Path | str) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 2), ""), 1):
-        if len(line) > MAX_ROW_CHARACTERS + 1:
-            raise too_long(name, number)
-        # Joined files have a BOM in the middle, and old DOS files end in Ctrl-Z.
-        yield number, line.rstrip("\n\x1a").lstrip("\ufeff")
+def _line(line: str, name: Path | str, number: int) -> str:
+    if len(line) > MAX_ROW_CHARACTERS + 1:
+        raise too_long(name, number)
+    # Joined files have a BOM in the middle, and old DOS files end in Ctrl-Z.
+    return line.rstrip("\n\x1a").lstrip("\ufeff")
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
     with open_text(path, encoding) as file:
-        yield from numbered_lines(file, path)
+        for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 2), ""), 1):
+            yield number, _line(line, path, number)
+
+
+def arriving_lines(stream: Any, encoding: str, name: str) -> Iterator[tuple[int, str, bool]]:
+    """Each line of a pipe with its number, and whether it is the last that has arrived so far."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), True)
+    number, rest, block = 0, "", b"to come"
+    while block:
+        block = stream.read1(_BLOCK)
+        try:
+            *lines, rest = (rest + decoder.decode(block, final=not block)).split("\n")
+        except UnicodeError as error:
+            raise InputError(f"{name}: not {encoding} ({error}). Change `encoding`.") from error
+        if rest and (not block or len(rest) > MAX_ROW_CHARACTERS + 1):
+            lines.append(rest)
+        for count, line in enumerate(lines, 1):
+            yield number + count, _line(line, name, number + count), count == len(lines)
+        number += len(lines)
 
 
 def first_lines(lines: Iterable[tuple[int, str]], most: int) -> list[tuple[int, str]]:
@@ -141,6 +166,6 @@ def first_lines(lines: Iterable[tuple[int, str]], most: int) -> list[tuple[int, 
     for numbered in lines:
         sample.append(numbered)
         size += len(numbered[1])
-        if len(sample) >= most or (size > _BLOCK and len(sample) >= 20):
+        if len(sample) >= most or (size > _BLOCK and len(sample) >= 20) or size > 4 * _BLOCK:
             break
     return sample

@@ -1,15 +1,23 @@
 """CSV, TSV and their kin: which delimiter a file has, and whether its quotes quote anything."""
 
 import csv
+import itertools
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from mtl.corpora.table import MAX_ROW_CHARACTERS, Record
+from mtl.corpora.table import (
+    MAX_COLUMNS,
+    MAX_LINES_IN_ROW,
+    MAX_ROW_CHARACTERS,
+    SAMPLE_ROWS,
+    TOO_LONG,
+    Record,
+)
 
 DELIMITERS = ("\t", ",", ";", "|")
-MAX_LINES_IN_ROW = 20_000
+_MOST_SNIFFED_FIELDS = 50  # quoted ones below a row's first line, while the width is unknown
 _QUOTED = re.compile(r'(?:^|(?<=[,;|]))"(?:[^"]|"")*+"(?=[,;|]|$)')
 Line = tuple[int, str]
 
@@ -50,11 +58,15 @@ def _survey(sample: Sequence[Line], delimiter: str) -> Dialect:
         rf'(?: *+"(?:[^"]|"")*+"|[^"{d}]*+)(?:{d}(?: *+"(?:[^"]|"")*+"|[^"{d}]*+))*+'
     )
     quoting = stray = 0
+    last_quote = max((number for number, line in sample if '"' in line), default=0)
+    cut_short = len(sample) >= SAMPLE_ROWS and delimiter != "\t"
     for row, following in zip(rows, [*(r.line for r in rows[1:]), sample[-1][0] + 1], strict=True):
         parts = [lines[n] for n in range(row.line, following) if lines[n].strip()]
         source = "\n".join(parts)
         if '"' not in source:
             continue
+        if cut_short and row.line == last_quote and well_formed.fullmatch(source + '"'):
+            continue  # its quote may close below the sample
         swallowed = delimiter == "\t" and len(parts) > 1 and _swallowed(parts, width)
         if swallowed or not well_formed.fullmatch(source):
             stray += 1
@@ -73,7 +85,7 @@ def parse(
     ahead: deque[Line] = deque()
     while numbered := (ahead.popleft() if ahead else next(source, None)):
         number, line = numbered
-        plain = [line] if dialect.width == 1 else line.split(dialect.delimiter)
+        plain = [line] if dialect.width == 1 else line.split(dialect.delimiter, MAX_COLUMNS)
         fits = len(plain) == dialect.width
         opens = '"' in line and any(cell.lstrip(" ").startswith('"') for cell in plain)
         if not opens or (fits and dialect.quotes_are_text and plain[-1]):
@@ -81,7 +93,7 @@ def parse(
             continue
         # By the rules; then without spaces after the last quote; then with \" for a quote.
         for text, escape in ((line, None), (line.rstrip(" "), None), (line, "\\")):
-            cells, extra = _quoted(text, ahead, source, dialect.delimiter, escape)
+            cells, extra = _quoted(text, ahead, source, dialect, escape)
             if cells is not None:
                 break
         if cells is not None and _sound(cells, fits, extra, line, ahead, dialect):
@@ -91,7 +103,9 @@ def parse(
                     f"quotes join lines {number} to {number + extra} into one row, though each "
                     "looks like a row. If they are text, double them and quote the field."
                 )
-            yield Record(number, cells)
+            yield (
+                Record(number, cells) if extra < MAX_LINES_IN_ROW else Record(number, [], TOO_LONG)
+            )
         else:
             if extra and notes == [] and not dialect.quotes_are_text and fits:
                 notes.append(
@@ -123,29 +137,32 @@ def _sound(
         return not plain_fits and not extra
     # Two stray quotes can enclose whole rows of a TSV. A text with both tabs and breaks is rarer.
     if dialect.delimiter == "\t" and extra and dialect.width > 1:
-        parts = [line, *(ahead[i][1] for i in range(extra))]
+        parts = [line, *(text for _, text in itertools.islice(ahead, extra))]
         return not _swallowed(parts, dialect.width)
     return True
 
 
 def _quoted(
-    line: str, ahead: deque[Line], source: Iterator[Line], delimiter: str, escape: str | None
+    line: str, ahead: deque[Line], source: Iterator[Line], dialect: Dialect, escape: str | None
 ) -> tuple[list[str] | None, int]:
     """The row that starts at `line` and how many more lines it takes, which stay in `ahead`."""
-    extra = 0
+    extra, delimiter = 0, dialect.delimiter
 
     def feed() -> Iterator[str]:
         nonlocal extra
-        size = len(line)
+        size, fields = len(line), 0
         yield line + "\n"
-        while extra < MAX_LINES_IN_ROW and size < MAX_ROW_CHARACTERS:
-            if extra == len(ahead):
-                if (following := next(source, None)) is None:
-                    return
-                ahead.append(following)
-            text = ahead[extra][1]
-            extra, size = extra + 1, size + len(text)
+        for _, text in itertools.chain(ahead, read_ahead()):
+            extra, size = extra + 1, size + len(text) + 1
             yield text + "\n"
+            fields += text.replace('""', "").replace('\\"', "").count(f'"{delimiter}')
+            if size >= MAX_ROW_CHARACTERS or fields > (dialect.width or _MOST_SNIFFED_FIELDS):
+                return
+
+    def read_ahead() -> Iterator[Line]:
+        for following in source:
+            ahead.append(following)
+            yield following
 
     reader = csv.reader(
         feed(),
@@ -155,6 +172,6 @@ def _quoted(
         skipinitialspace=delimiter not in "\t ",
     )
     try:
-        return next(reader), extra
+        return next(reader)[: MAX_COLUMNS + 1], extra
     except csv.Error:
         return None, 0

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import IO
 
 from mtl.config.schema import Reading
-from mtl.corpora import binary, decoding, delimited
+from mtl.corpora import decoding, delimited, parquet, workbooks
 from mtl.corpora.columns import is_known_name
 from mtl.corpora.json_rows import read_json
-from mtl.corpora.table import SAMPLE_ROWS, Record, Several, Table
+from mtl.corpora.table import MAX_COLUMNS, SAMPLE_ROWS, Record, Several, Table
 from mtl.errors import InputError
-from mtl.files import require_file
+from mtl.files import archive_kind, require_file
 
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*"|\[\s*(\{\s*"|\[\s*["\d]|"[^"]*"\s*,))')
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)(?: , )?")
@@ -29,14 +29,17 @@ def open_table(path: Path, reading: Reading, *, may_be_plain: bool) -> Iterator[
         return
     if not path.is_file():
         raise InputError(f"{path}: a pipe or device cannot be read twice. Save it to a file.")
+    decoding.check_gzip(path)
     start = next(decoding.blocks(path), b"")
     with ExitStack() as stack:
         if start.startswith(b"PK\x03\x04"):
-            yield binary.read_xlsx(_unpacked(path, stack), path, reading.sheet)
+            yield workbooks.read_xlsx(_unpacked(path, stack), path, reading.sheet)
         elif start.startswith(b"\xd0\xcf\x11\xe0"):
-            yield binary.read_xls(_unpacked(path, stack), path, reading.sheet)
-        elif start.startswith(b"PAR1\x15"):
-            yield binary.read_parquet(_unpacked(path, stack), path)
+            yield workbooks.read_xls(_unpacked(path, stack), path, reading.sheet)
+        elif start.startswith(parquet.MAGIC):
+            yield parquet.read_parquet(_unpacked(path, stack), path)
+        elif archive := archive_kind(start):
+            raise InputError(f"{path}: a {archive} archive. Unpack it, and give the file inside.")
         else:
             encoding = reading.encoding or decoding.detect_encoding(path)
             table = _read_text(path, encoding, reading, may_be_plain)
@@ -82,12 +85,11 @@ def _read_text(path: Path, encoding: str, reading: Reading, may_be_plain: bool) 
     if reading.delimiter != "none" and filled:
         dialect = delimited.sniff(sample, reading.delimiter or delimited.DELIMITERS)
         if may_be_plain and reading.delimiter is None:
-            named = any(is_known_name(c.strip('"')) for c in filled[0].split(dialect.delimiter))
+            first = filled[0].split(dialect.delimiter, MAX_COLUMNS)
+            named = any(is_known_name(c.strip('"')) for c in first)
             declared = tabular or named or reading.header or dialect.delimiter == "\t"
             # In "Hello, I like it" the comma is part of a text.
-            prose = dialect.delimiter != "\t" and not all(
-                is_known_name(c) for c in filled[0].split(dialect.delimiter)
-            )
+            prose = dialect.delimiter != "\t" and not all(map(is_known_name, first))
             prose &= all(
                 x.count(dialect.delimiter) == x.count(f"{dialect.delimiter} ") for x in filled
             )
@@ -108,6 +110,11 @@ def _fasttext_record(number: int, line: str) -> Record:
     return Record(number, [labels, _FASTTEXT_LABEL.sub("", line)])
 
 
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == parquet.MAGIC[:4]
+
+
 def _read_folder(folder: Path, reading: Reading) -> Table:
     """A folder for each label and a file for each text. A row's line is its file's number."""
     files = [
@@ -126,8 +133,20 @@ def _read_folder(folder: Path, reading: Reading) -> Table:
             "`train`, and the others as its `dev` or `test`."
         )
 
+    if (folder / "_delta_log").is_dir():
+        raise InputError(f"{folder}: a Delta table keeps deleted rows. Save it as plain Parquet.")
+    parts = [p for p in files if not any(x.startswith("_") for x in p.relative_to(folder).parts)]
+    if parts and all(map(_is_parquet, parts)):
+        return parquet.read_parquet_folder(folder, parts)
+    if parts and (folder / "_SUCCESS").exists():
+        raise InputError(
+            f"{folder}: holds a table in parts, such as {parts[0].name}. List those files, or save "
+            "the table as Parquet, whose folders are read whole."
+        )
+
     def record(number: int, path: Path) -> Record:
         name = path.relative_to(folder)
+        decoding.check_gzip(path)
         try:
             encoding = reading.encoding or decoding.detect_encoding(path)
             text = "\n".join(line for _, line in decoding.read_lines(path, encoding))

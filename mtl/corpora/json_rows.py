@@ -12,8 +12,11 @@ from mtl.corpora.table import (
     MAX_COLUMNS,
     MAX_NESTING,
     MAX_ROW_CHARACTERS,
+    MISSING,
     SAMPLE_ROWS,
+    Literal,
     Record,
+    Several,
     Table,
     cell_of,
     too_long,
@@ -23,7 +26,7 @@ from mtl.errors import InputError, some
 MAX_OBJECT_CHARACTERS = 200_000_000  # an object around the rows cannot be streamed
 # Numbers stay as they are spelled, and NaN is a gap.
 _DECODER = json.JSONDecoder(
-    parse_float=str, parse_int=str, parse_constant=lambda _: None, strict=False
+    parse_float=Literal, parse_int=Literal, parse_constant=lambda _: None, strict=False
 )
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -143,14 +146,14 @@ def table_of(format_name: str, items: Iterator[Item], path: Path) -> Table:
             )
         if not isinstance(value, dict):
             return Record(line, [], "not an object like the other rows")
-        cells = [""] * len(names)
+        cells: list[str] = [MISSING] * len(names)
         for name, cell in _flatten(value, "", path, line, 0):
             if name not in columns:
                 if len(names) >= MAX_COLUMNS:
                     raise too_long(path, line)
                 columns[name] = len(names)
                 names.append(name)
-                cells.append("")
+                cells.append(MISSING)
             cells[columns[name]] = cell
         return Record(line, cells)
 
@@ -173,7 +176,9 @@ def _cell(value: Any, path: Path, line: int, depth: int) -> str:
         raise _too_deep(path, line)
     if isinstance(value, list | dict):
         inner = value if isinstance(value, list) else value.values()
-        return cell_of([_cell(item, path, line, depth + 1) for item in inner])
+        cell = Several.of(_cell(item, path, line, depth + 1) for item in inner)
+        cell.keys = list(map(_whole, value)) if isinstance(value, dict) else None
+        return cell
     return _whole(cell_of(value))
 
 

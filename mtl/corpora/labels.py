@@ -67,12 +67,12 @@ class Spellings:
             if label is not None:
                 variants.setdefault(label_key(label), Counter())[label] += count
         chosen = {key: listed.get(key) or _usual(counts) for key, counts in variants.items()}
+        first_place = dict(zip(reversed(meant), reversed(self.places), strict=True))
         for key, counts in variants.items():
             if others := [spelling for spelling in counts if spelling != chosen[key]]:
-                place = self.places[meant.index(others[0])]
                 warnings.append(
-                    f"{place}: read {some(others)} as the label {chosen[key]!r}. "
-                    "If they are different labels, rename one."
+                    f"{first_place[others[0]]}: read {some(others)} as the label "
+                    f"{chosen[key]!r}. If they are different labels, rename one."
                 )
         return Labels([label and chosen[label_key(label)] for label in meant], warnings)
 

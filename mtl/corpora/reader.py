@@ -16,7 +16,9 @@ from mtl.corpora.labels import label_key
 from mtl.corpora.table import (
     MAX_COLUMNS,
     MAX_ROW_CHARACTERS,
+    MISSING,
     SAMPLE_ROWS,
+    TOO_LONG,
     Record,
     Several,
     Table,
@@ -101,11 +103,13 @@ class Reader:
 
     def _start(self, reading: Reading) -> list[Record]:
         """Take the header off the table, and return the first records below it."""
-        sample, size = [], 0
+        sample, size, cells = [], 0, 0
         for record in self.table.records:
+            if len(record.cells) > MAX_COLUMNS or record.fault == TOO_LONG:
+                raise too_long(self.path, record.line)
             sample.append(record)
-            size += sum(map(len, record.cells))
-            if (len(sample) >= SAMPLE_ROWS and size) or size > 4 * MAX_ROW_CHARACTERS:
+            size, cells = size + sum(map(len, record.cells)), cells + len(record.cells)
+            if (len(sample) >= SAMPLE_ROWS and size) or size + 20 * cells > 4 * MAX_ROW_CHARACTERS:
                 break
         self._first_line = next((record.line for record in sample if record.filled), 1)
         if self.table.names is None and (self.table.may_have_header or self.reading.header):
@@ -195,7 +199,8 @@ class Reader:
         for record in self._records:
             rows += 1
             joined = "".join(record.cells)
-            if len(joined) > MAX_ROW_CHARACTERS or len(record.cells) > MAX_COLUMNS:
+            wide = len(record.cells) > MAX_COLUMNS
+            if wide or len(joined) > MAX_ROW_CHARACTERS or record.fault == TOO_LONG:
                 raise too_long(self.path, record.line)
             if BROKEN in joined:
                 broken, first_broken = broken + 1, first_broken or record.line
@@ -219,7 +224,9 @@ class Reader:
     def _row(self, record: Record) -> Row:
         cells, roles = record.cells, self.roles
         if len(cells) < self.width:
-            cells = cells + [""] * (self.width - len(cells))
+            # A blank line is an empty text, and a workbook does not store a row's last empty cells.
+            gap = MISSING if record.filled and not self.table.format.startswith("xls") else ""
+            cells = cells + [gap] * (self.width - len(cells))
         label = "" if roles.label is None else cells[roles.label]
         label = ";".join(label.items) if isinstance(label, Several) else label
         text_b = _joined(cells, roles.text_b) if roles.text_b else None
@@ -279,7 +286,9 @@ class Reader:
 
 def _joined(cells: list[str], columns: list[int]) -> str:
     if len(columns) == 1:
-        return cells[columns[0]].strip()
+        return MISSING if cells[columns[0]] is MISSING else cells[columns[0]].strip()
+    if all(cells[column] is MISSING for column in columns):
+        return MISSING
     return "\n".join(filter(None, (cells[column].strip() for column in columns)))
 
 

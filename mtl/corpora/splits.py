@@ -1,10 +1,13 @@
 """Stratified splits that keep a group of rows on one side."""
 
 import hashlib
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 MOST_DEV_ROWS, ENOUGH_DEV_ROWS = 5_000, 100
 
@@ -19,12 +22,32 @@ class Seen(NamedTuple):
 NOTHING_SEEN = Seen(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
+def text_hash(text: str) -> int:
+    """Equal for texts that differ only in case, in spacing, or in how accents are encoded."""
+    return _hash(unicodedata.normalize("NFC", text))
+
+
 def row_hash(texts: Sequence[str]) -> int:
     return text_hash("\0".join(texts))
 
 
-def text_hash(text: str) -> int:
-    """Equal for texts that differ only in case or spacing."""
+def row_hashes(texts: Sequence[str]) -> tuple[int, int, int]:
+    """`row_hash`, and the two others that `Seen` may know the row by.
+
+    Runs of mtl 0.1 hashed a text as it was written, which may have been decomposed.
+    """
+    text = "\0".join(texts)
+    if text.isascii():
+        return (_hash(text),) * 3
+    return text_hash(text), _hash(text), _hash(unicodedata.normalize("NFD", text))
+
+
+def among(hashes: ArrayLike, stored: np.ndarray) -> np.ndarray:
+    """For each row's `row_hashes`: whether the row is one of those stored."""
+    return np.asarray(np.isin(np.reshape(hashes, (-1, 3)), stored).any(1))
+
+
+def _hash(text: str) -> int:
     digest = hashlib.blake2b("".join(text.casefold().split()).encode(), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
 
@@ -49,8 +72,8 @@ def hold_out(
     left = np.bincount(labels)
     exact = left * count / len(labels)
     quota = np.minimum(np.floor(exact).astype(int), np.maximum(left - 1, 0))
-    for label in np.argsort(quota - exact, kind="stable"):
-        quota[label] += quota.sum() < count and quota[label] < left[label] - 1
+    neediest = np.argsort(quota - exact, kind="stable")
+    quota[neediest[(quota < left - 1)[neediest]][: max(count - quota.sum(), 0)]] += 1
 
     taken = np.zeros(len(keys), bool)
     free = np.bincount(group_of, barred) == 0 if barred is not None else ~taken
@@ -62,7 +85,7 @@ def hold_out(
             if missing <= 0 or (stage == 2 and missing < count):
                 break
             inside = members[bounds[group] : bounds[group + 1]]
-            needs = {label: inside.count(label) for label in set(inside)}
+            needs = Counter(inside) if len(inside) > 1 else {inside[0]: 1}
             if (
                 all(remaining[label] > n for label, n in needs.items())
                 and (stage > 0 or all(room[label] >= n for label, n in needs.items()))

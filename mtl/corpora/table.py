@@ -1,7 +1,10 @@
 """What every format is read into, and the limits that hold for all of them."""
 
+import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,12 +12,14 @@ from mtl.errors import InputError
 
 MAX_ROW_CHARACTERS = 5_000_000
 MAX_COLUMNS = 20_000
+MAX_LINES_IN_ROW = 20_000
 MAX_NESTING = 50
 MAX_LABELS = 10_000
 MAX_LABEL_CHARACTERS = 1_000
 # A packed file may grow to the larger of these.
 MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO = 256_000_000, 200
 SAMPLE_ROWS = 1_000
+TOO_LONG = "too long"  # the fault of a record that is past a limit
 
 
 class Record(NamedTuple):
@@ -24,7 +29,7 @@ class Record(NamedTuple):
 
     @property
     def filled(self) -> int:
-        return sum(1 for cell in self.cells if cell.strip())
+        return sum(map(bool, map(str.strip, self.cells)))
 
 
 @dataclass
@@ -41,6 +46,7 @@ class Several(str):
     """A cell that held a list. As text it is the items with spaces between."""
 
     items: list[str]
+    keys: list[str] | None = None  # if it was an object inside a list
 
     @classmethod
     def of(cls, items: Iterable[str]) -> "Several":
@@ -50,16 +56,29 @@ class Several(str):
         return cell
 
 
+class Literal(str):
+    """A cell that held a number or a truth value. It is spelled as in JSON."""
+
+
+class _Missing(str):
+    """A field that a row lacks, or that is null. As text it is empty."""
+
+
+MISSING = _Missing()
+
+
 def cell_of(value: Any) -> str:
     """A typed value as its owner would have written it."""
     if isinstance(value, str):
         return value
     if value is None or value != value:  # NaN is how data frames store a gap
-        return ""
+        return MISSING
     if isinstance(value, bool):
-        return "true" if value else "false"
+        return Literal("true" if value else "false")
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        return str(int(value))
+        return Literal(int(value))
+    if isinstance(value, int | float | Decimal) and abs(value) != math.inf:
+        return Literal(value)
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, list):
@@ -67,10 +86,24 @@ def cell_of(value: Any) -> str:
     return str(value)
 
 
+@contextmanager
+def readable(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # the libraries raise whatever the damage happens to cause
+        raise InputError(
+            f"{path}: not a readable {kind} ({type(error).__name__}). It may be cut short, "
+            "encrypted or of another kind; save it again, or as CSV."
+        ) from error
+
+
 def too_long(path: Path | str, line: int) -> InputError:
     return InputError(
         f"{path}:{line}: a row may hold at most {MAX_ROW_CHARACTERS:,} characters and "
-        f"{MAX_COLUMNS:,} columns. Shorten it, or check the file's line endings."
+        f"{MAX_COLUMNS:,} columns, on {MAX_LINES_IN_ROW:,} lines. Shorten it, or check the file's "
+        "quotes and line endings."
     )
 
 

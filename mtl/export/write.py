@@ -1,6 +1,7 @@
 """An export takes its name only after it has been loaded again and compared with the model."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from mtl.config.schema import INPUTS
 from mtl.errors import InputError, RunError, suggest
 from mtl.export.graph import freeze, saved_model
 from mtl.export.onnx import to_onnx
-from mtl.files import atomic, write_json
+from mtl.files import SAVED_MODEL, atomic, atomic_folder, real_path, write_json
 from mtl.inference.kept import TrainedModel
-from mtl.inference.load import SAVED_MODEL, load
+from mtl.inference.load import load
 from mtl.inference.model import FORMAT_VERSION, Texts
 from mtl.model.kept import KeptModel
 from mtl.model.quantise import dequantise
+from mtl.runs.outputs import MODEL, TEST_VECTORS, check_output, check_saved_model
 
 _BUILDERS = {"pb": freeze, "savedmodel": saved_model, "onnx": to_onnx}
 TOLERANCE = 1e-5
@@ -43,14 +45,23 @@ def write_export(
     format = format or ("onnx" if path.suffix.lower() == ".onnx" else "pb")
     if format not in _BUILDERS:
         raise InputError(f"There is no export format {format!r}. {suggest(format, _BUILDERS)}")
-    rows = [*dev, *zip(*[AWKWARD, AWKWARD[::-1]][: kept.shape.sides], strict=True)]
     if format == "savedmodel":
-        if path.is_file() or any(p.name != SAVED_MODEL for p in path.glob("[!.]*")):
-            raise InputError(f"{path} holds something else. Give a new folder for the SavedModel.")
-        path /= SAVED_MODEL
+        check_saved_model(path)
+    else:
+        check_output(path, MODEL)
+    if vectors is not None:
+        if real_path(vectors).is_relative_to(real_path(path)):
+            raise InputError(f"{vectors} belongs to the model. Choose another name.")
+        check_output(vectors, TEST_VECTORS)
+
+    rows = [*dev, *zip(*[AWKWARD, AWKWARD[::-1]][: kept.shape.sides], strict=True)]
     content = _BUILDERS[format](kept).SerializeToString(deterministic=True)
     expected = TrainedModel(replace(kept, weights=dequantise(kept.weights))).predict_proba(rows)
-    with atomic(path) as scratch:
+    with ExitStack() as stack:
+        file = path
+        if format == "savedmodel":  # TensorFlow Serving loads a version as soon as it sees one
+            file = stack.enter_context(atomic_folder(path)) / SAVED_MODEL
+        scratch = stack.enter_context(atomic(file))
         scratch.write_bytes(content)
         gap = np.abs(load(scratch).predict_proba(rows) - expected).max()
         if not gap <= TOLERANCE:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mtl.inference.model import Model, Texts
+from mtl.inference.model import Model, Texts, essence
 
 
 def weighty_words(model: Model, row: Texts, label: int, most: int) -> list[dict[str, Any]]:
@@ -12,7 +12,7 @@ def weighty_words(model: Model, row: Texts, label: int, most: int) -> list[dict[
     sides = [model.tokenizer(text) for text in row]
     words = list(dict.fromkeys(token for tokens in sides for token in tokens))
     without = (
-        tuple(" ".join(t for t in tokens if t != word) for tokens in sides)
+        tuple(essence(t for t in tokens if t != word) for tokens in sides)
         for word in [None, *words]
     )
     prob = model.predict_proba(without).astype(np.float64).clip(1e-30)

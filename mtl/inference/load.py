@@ -4,10 +4,8 @@ import os
 from pathlib import Path
 
 from mtl.errors import InputError
-from mtl.files import require_file
+from mtl.files import SAVED_MODEL, require_file
 from mtl.inference.model import Model, not_a_model
-
-SAVED_MODEL = "saved_model.pb"
 
 
 def load(path: str | os.PathLike[str]) -> Model:

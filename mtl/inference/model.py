@@ -1,7 +1,7 @@
 """What every loaded model offers, whatever runs it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 from mtl.corpora.memory import texts_in
 from mtl.errors import InputError
 from mtl.text.tokenizer import Tokenizer
+from mtl.text.vocabulary import KEY_LENGTH
 
 FORMAT_VERSION = 1  # of exports, in their `meta`
 BATCH_ROWS, BATCH_CHARACTERS = 64, 200_000
@@ -60,14 +61,23 @@ class Model(ABC):
         return tuple(t if t.isascii() else t.encode(errors="ignore").decode() for t in texts)
 
 
-def batches(items: Iterable[_Item], texts_of: Any, most: int = BATCH_ROWS) -> Iterator[list[_Item]]:
+def essence(tokens: Iterable[str]) -> str:
+    """The shortest text that a model reads as these tokens, for one that is predicted often."""
+    return " ".join(token[:KEY_LENGTH] for token in tokens)
+
+
+def batches(
+    items: Iterable[_Item],
+    texts_of: Callable[[_Item], Texts],
+    ends_batch: Callable[[_Item], bool] = lambda _: False,
+) -> Iterator[list[_Item]]:
     """Consecutive items, few enough and short enough to be predicted together."""
     batch: list[_Item] = []
     size = 0
     for item in items:
         batch.append(item)
         size += sum(map(len, texts_of(item)))
-        if len(batch) >= most or size >= BATCH_CHARACTERS:
+        if len(batch) >= BATCH_ROWS or size >= BATCH_CHARACTERS or ends_batch(item):
             yield batch
             batch, size = [], 0
     if batch:

@@ -110,7 +110,7 @@ def _remedy(name: str, failure: dict[str, Any]) -> str:
         )
     if kinds & _UNKNOWN:
         return (
-            "the hub has no such model, or refuses it. Check the name, such as "
+            "the hub has no such model or revision, or refuses it. Check the name, such as "
             "hf:intfloat/e5-small-v2; a private model needs HF_TOKEN."
         )
     return f"the model cannot be loaded ({message:.200}). Check its name and the network."
@@ -118,7 +118,7 @@ def _remedy(name: str, failure: dict[str, Any]) -> str:
 
 @contextmanager
 def open_encoder(name: str) -> Iterator[Encoder]:
-    """`name` is a model on the Hugging Face hub, or the absolute path of a folder."""
+    """`name` is NAME or NAME@REVISION on the Hugging Face hub, or a folder's absolute path."""
     require_extra("pretrained", "sentence_transformers")
     log.info("Loading the encoder %s.", name)
     with ExitStack() as stack:
@@ -129,8 +129,6 @@ def open_encoder(name: str) -> Iterator[Encoder]:
             stdout=subprocess.PIPE,
             stderr=output,
             text=True,
-            # In an empty folder, a name cannot be taken for a path.
-            cwd=stack.enter_context(tempfile.TemporaryDirectory()),
         )
         stack.enter_context(suppress(BrokenPipeError))
         stack.enter_context(process)

@@ -18,17 +18,47 @@ BATCH_TOKENS = 1_500  # on a CPU, larger batches only fall out of the cache
 GPU_BATCH_TOKENS = 30_000
 
 
-def load(name: str) -> Any:
+def load(source: str) -> Any:
+    """`source` is a folder, a name on the hub, or NAME@REVISION."""
+    # Else transformers asks a remote service to convert a model that has only a pickle.
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
+    import torch
     from sentence_transformers import SentenceTransformer
 
+    torch.load = _refuse_pickle  # modules other than the transformer fall back on one unasked
     settings: dict[str, Any] = {"trust_remote_code": False}
-    settings["model_kwargs"] = {"use_safetensors": True}  # the other format is a pickle
-    try:
-        return SentenceTransformer(name, local_files_only=True, **settings)
-    except Exception:  # not downloaded yet; any other fault comes again
-        if not Path(name).is_absolute():
-            _reach(name)
-        return SentenceTransformer(name, **settings)
+    settings["model_kwargs"] = {"use_safetensors": True}
+    if Path(source).is_absolute():
+        return SentenceTransformer(source, local_files_only=True, **settings)
+
+    name, _, revision = source.partition("@")
+    settings["revision"] = revision or None
+    if _knows_modules(name, revision or None):
+        with suppress(Exception):  # not all downloaded yet; any other fault comes again
+            return SentenceTransformer(name, local_files_only=True, **settings)
+    _reach(name)
+    model = SentenceTransformer(name, **settings)
+    if not _knows_modules(name, revision or None, ask=True):
+        raise ConnectionError("modules.json could not be downloaded")
+    return model
+
+
+def _refuse_pickle(*_: Any, **__: Any) -> Any:
+    raise OSError("a part of the model has no weights in safetensors")
+
+
+def _knows_modules(name: str, revision: str | None, *, ask: bool = False) -> bool:
+    """Whether modules.json is cached, or known not to exist.
+
+    Without that file the library takes the model for a plain transformer: another encoder.
+    """
+    from huggingface_hub import file_exists, try_to_load_from_cache
+
+    cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+    names = [name, *[f"sentence-transformers/{name}"] * ("/" not in name)]
+    if any(try_to_load_from_cache(n, "modules.json", cache, revision) is not None for n in names):
+        return True
+    return ask and not any(file_exists(n, "modules.json", revision=revision) for n in names)
 
 
 def _reach(name: str) -> None:
@@ -44,9 +74,18 @@ def describe(model: Any) -> dict[str, Any]:
     """The fingerprint changes with anything that changes an embedding."""
     digest = hashlib.sha256(repr((model.max_seq_length, model.default_prompt_name)).encode())
     digest.update(json.dumps(sorted(model.tokenizer.get_vocab().items())).encode())
+    # These count only where they are set, so that a plain encoder keeps the cache that it has.
+    unusual = [model.prompts.get(model.default_prompt_name), model.truncate_dim]
     for module in model:
         pooling = getattr(module, "pooling_mode", "")
         digest.update(f"{type(module).__name__} {pooling}".encode())
+        unusual += [
+            getattr(module, "do_lower_case", False),
+            not getattr(module, "include_prompt", True),
+            str(getattr(module, "activation_function", "")),
+        ]
+    if any(unusual):
+        digest.update(repr(unusual).encode())
     for weights in model.state_dict().values():
         digest.update(weights.cpu().float().numpy().tobytes())
     return {"fingerprint": digest.hexdigest()[:24], "dim": int(model.encode(["a"]).shape[1])}

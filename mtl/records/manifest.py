@@ -75,12 +75,16 @@ def inputs_of(plain: dict[str, Any]) -> dict[str, Any]:
     inputs = {key: plain[key] for key in ("text", "split_seed", "teacher", "start_from")}
     if encoder_name(plain["teacher"]):
         inputs["teacher_tokens"] = plain["distill"]["max_tokens"]
+        if plain["model"]["pools"] != "auto":
+            inputs["teacher_pools"] = plain["model"]["pools"]
     elif plain["teacher"]:
         inputs["target"] = plain["target"]  # it can decide whom the teacher teaches
     return inputs | {"tasks": tasks, "vectors": vectors}
 
 
-def reusable(folder: Path, inputs: dict[str, Any]) -> Manifest | None:
+def reusable(
+    folder: Path, inputs: dict[str, Any], ignoring: tuple[str, ...] = ()
+) -> Manifest | None:
     """The folder's manifest, if its records are whole and were made from `inputs`."""
     try:
         manifest = Manifest.read(folder)
@@ -88,6 +92,7 @@ def reusable(folder: Path, inputs: dict[str, Any]) -> Manifest | None:
         return None
 
     def settled(given: dict[str, Any]) -> dict[str, Any]:
+        given = {key: value for key, value in given.items() if key not in ignoring}
         vectors = given["vectors"]
         auto = manifest.dim if vectors["source"].startswith("sha256:") else DEFAULT_DIM
         return given | {"vectors": vectors | {"dim": auto} if vectors["dim"] == "auto" else vectors}

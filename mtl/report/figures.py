@@ -1,9 +1,9 @@
 """The charts and tables of a report, from the parts of a run's story."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mtl.evaluation import wilson_interval
 from mtl.report.chart import GREY, INK, Axis, Chart, Series, colour
 
 Part = Mapping[str, Any]
@@ -109,11 +109,7 @@ def confusions(scores: Part) -> list[tuple[int, str, str]]:
 
 
 def accuracy_interval(scores: Part) -> tuple[float, float]:
-    """Wilson's, at 95%: unlike the normal one, it is not empty at a perfect score."""
-    share, rows, z = scores["accuracy"], scores["examples"], 1.96
-    margin = z * math.sqrt(share * (1 - share) / rows + z**2 / (4 * rows**2))
-    centre, scale = share + z**2 / (2 * rows), 1 + z**2 / rows
-    return max((centre - margin) / scale, 0), min((centre + margin) / scale, 1)
+    return wilson_interval(scores["accuracy"], scores["examples"])
 
 
 def lead_axis(rows: Sequence[Part]) -> Axis:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from mtl.config.load import encoder_name
 from mtl.corpora.splits import Seen
 from mtl.errors import InputError
 from mtl.files import DamagedFile, read_arrays, require_file
-from mtl.runs.folder import SEEN, WORDS, RunFolder
+from mtl.runs.folder import WORDS, RunFolder
 from mtl.text.vocabulary import RESERVED
 
 
@@ -44,6 +45,20 @@ class EarlierRun:
     def shares(self) -> bool:
         return "shared" in self.headers[self.base]["shape"]["encoders"]
 
+    @property
+    def aligner(self) -> str | None:
+        """The task that gives the shared alignment taps: `base` if it can."""
+        for task in (self.base, *self.tasks):
+            shape = self.headers[task]["shape"]
+            if shape["pairs"] == "aligned" and "shared" in shape["encoders"]:
+                return task
+        return None
+
+    @property
+    def has_encoder_vectors(self) -> bool:
+        inherited = self.state.get("inherited", {}).get("encoder_vectors", False)
+        return inherited or encoder_name(self.pinned["vectors"]["source"]) is not None
+
     def embedding(self) -> tuple[list[str], np.ndarray]:
         """The words without the reserved ones, and the trained table with them."""
         arrays = self.kept(self.base).with_name(self.headers[self.base]["words"])
@@ -51,13 +66,13 @@ class EarlierRun:
             read_arrays(arrays, ["embedding"])[0]["embedding"],
             self.folder.records / WORDS,
         )
-        words = path.read_bytes().decode(errors="replace").split("\n")[:-1] if path.exists() else []
+        words = path.read_text("utf-8", "replace").split("\n")[:-1] if path.exists() else []
         if len(words) != len(table):
             raise DamagedFile(f"{path} is missing or damaged. Restore it from a copy.")
         return words[len(RESERVED) :], table
 
     def seen(self) -> Seen:
-        return Seen(**read_arrays(self.folder.records / SEEN)[0])
+        return self.folder.seen()
 
     def refuse_names(self, tasks: list[str]) -> None:
         folded = set(map(str.casefold, self.tasks))

@@ -11,13 +11,23 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from mtl.errors import InputError, some
-from mtl.files import DamagedFile, atomic, check_version, read_json, write_json
+from mtl.corpora.splits import NOTHING_SEEN, Seen
+from mtl.errors import InputError, printable, some
+from mtl.files import (
+    PARTIAL,
+    DamagedFile,
+    check_version,
+    copy_file,
+    read_arrays,
+    read_json,
+    real_path,
+    write_json,
+)
 
 FORMAT_VERSION = 1
 MANIFEST, WORDS, VECTORS, SEEN = "manifest.json", "vocabulary.txt", "vectors.npz", "seen.npz"
 STORED_ROWS = re.compile(r"rows-[0-9a-f]{16}\.jsonl")
-_NEXT = ".next"
+_NEXT, _READY = ".next", ".ready"  # a replacement while it trains, and once it has succeeded
 # The state comes last: a folder is not taken for the new run until all the rest has arrived.
 ENTRIES = (
     "config.yaml",
@@ -39,6 +49,9 @@ def locked(folder: Path) -> Iterator[None]:
     """Hold a folder for one job. A folder made here is removed again if it stays empty."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder to --out.")
+    refuse_part_of_run(folder)
+    if (folder / ".lock").exists() and (folder / ".lock").stat().st_size:
+        raise InputError(f"{folder} holds a .lock that is not mtl's. Choose another --out.")
     fresh = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
@@ -54,6 +67,31 @@ def locked(folder: Path) -> Iterator[None]:
         if fresh:
             remove_if_unused(folder)
         lock.release()
+
+
+def refuse_part_of_run(path: Path) -> None:
+    """Only a run's export/ has room for users' files. The rest is rewritten or removed."""
+    real = real_path(path)
+    for part in (real, *real.parents):
+        ours = part.name in (*ENTRIES, "inputs", _NEXT, _READY) and part.name != "export"
+        if ours and RunFolder(part.parent).is_run() and (part.parent / "records").is_dir():
+            raise InputError(f"{path} belongs to the run {part.parent}. Choose another name.")
+
+
+def _is_replacement(path: Path) -> bool:
+    """Whether a folder holds only what a run would have put there."""
+    if not path.is_dir() or path.is_symlink():
+        return False
+    return all(p.name in ENTRIES or p.name.endswith(PARTIAL) for p in path.iterdir())
+
+
+def replace_folder(source: Path, target: Path) -> None:
+    """A symbolic link at `target` keeps pointing at the new content."""
+    target = real_path(target)
+    if target.is_dir():
+        shutil.copymode(target, source)
+        shutil.rmtree(target)
+    shutil.move(source, target)
 
 
 def remove_if_unused(folder: Path) -> None:
@@ -110,6 +148,11 @@ class RunFolder:
         own = [task for task in state["tasks"] if task not in state["carried"]]
         return state["pinned"]["target"] or (own[0] if len(own) == 1 else None)
 
+    def seen(self) -> Seen:
+        """A run that was copied without its records knows none."""
+        path = self.records / SEEN
+        return Seen(**read_arrays(path)[0]) if self.records.exists() else NOTHING_SEEN
+
     def has_training(self) -> bool:
         stored = any(self.checkpoints.glob("step-*.npz")) or self.metrics.exists()
         return stored and "requested" in self.state()
@@ -117,7 +160,9 @@ class RunFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Lock the folder, and refuse one in which a run would overwrite someone else's files."""
-        if not self.is_run() and (foreign := [n for n in ENTRIES if (self.path / n).exists()]):
+        foreign = [name for name in ENTRIES if (self.path / name).exists()]
+        foreign += [name for name in (_NEXT, _READY) if _is_replacement(self.path / name)]
+        if foreign and not self.is_run():
             raise InputError(
                 f"{self.path} is not a run folder, and a run would overwrite its {some(foreign)}. "
                 "Choose another --out."
@@ -129,6 +174,11 @@ class RunFolder:
     @property
     def successor(self) -> "RunFolder":
         """Where `--overwrite` trains, until the new run has succeeded."""
+        for path in (self.path / _NEXT, self.path / _READY):
+            if os.path.lexists(path) and not _is_replacement(path):
+                raise InputError(
+                    f"{path} is not mtl's, and replacing the run needs that name. Move it away."
+                )
         return RunFolder(self.path / _NEXT)
 
     def portable(self, path: str) -> str:
@@ -142,31 +192,34 @@ class RunFolder:
             return path
         if not home.is_relative_to(source.parents[1]):
             source = RunFolder(home).inputs / source.name
-            with atomic(source) as scratch:
-                shutil.copyfile(path, scratch)
-        return os.path.relpath(source, home)
+            copy_file(Path(path), source)
+        return Path(os.path.relpath(source, home)).as_posix()
 
     def adopt_successor(self) -> None:
-        self.successor.path.rename(self.path / ".ready")
+        self.successor.path.rename(self.path / _READY)
         self._finish_replacing()
 
     def _finish_replacing(self) -> None:
         """This can be cut short at any point, and done again."""
-        ready = self.path / ".ready"
-        for name in ENTRIES if ready.exists() else ():
-            if name == "export" and (ready / name).exists():
+        ready = RunFolder(self.path / _READY)
+        if not _is_replacement(ready.path):
+            return
+        for name in ENTRIES:
+            new, old = ready.path / name, self.path / name
+            if name == "export" and new.exists():
                 # Other files there are exports that the user made.
                 for task in () if self.is_damaged() else self.state().get("exported", ()):
-                    if task not in RunFolder(ready).state()["exported"]:
+                    if task not in ready.state()["exported"]:
                         self.export(task).unlink(missing_ok=True)
-                (self.path / name).mkdir(exist_ok=True)
-                for path in (ready / name).iterdir():
-                    path.replace(self.path / name / path.name)
-                (ready / name).rmdir()
-            elif (ready / name).exists():
-                shutil.rmtree(self.path / name, ignore_errors=True)
-                (ready / name).replace(self.path / name)
-        shutil.rmtree(ready, ignore_errors=True)
+                for path in new.iterdir():
+                    copy_file(path, old / path.name)
+                shutil.rmtree(new)
+            elif new.is_dir():
+                replace_folder(new, old)
+            elif new.exists():
+                copy_file(new, old)
+                new.unlink()
+        shutil.rmtree(ready.path)
 
     @contextmanager
     def logging(self) -> Iterator[None]:
@@ -194,5 +247,8 @@ class _Upward(logging.Handler):
 
 
 class _LogFile(logging.FileHandler):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk is reported once, by the write that matters, not at each log line."""

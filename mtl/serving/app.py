@@ -1,20 +1,23 @@
 """The routes."""
 
+import asyncio
 import hmac
 from collections.abc import Mapping
 from importlib import resources
 
 from fastapi import FastAPI, Request
-from fastapi.responses import HTMLResponse, JSONResponse, Response
+from fastapi.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from mtl.errors import some
-from mtl.inference.model import Model
+from mtl.inference.model import Model, Texts
 from mtl.serving import protocol
 from mtl.serving.batcher import Batcher
 from mtl.serving.protocol import Refusal
 
+_SMALL_BYTES = 100_000
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'"
 )
@@ -64,8 +67,19 @@ def create_app(models: Mapping[str, Model], token: str | None = None) -> FastAPI
 
     async def predict(request: Request) -> Response:
         batcher = addressed(request)
-        rows, columnar = protocol.parse_request(await _body(request), batcher.model)
-        return JSONResponse(protocol.response(await batcher.predict(rows), batcher.model, columnar))
+        body, encoding = await _body(request), request.headers.get("content-encoding", "")
+
+        def parse() -> tuple[list[Texts], bool]:
+            return protocol.parse_request(protocol.unpacked(body, encoding), batcher.model)
+
+        # Only small jobs run on the event loop, where they hold up every other request.
+        small = len(body) < _SMALL_BYTES and not encoding
+        rows, columnar = parse() if small else await asyncio.to_thread(parse)
+        prob = await batcher.predict(rows)
+        pieces = protocol.response(prob, batcher.model, columnar)
+        if prob.size <= protocol.PIECE_NUMBERS:
+            return Response("".join(pieces), media_type="application/json")
+        return StreamingResponse(pieces, media_type="application/json")
 
     for model in ("/v1/models/{name}", "/v1/models/{name}/versions/{version}"):
         app.add_route(f"{model}:predict", predict, ["POST"])
@@ -76,8 +90,7 @@ def create_app(models: Mapping[str, Model], token: str | None = None) -> FastAPI
 
     @app.exception_handler(Refusal)
     async def refused(request: Request, error: Refusal) -> Response:
-        headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
-        return JSONResponse({"error": error.message}, error.status, headers)
+        return JSONResponse({"error": error.message}, error.status, _HEADERS.get(error.status))
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
@@ -90,12 +103,14 @@ def create_app(models: Mapping[str, Model], token: str | None = None) -> FastAPI
 async def _body(request: Request) -> bytes:
     body = bytearray()
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > protocol.MOST_BYTES:
-                raise Refusal(
-                    413, f"A body may have at most {protocol.MOST_BYTES} bytes. Split it."
-                )
+        async with asyncio.timeout(protocol.MOST_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                protocol.check_size(body)
+    except TimeoutError:
+        raise Refusal(
+            408, f"The body must arrive within {protocol.MOST_SECONDS} seconds."
+        ) from None
     except ClientDisconnect:
         raise Refusal(400, "The body was cut short.") from None
     return bytes(body)

@@ -4,7 +4,7 @@ import asyncio
 
 import numpy as np
 
-from mtl.inference.model import Model, Texts
+from mtl.inference.model import Model, Texts, batches
 from mtl.serving.protocol import Refusal
 
 MOST_WAITING_CHARACTERS = 200_000_000
@@ -20,16 +20,24 @@ class Batcher:
     async def predict(self, rows: list[Texts]) -> np.ndarray:
         if self._characters > MOST_WAITING_CHARACTERS:
             raise Refusal(429, "Too many requests are waiting. Try again shortly.")
+        size = sum(100 + len(text) for row in rows for text in row)
+        self._characters += size
+        try:
+            # A long request queues again for each part, so that others get their turn.
+            return np.concatenate([await self._queued(part) for part in batches(rows, lambda r: r)])
+        finally:
+            self._characters -= size
+
+    def _queued(self, rows: list[Texts]) -> asyncio.Future[np.ndarray]:
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((rows, future))
-        self._characters += sum(100 + len(text) for row in rows for text in row)
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
-        return await future
+        return future
 
     async def _work(self) -> None:
         while self._waiting:
-            taken, self._waiting, self._characters = self._waiting, [], 0
+            taken, self._waiting = self._waiting, []
             joined = [row for rows, _ in taken for row in rows]
             # As a task, the prediction hands a failure to each request instead of ending the loop.
             job = asyncio.create_task(asyncio.to_thread(self.model.predict_proba, joined))

@@ -1,21 +1,45 @@
 """TensorFlow Serving's request and response bodies."""
 
 import base64
+import gzip
+import io
+import itertools
 import json
+import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from mtl.config.schema import INPUTS
+from mtl.errors import printable_json
 from mtl.inference.model import Model, Texts
 
 SIGNATURE, VERSION = "serving_default", "1"
 MOST_BYTES, MOST_ROWS = 10_000_000, 10_000
+MOST_SECONDS = 30  # for a request to arrive, as in TensorFlow Serving
+PIECE_NUMBERS = 2_000
 
 
 class Refusal(Exception):
     def __init__(self, status: int, message: str) -> None:
         self.status, self.message = status, message
+
+
+def check_size(body: bytes | bytearray) -> None:
+    if len(body) > MOST_BYTES:
+        raise Refusal(413, f"A body may have at most {MOST_BYTES} bytes, unpacked. Split it.")
+
+
+def unpacked(body: bytes, encoding: str) -> bytes:
+    if encoding.strip().lower() not in ("gzip", "x-gzip"):
+        return body
+    try:
+        body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MOST_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        raise Refusal(400, "The body is not whole gzip, as its Content-Encoding says.") from None
+    check_size(body)
+    return body
 
 
 def parse_request(body: bytes, model: Model) -> tuple[list[Texts], bool]:
@@ -29,22 +53,24 @@ def parse_request(body: bytes, model: Model) -> tuple[list[Texts], bool]:
     if request.get("signature_name", SIGNATURE) not in (SIGNATURE, ""):
         raise Refusal(400, f"The only signature_name is {SIGNATURE}.")
     names, columnar = INPUTS[: 1 + model.pair], "inputs" in request
+    instances = request.get("instances")
     if columnar:
-        columns = _named(request["inputs"], names, "inputs")
-        if not all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns):
-            raise Refusal(400, "Each of `inputs` must be a list, and all equally long.")
-        instances: Any = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-    else:
-        instances = request["instances"]
+        given = request["inputs"]
+        if isinstance(given, dict) and given.keys() >= set(names):
+            given = {name: given[name] for name in names}  # TensorFlow Serving ignores other keys
+        columns = [c if isinstance(c, list) else [c] for c in _named(given, names, "inputs")]
+        if len(set(map(len, columns))) > 1:
+            raise Refusal(400, "The lists in `inputs` must be equally long.")
+        rows = itertools.islice(zip(*columns, strict=True), MOST_ROWS + 1)
+        instances = [dict(zip(names, row, strict=True)) for row in rows]
     if not isinstance(instances, list) or not instances:
         raise Refusal(400, "`instances` must be a list with at least one row.")
     if len(instances) > MOST_ROWS:
         raise Refusal(413, f"A request may have at most {MOST_ROWS} rows. Split it.")
-    rows = [
+    return [
         tuple(_text(value, f"row {n}") for value in _named(instance, names, f"row {n}"))
         for n, instance in enumerate(instances)
-    ]
-    return rows, columnar
+    ], columnar
 
 
 def _named(value: Any, names: tuple[str, ...], place: str) -> list[Any]:
@@ -67,11 +93,20 @@ def _text(value: Any, place: str) -> str:
         ) from None
 
 
-def response(prob: np.ndarray, model: Model, columnar: bool) -> dict[str, Any]:
-    labels, rows = [model.labels[index] for index in prob.argmax(1)], prob.tolist()
-    if columnar:
-        return {"outputs": {"label": labels, "prob": rows}}
-    return {"predictions": [{"label": x, "prob": p} for x, p in zip(labels, rows, strict=True)]}
+def response(prob: np.ndarray, model: Model, columnar: bool) -> Iterator[str]:
+    """The body in pieces. Python runs nothing else while it encodes one, so each is small."""
+    labels, step = [model.labels[i] for i in prob.argmax(1)], PIECE_NUMBERS // prob.shape[1] + 1
+    yield f'{{"outputs":{{"label":{_json(labels)},"prob":[' if columnar else '{"predictions":['
+    for start in range(0, len(prob), step):
+        rows = prob[start : start + step].tolist()
+        if not columnar:
+            rows = [{"label": labels[n], "prob": row} for n, row in enumerate(rows, start)]
+        yield "," * (start > 0) + _json(rows)[1:-1]
+    yield "]}}" if columnar else "]}"
+
+
+def _json(value: Any) -> str:
+    return printable_json(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
 
 
 def status() -> dict[str, Any]:

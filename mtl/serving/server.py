@@ -15,10 +15,11 @@ log = logging.getLogger(__name__)
 
 
 def serve(paths: Sequence[Path], host: str, port: int, token: str | None) -> None:
-    require_extra("serve", "fastapi", "uvicorn")
+    require_extra("serve", "fastapi", "httptools", "uvicorn")
     import uvicorn
 
     from mtl.serving.app import create_app
+    from mtl.serving.connection import Connection
 
     if token is not None and not token.strip():
         raise InputError(
@@ -48,7 +49,10 @@ def serve(paths: Sequence[Path], host: str, port: int, token: str | None) -> Non
         "Serving %s at http://%s:%d/", ", ".join(models), f"[{host}]" if ":" in host else host, port
     )
     config = uvicorn.Config(
-        create_app(models, token), log_level="warning", timeout_graceful_shutdown=10
+        create_app(models, token),
+        http=Connection,
+        log_level="warning",
+        timeout_graceful_shutdown=10,
     )
     with listener, contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

@@ -23,7 +23,7 @@ from mtl.teaching.teacher import Teacher
 from mtl.text.rows import Rows
 from mtl.training.linear import Featurizer, Linear, fit_featurizer, fit_linear, training_sample
 from mtl.training.mixing import PULL, fit_mix
-from mtl.training.pools import Pool, find_pools
+from mtl.training.pools import Pool, checked_pools, find_pools
 
 log = logging.getLogger(__name__)
 FOLDS = 3
@@ -74,7 +74,8 @@ class _Fit:
 class EncoderTeacher(Teacher):
     def __init__(self, encoder: Encoder, draft: Draft) -> None:
         self._encoder, self._max_tokens = encoder, draft.config.distill.max_tokens
-        self.tasks = list(draft.tasks)
+        self.tasks, pools = list(draft.tasks), draft.config.model.pools
+        self._pools = None if pools == "auto" else checked_pools(pools, draft.tasks)
         self._fits: dict[str, tuple[_Fit, np.ndarray]] = {}
         self._left_out: dict[str, dict[int, np.ndarray]] = {}
 
@@ -85,7 +86,9 @@ class EncoderTeacher(Teacher):
         every = [text for place in splits for row in records.texts(*place) for text in row]
         self._encoder.embed(every, self._max_tokens)
         log.info("Fitting the teacher's heads.")
-        pools = find_pools(records, dict.fromkeys(self.tasks, False))
+        pools = self._pools
+        if pools is None:
+            pools = find_pools(records, dict.fromkeys(self.tasks, False))
         pools += [
             {t: records.tasks[t].labels} for t in self.tasks if not any(t in p for p in pools)
         ]

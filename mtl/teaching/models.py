@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mtl.corpora.corpus import DEV, TEST
+from mtl.corpora.splits import among
 from mtl.errors import InputError, some
 from mtl.inference.kept import TrainedModel
 from mtl.inference.load import load
@@ -61,7 +62,10 @@ def _of_run(path: Path, draft: Draft) -> list[Model]:
             f"here. Give one of its exports, such as {run.folder.export(run.tasks[0])}."
         )
     held_out = draft.corpus.hashes(DEV, TEST)
-    if known := int(np.isin(held_out, run.seen().trained).sum()):
+    hashes = np.concatenate(
+        [t.hashes[np.isin(t.split, (DEV, TEST))] for t in draft.corpus.tasks.values()]
+    )
+    if known := len(np.unique(hashes[among(hashes, run.seen().trained), 0])):
         draft.warnings.append(
             f"{path}: the teacher was trained on {known:,} of the {len(held_out):,} dev and test "
             "texts, so its scores will be too high. Give both runs the same dev and test rows."

@@ -13,7 +13,7 @@ from typing import IO, cast
 import numpy as np
 
 from mtl.errors import InputError
-from mtl.files import require_file
+from mtl.files import archive_kind, require_file
 from mtl.text.tokenizer import Tokenizer
 
 MAX_DIM = 10_000
@@ -107,6 +107,11 @@ def _entries(path: Path) -> Iterator[_Entry]:
                 f"{path}: this is one of gensim's own files, a pickle, which can run code when "
                 "opened. If you trust it, convert it: gensim.models.KeyedVectors.load(PATH)"
                 ".save_word2vec_format('vectors.txt') (for a whole model, Word2Vec.load(PATH).wv)."
+            )
+        if archive := archive_kind(start):
+            raise InputError(
+                f"{path}: this is a {archive} archive. Unpack it, and give one of its vector files "
+                "as vectors.source."
             )
         if _FASTTEXT_START.match(start):
             yield from _fasttext_entries(path, zipped)

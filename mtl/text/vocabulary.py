@@ -16,10 +16,12 @@ import numpy as np
 
 EMPTY, UNKNOWN = 0, 1  # EMPTY is the one id of a text without tokens
 RESERVED = ("<empty>", "<unknown>")
-STEM_LENGTH = 5
+KEY_LENGTH, STEM_LENGTH = 32, 5
 STEMS, VARIANTS = 1_048_573, 1_021  # primes whose product leaves ids within int32
 # 37-bit multipliers: 32 products with 21-bit code points stay within int64.
-MULTIPLIERS = [int.from_bytes(hashlib.sha256(bytes([i])).digest()[:5]) >> 3 for i in range(32)]
+MULTIPLIERS = [
+    int.from_bytes(hashlib.sha256(bytes([i])).digest()[:5]) >> 3 for i in range(KEY_LENGTH)
+]
 _MOST_CACHED = 2_000_000
 
 

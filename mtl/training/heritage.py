@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtl.corpora.labels import label_key
-from mtl.corpora.splits import row_hash
+from mtl.corpora.splits import row_hashes
 from mtl.errors import some
 from mtl.files import Arrays
 from mtl.inference.kept import TrainedModel
@@ -113,6 +113,9 @@ class Heritage:
         offered = {
             "shared/" + k.removeprefix(encoder): v for k, v in base.items() if k.startswith(encoder)
         }
+        if aligner := self.earlier.aligner:
+            taps = self._kept(aligner).weights
+            offered = {k: v for k, v in taps.items() if k.startswith("shared/")} | offered
         if (donor := self.donors.get(task)) is None:
             return offered
         kept, pool = self._kept(donor.task), self.plan.pool_of(task, phase)
@@ -134,7 +137,7 @@ class Heritage:
         """Whether the earlier run learnt from rows that this one lacks."""
         records = self.plan.records
         here = [
-            row_hash(row)
+            row_hashes(row)
             for task, info in records.tasks.items()
             for shards in info.shards.values()
             for name in shards

@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mtl.config.load import encoder_name
 from mtl.config.schema import Config, Task
 from mtl.corpora.labels import label_key
-from mtl.errors import InputError, some, suggest
+from mtl.errors import InputError, suggest
 from mtl.model.architecture import Architecture
 from mtl.records.store import Records
+from mtl.runs.earlier import EarlierRun
 from mtl.text.rows import Rows
-from mtl.training.pools import Pool, find_pools
+from mtl.training.pools import Pool, checked_pools, find_pools
 
 JOINT, FINETUNE = "joint", "finetune"
 SMALLEST_SCALED_BATCH = 8
@@ -36,10 +37,20 @@ class Phase:
     steps_per_epoch: int
 
 
+class Inheritance(NamedTuple):
+    """What the run in `start_from` hands on."""
+
+    encoder_vectors: bool = False
+    alignment: bool = False
+
+
 class Plan:
     """`config` is the requested one with its `auto` values pinned."""
 
-    def __init__(self, requested: Config, records: Records, pools: list[Pool] | None = None):
+    def __init__(self, requested: Config, records: Records, state: dict[str, Any] | None = None):
+        """`state` is that of the run, if it has begun: what was decided then stays."""
+        begun = state["pinned"] if state else None
+        earlier = EarlierRun(requested.start_from) if requested.start_from and not state else None
         self.records, self.tasks = records, records.tasks
         self.config = config = requested.model_copy(deep=True)
         model, train = config.model, config.train
@@ -65,12 +76,22 @@ class Plan:
             symmetric = {task: self.settings(task).symmetric for task in self.tasks}
             unshared = model.sharing == "none"
             model.pools = (
-                [] if unshared else find_pools(records, symmetric) if pools is None else pools
+                []
+                if unshared
+                else begun["model"]["pools"]
+                if begun
+                else find_pools(records, symmetric)
             )
         self._orders = self._pool_orders()
 
+        self.inherited = Inheritance(**state.get("inherited", {})) if state else Inheritance()
+        if earlier is not None:
+            self.inherited = Inheritance(earlier.has_encoder_vectors, earlier.aligner is not None)
         if train.embedding_rate == "auto":
-            train.embedding_rate = 0.01 if encoder_name(config.vectors.source) else 0.15
+            slow = encoder_name(config.vectors.source) or self.inherited.encoder_vectors
+            train.embedding_rate = (
+                begun["train"]["embedding_rate"] if begun else 0.01 if slow else 0.15
+            )
         if train.batch_size == "auto":
             rows = sum(task.rows("train") for task in self.tasks.values())
             train.batch_size = 32 << sum(rows > bound for bound in (50_000, 200_000, 800_000))
@@ -132,7 +153,17 @@ class Plan:
     def frozen(self, phase: Phase) -> tuple[str, ...]:
         """The weight vectors that no step of the phase changes."""
         shared = self.config.train.freeze_shared and phase.sharing != "none"
-        return ("embedding",) * self.config.vectors.frozen + ("shared",) * shared
+        aligned = self.config.model.pairs == "aligned" and any(
+            self.tasks[t].pair for t in phase.tasks
+        )
+        # Alignment taps that no earlier task has trained are new, and would stay random.
+        alignment = shared and aligned and self.inherited.alignment
+        frozen = {
+            "embedding": self.config.vectors.frozen,
+            "shared": shared,
+            "shared_alignment": alignment,
+        }
+        return tuple(name for name, is_frozen in frozen.items() if is_frozen)
 
     def _phases(self) -> list[Phase]:
         train, sharing, target = self.config.train, self.config.model.sharing, self.config.target
@@ -181,29 +212,11 @@ class Plan:
         train.eval_every = _pinned(train.eval_every, intervals)
 
     def _pool_orders(self) -> dict[str, tuple[int, list[int]]]:
-        orders: dict[str, tuple[int, list[int]]] = {}
-        for number, pool in enumerate(self.pools):
-            for task, listed in pool.items():
-                if task not in self.tasks:
-                    raise InputError(
-                        f"model.pools: {task!r} is not a task. {suggest(task, self.tasks)}"
-                    )
-                keys, labels = list(map(label_key, listed)), self.tasks[task].labels
-                if sorted(keys) != sorted(map(label_key, labels)) or task in orders:
-                    raise InputError(
-                        f"model.pools: list {task!r} once, with each of its labels: "
-                        f"{some(labels, 25)}."
-                    )
-                orders[task] = number, self.order_in(task, listed)
-            if (
-                len({(self.tasks[t].pair, len(names)) for t, names in pool.items()}) != 1
-                or len(pool) < 2
-            ):
-                raise InputError(
-                    "model.pools: a pool has two or more tasks with equally many labels, all texts "
-                    "or all pairs."
-                )
-        return orders
+        return {
+            task: (number, self.order_in(task, listed))
+            for number, pool in enumerate(checked_pools(self.pools, self.tasks))
+            for task, listed in pool.items()
+        }
 
     def order_in(self, task: str, listed: list[str]) -> list[int]:
         """Where each of the task's labels stands in a pool's list of them."""

@@ -2,11 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from mtl.corpora.labels import label_key
+from mtl.errors import InputError, some, suggest
+from mtl.records.manifest import TaskRecords
 from mtl.records.store import Records
 from mtl.text.rows import Rows
 from mtl.training.linear import fit_featurizer, fit_linear, training_sample
@@ -27,6 +30,30 @@ def find_pools(records: Records, symmetric: dict[str, bool]) -> list[Pool]:
         if len(tasks) > 1
         for pool in _pools_among(records, tasks, all(symmetric[task] for task in tasks))
     ]
+
+
+def checked_pools(pools: list[Pool], tasks: Mapping[str, TaskRecords]) -> list[Pool]:
+    """The pools that a config lists, with each label spelled as its task has it."""
+    listed = [task for pool in pools for task in pool]
+    for pool in pools:
+        for task, names in pool.items():
+            if task not in tasks:
+                raise InputError(f"model.pools: {task!r} is not a task. {suggest(task, tasks)}")
+            labels = tasks[task].labels
+            if (
+                sorted(map(label_key, names)) != sorted(map(label_key, labels))
+                or listed.count(task) > 1
+            ):
+                raise InputError(
+                    f"model.pools: list {task!r} once, with each of its labels: {some(labels, 25)}."
+                )
+        if len({(tasks[t].pair, len(names)) for t, names in pool.items()}) != 1 or len(pool) < 2:
+            raise InputError(
+                "model.pools: a pool has two or more tasks with equally many labels, all texts "
+                "or all pairs."
+            )
+    spelled = {t: {label_key(label): label for label in tasks[t].labels} for t in listed}
+    return [{t: [spelled[t][label_key(x)] for x in names] for t, names in p.items()} for p in pools]
 
 
 def _pools_among(records: Records, tasks: Sequence[str], symmetric: bool) -> list[Pool]:

@@ -72,7 +72,7 @@ class State:
 
     def _add(self, name: str, value: np.ndarray) -> None:
         # With the number of words left open, runs on other corpora can reuse a step's trace.
-        by_word = name.endswith("embedding") and not tf.distribute.has_strategy()
+        by_word = name in ("embedding", "optimizer/embedding") and not tf.distribute.has_strategy()
         shape = [None, *value.shape[1:]] if by_word else None
         self.variables[name] = tf.Variable(self._given.pop(name, value), shape=shape)
 

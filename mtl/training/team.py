@@ -5,10 +5,12 @@ other workers what that is, so they all take the same steps and stop at the same
 """
 
 import enum
-import json
 import logging
-import os
-from collections.abc import Iterator, Sequence
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -18,6 +20,7 @@ import numpy as np
 from mtl.backend import quietly, tf
 from mtl.config.schema import MOST_STEPS_PER_CALL, Train
 from mtl.errors import InputError, RunError
+from mtl.training.cluster import Cluster, read_cluster
 
 log = logging.getLogger(__name__)
 _MESSAGE_SIZE = 3 + 6 * MOST_STEPS_PER_CALL
@@ -107,17 +110,19 @@ def form_team(train: Train) -> Team:
         gpus = tf.config.get_visible_devices("GPU") if train.device != "cpu" else []
     wanted = (len(gpus) or 1) if train.replicas == "auto" else train.replicas
     if (train.device == "gpu" or gpus) and len(gpus) < wanted:
+        remedy = "TensorFlow has NVIDIA support only on Linux; on Windows, use WSL2. Or"
+        if sys.platform == "linux":
+            remedy = "Install mtl's extra `gpu` and check nvidia-smi and CUDA_VISIBLE_DEVICES, or"
         raise InputError(
-            f"{wanted} GPU(s) are asked for, and TensorFlow sees {len(gpus)}. Install mtl's extra "
-            "`gpu` and check nvidia-smi and CUDA_VISIBLE_DEVICES, or change train.device and "
-            "train.replicas."
+            f"{wanted} GPU(s) are asked for, and TensorFlow sees {len(gpus)}. {remedy} change "
+            "train.device and train.replicas."
         )
     try:
         _configure(train, gpus[:wanted], wanted)
     except RuntimeError:
         if train.threads not in (None, tf.config.threading.get_intra_op_parallelism_threads()):
             log.warning("train.threads has no effect: TensorFlow already runs in this process.")
-    cluster = _cluster(os.environ["TF_CONFIG"]) if "TF_CONFIG" in os.environ else None
+    cluster = _join(given) if (given := read_cluster()) else None
     kind = "GPU" if gpus else "CPU"
     if len(tf.config.list_logical_devices(kind)) < wanted or (cluster and not gpus and wanted > 1):
         raise InputError(
@@ -138,7 +143,7 @@ def _configure(train: Train, gpus: Sequence[Any], replicas: int) -> None:
     if not gpus and replicas > 1:
         parts = [tf.config.LogicalDeviceConfiguration()] * replicas
         tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)
-    if not gpus and "TF_CONFIG" not in os.environ:
+    if not gpus and read_cluster() is None:
         # Ops that run side by side can change the order of a sum, and with it the weights.
         tf.config.threading.set_inter_op_parallelism_threads(1)
     if train.threads is not None:
@@ -151,27 +156,46 @@ def _mirrored(devices: tuple[str, ...]) -> Any:
 
 
 @cache
-def _cluster(tf_config: str) -> tuple[Any, int, int]:
+def _join(cluster: Cluster) -> tuple[Any, int, int]:
     """The strategy, the number of workers, and this one's rank. It waits until all have come."""
-    try:
-        given = json.loads(tf_config)
-        jobs, task = given["cluster"], given["task"]
-        members = [(job, n) for job in ("chief", "worker") for n in range(len(jobs.get(job, [])))]
-        rank = members.index((task["type"], task["index"]))
-        if not all(
-            address.rpartition(":")[2].isdigit() for job in jobs.values() for address in job
-        ):
-            raise ValueError
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(
-            'TF_CONFIG must look like {"cluster": {"worker": ["a:2222", "b:2222"]}, "task": '
-            '{"type": "worker", "index": 0}}. Mend it, or unset it to train on this machine.'
-        ) from None
-    log.info("Worker %d of %d is waiting for the others.", rank, len(members))
+    assert cluster.rank is not None
+    jobs: dict[str, list[str]] = {}
+    for member in cluster.members:
+        jobs.setdefault(member.job, []).append(member.address)
+    own = cluster.members[cluster.rank]
+    resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
+        tf.train.ClusterSpec(jobs),
+        task_type=own.job,
+        task_id=jobs[own.job].index(own.address),
+        num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
+        rpc_layer=cluster.rpc_layer,
+    )
+    log.info("Worker %d of %d is waiting for the others.", cluster.rank, len(cluster.members))
     try:
         with quietly():
-            return tf.distribute.MultiWorkerMirroredStrategy(), len(members), rank
+            strategy = _interruptibly(lambda: tf.distribute.MultiWorkerMirroredStrategy(resolver))
     except tf.errors.OpError as error:
         raise RunError(
             f"The workers could not connect: {error.message:.200}. Check TF_CONFIG."
         ) from None
+    return strategy, len(cluster.members), cluster.rank
+
+
+def _interruptibly(connect: Callable[[], Any]) -> Any:
+    """While it connects, TensorFlow blocks its thread, and takes SIGTERM for a notice to ignore."""
+    if threading.current_thread() is not threading.main_thread():
+        return connect()
+    result: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            result.set_result(connect())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    while True:
+        done = wait([result], timeout=0.02).done
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
+        if done:
+            return result.result()

@@ -1,7 +1,6 @@
 """`mtl compare`: train each variant on the same splits and seeds, and store its predictions."""
 
 import logging
-import os
 import shutil
 import time
 from dataclasses import replace
@@ -22,6 +21,7 @@ from mtl.report.pages import write_comparison_page
 from mtl.runs.changes import changed_keys, describe
 from mtl.runs.folder import RunFolder, locked
 from mtl.training.baseline import Baseline
+from mtl.training.cluster import read_cluster
 from mtl.training.plan import Plan
 from mtl.training.progress import OnStep
 from mtl.training.team import form_team
@@ -36,7 +36,7 @@ FORMAT_VERSION = 1
 
 
 def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None) -> dict[str, Any]:
-    if "TF_CONFIG" in os.environ:
+    if read_cluster() is not None:
         raise InputError("mtl compare runs on one machine. Unset TF_CONFIG.")
     if config.start_from is not None:
         raise InputError(

@@ -9,9 +9,10 @@ import numpy as np
 from mtl.config.schema import Reading
 from mtl.corpora.labels import Spellings
 from mtl.corpora.reader import open_rows
+from mtl.corpora.splits import NOTHING_SEEN, among, row_hashes
 from mtl.errors import InputError, some, suggest
 from mtl.evaluation import report
-from mtl.files import read_json
+from mtl.files import read_json, real_path
 from mtl.inference.load import load
 from mtl.inference.model import Model, batches
 from mtl.runs.folder import RunFolder
@@ -42,7 +43,7 @@ def evaluate(
             raise InputError(
                 f"{path} is the model of {model.task!r}, not {task!r}. Leave --task out."
             )
-        return {"tasks": {model.task: {"data": score_file(model, data, reading, precision)}}}
+        return score_file(model, _run_of(path, model), data, reading, precision)
 
     state = run.finished_state()
     tasks = state["tasks"] if task is None and data is None else [only_task(run, task)]
@@ -62,12 +63,7 @@ def evaluate(
 
     models = (KeptModel.load(kept_path(run, name, best)) for name in tasks)
     if data is not None:
-        return {
-            "tasks": {
-                k.task: {"data": score_file(TrainedModel(k), data, reading, precision)}
-                for k in models
-            }
-        }
+        return score_file(TrainedModel(next(models)), run, data, reading, precision)
     records = Records(run.records)
     return {
         "tasks": {k.task: score_splits(k, records, precision) for k in models},
@@ -105,14 +101,22 @@ def score_splits(
     }
 
 
+def _run_of(export: Path, model: Model) -> RunFolder | None:
+    """An export that still lies in its run's folder can be held against what that trained on."""
+    run = RunFolder(real_path(export).parent.parent)
+    return run if run.is_run() and run.export(model.task) == real_path(export) else None
+
+
 def score_file(
-    model: Model, path: Path, reading: Reading, precision: float | None
+    model: Model, run: RunFolder | None, path: Path, reading: Reading, precision: float | None
 ) -> dict[str, Any]:
-    spellings, spelled, parts = Spellings(), [], []
+    """The scores as `data`. If the run trained on some rows, the others' scores are `unseen`."""
+    spellings, spelled, parts, hashes = Spellings(), [], [], []
     hint = Reading(**model.meta["columns"])
     with open_rows(path, reading, labelled=True, pair=model.pair, hint=hint) as reader:
         for batch in batches(reader.rows(), lambda row: row.texts):
             spelled += [spellings.add(row.label, path, row.line) for row in batch]
+            hashes += [row_hashes(row.texts) for row in batch]
             parts.append(model.predict_proba([row.texts for row in batch]))
     resolved = spellings.resolve(reading.multi_label, model.labels)
     for warning in reader.warnings + resolved.warnings:
@@ -132,4 +136,19 @@ def score_file(
         if (truth < 0).mean() > 0.5:
             raise InputError(f"{message} Use the model's labels, and check the `label` column.")
         log.warning("%s They count as wrong.", message)
-    return report(np.concatenate(parts)[used], truth, model.labels, precision)
+    prob, seen = np.concatenate(parts)[used], run.seen() if run else NOTHING_SEEN
+    splits = {"data": report(prob, truth, model.labels, precision)}
+    trained, tuned = (among(hashes, stored)[used] for stored in seen)
+    if run is not None:
+        splits["data"]["trained_on"] = int(trained.sum())
+    if trained.any():
+        rest = "Give other rows." if trained.all() else "`unseen` is the score without them."
+        log.warning(
+            "%s: the model was trained on %s of these %s rows, so their score is too high. %s",
+            *(path, f"{trained.sum():,}", f"{len(truth):,}", rest),
+        )
+    if count := (tuned & ~trained).sum():
+        log.warning("%s: %d rows were dev rows, which chose the model.", path, count)
+    if trained.any() and not trained.all():
+        splits["unseen"] = report(prob[~trained], truth[~trained], model.labels, precision)
+    return {"tasks": {model.task: splits}} | ({"optimistic": ["data"]} if trained.any() else {})

@@ -14,6 +14,7 @@ from mtl.config.schema import Config, json_schema
 from mtl.corpora.corpus import read_corpus
 from mtl.errors import InputError, printable, some
 from mtl.files import write_text
+from mtl.runs import outputs
 
 log = logging.getLogger(__name__)
 SCHEMA = "mtl.schema.json"
@@ -30,8 +31,8 @@ def init(config: Config, out: Path) -> Path:
     """Returns the path of the schema, which is written beside the config."""
     if out.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"--out {out}: name the config .yaml.")
-    if out.exists():
-        raise InputError(f"{out} exists. Choose another --out, or delete it.")
+    outputs.check_output(out, outputs.CONFIG)
+    outputs.check_output(out.with_name(SCHEMA), outputs.SCHEMA)
     notes = {name: _survey(config, name) for name in config.tasks}
     plain = config.model_dump(exclude_defaults=True)
     map_paths(plain, lambda path: os.path.relpath(path, out.absolute().parent))

@@ -1,11 +1,10 @@
 """The stage after the loop: write each task's kept model, and metrics.json."""
 
 import logging
-import shutil
 from pathlib import Path
 from typing import Any
 
-from mtl.files import atomic, read_arrays, read_json, write_json
+from mtl.files import copy_file, read_arrays, read_json, write_json
 from mtl.runs.earlier import EarlierRun
 from mtl.runs.folder import RunFolder
 from mtl.training.loop import Trainer
@@ -34,7 +33,7 @@ def keep_and_score(trainer: Trainer, run: RunFolder) -> None:
         earlier = trainer.heritage.earlier
         written |= _carry(earlier, run, metrics_kept(plan))
         results["tasks"] |= read_json(earlier.folder.metrics)["tasks"]
-    for stale in set((run.path / "kept").iterdir()) - written:
+    for stale in set((run.path / "kept").glob("*.npz")) - written:
         stale.unlink()
 
     if teacher := {t: info.teacher_scores for t, info in plan.tasks.items() if info.teacher_scores}:
@@ -58,6 +57,5 @@ def _carry(earlier: EarlierRun, run: RunFolder, metrics: list[str]) -> set[Path]
             words, target = read_arrays(source, [])[1]["words"], run.kept(task, metric)
             copies |= {target: source, target.with_name(words): source.with_name(words)}
     for target, source in copies.items():
-        with atomic(target) as scratch:
-            shutil.copyfile(source, scratch)
+        copy_file(source, target)
     return set(copies)

@@ -5,37 +5,50 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from mtl.corpora.columns import is_number
-from mtl.errors import InputError
+from mtl.corpora.table import MISSING, Literal, Several
+from mtl.errors import InputError, printable_json
 from mtl.files import atomic
+from mtl.runs.outputs import PREDICTIONS, check_output
 from mtl.workflows.predict import MATCHES, Options, Predictions
-from mtl.workflows.sources import unused_name
+from mtl.workflows.sources import distinct
 
 Cells = Iterable[Sequence[str | float]]
 MOST_PROBABILITY_COLUMNS = 20
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def as_line(answer: dict[str, Any]) -> str:
-    # Some readers of lines also break at these, though JSON lets them stand.
-    line = json.dumps(answer, ensure_ascii=False)
-    return re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", line)
+    return printable_json(_json(answer))
 
 
-def check_output(out: Path, inputs: Iterable[Path | None]) -> None:
-    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"--out {out} would overwrite the input. Choose another name.")
+def _json(value: Any) -> str:
+    """A cell has the type that it had in the input, and a number keeps its spelling."""
+    if isinstance(value, Several):
+        value = dict(zip(value.keys, value.items, strict=True)) if value.keys else value.items
+    if isinstance(value, dict) and not all(type(item) is float for item in value.values()):
+        return "{" + ", ".join(f"{_json(key)}: {_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_json, value)) + "]"
+    if isinstance(value, Literal):
+        return value
+    return "null" if value is MISSING else _ENCODER.encode(value)
+
+
+def check_predictions_file(out: Path, inputs: Iterable[Path | IO[bytes] | None]) -> None:
     if out.suffix.lower() not in (".csv", ".xlsx", ".jsonl"):
         raise InputError(f"--out {out}: name the file .csv, .xlsx or .jsonl.")
+    check_output(out, PREDICTIONS, inputs)
 
 
 def write_predictions(found: Predictions, labels: list[str], options: Options, out: Path) -> None:
     with atomic(out) as scratch:
         if out.suffix.lower() == ".jsonl":
-            with scratch.open("w", encoding="utf-8") as file:
+            with scratch.open("w", encoding="utf-8", newline="\n") as file:
                 file.writelines(f"{as_line(row)}\n" for row in _objects(found))
         elif out.suffix.lower() == ".csv":
             _write_csv(_table(found, labels, options), scratch)
@@ -44,8 +57,13 @@ def write_predictions(found: Predictions, labels: list[str], options: Options, o
 
 
 def _objects(found: Predictions) -> Iterator[dict[str, Any]]:
+    names: list[str] = []
     for item, answer in found.answers:
-        names = (unused_name(f"input_{n}", found.names) if n in answer else n for n in found.names)
+        if not names:
+            clashes = [name for name in found.names if name in answer]
+            renamed = distinct([*found.names, *(f"input_{name}" for name in clashes)])
+            new = dict(zip(clashes, renamed[len(found.names) :], strict=True))
+            names = [new.get(name, name) for name in found.names]
         yield dict(zip(names, item.cells, strict=True)) | answer
 
 
@@ -60,7 +78,7 @@ def _table(found: Predictions, labels: list[str], options: Options) -> Cells:
         for name in ("match" if ranking else "label", "prob")
     ]
     added += ["words"] * bool(options.explain)
-    yield [*found.names, *(unused_name(name, found.names) for name in added)]
+    yield distinct([*found.names, *added])
 
     for item, answer in found.answers:
         cells: list[Any] = list(item.cells)
@@ -100,6 +118,8 @@ def _write_xlsx(rows: Cells, path: Path, name: Path) -> None:
     def typed(value: str | float, number: int) -> Any:
         if not isinstance(value, str) or not value:
             return value if value != "" else None
+        if isinstance(value, Literal) and len(value) <= 15 and "e" not in value.lower():
+            return json.loads(value)  # Excel would round a longer one
         text = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
         if len(text) > _CELL_CHARACTERS:
             raise InputError(

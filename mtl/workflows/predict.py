@@ -11,7 +11,7 @@ from mtl.config.schema import Reading
 from mtl.corpora.labels import label_key
 from mtl.errors import InputError, some
 from mtl.inference.explain import weighty_words
-from mtl.inference.model import BATCH_ROWS, Model, batches
+from mtl.inference.model import Model, batches, essence
 from mtl.workflows.sources import Item, Source, file_source, stream_source
 
 Answers = Iterator[tuple[Item, dict[str, Any]]]
@@ -46,17 +46,16 @@ def predict(
     pair, columns = model.pair and not ranking, model.meta["columns"]
     if isinstance(rows, Path):
         hint = Reading(**columns) if not ranking else Reading(text=columns.get("text"))
-        source, typed = file_source(rows, reading, hint, pair=pair), False
+        source = file_source(rows, reading, hint, pair=pair)
     else:
-        source, typed = stream_source(rows, reading, pair=pair), rows.isatty()
+        source = stream_source(rows, reading, pair=pair)
     if options.candidates is not None:
         return Predictions(source.names, _rank(model, source, options.candidates, options))
-    # Someone typing expects each line to be answered at once.
-    return Predictions(source.names, _classify(model, source, options, 1 if typed else BATCH_ROWS))
+    return Predictions(source.names, _classify(model, source, options))
 
 
-def _classify(model: Model, source: Source, options: Options, batch_rows: int) -> Answers:
-    for batch in batches(source.items, lambda item: item.texts, batch_rows):
+def _classify(model: Model, source: Source, options: Options) -> Answers:
+    for batch in batches(source.items, lambda item: item.texts, lambda item: item.awaited):
         for item, prob in zip(batch, model.predict_proba([i.texts for i in batch]), strict=True):
             best, values = int(prob.argmax()), prob.tolist()
             shown = (
@@ -64,8 +63,9 @@ def _classify(model: Model, source: Source, options: Options, batch_rows: int) -
                 if options.top_k
                 else range(len(prob))
             )
+            answered = values[best] >= options.threshold and not item.lacks_text
             answer: dict[str, Any] = {
-                "label": model.labels[best] if values[best] >= options.threshold else None,
+                "label": model.labels[best] if answered else None,
                 "prob": {model.labels[index]: values[index] for index in shown},
             }
             if options.explain:
@@ -86,8 +86,10 @@ def _rank(model: Model, queries: Source, path: Path, options: Options) -> Answer
     if not candidates:
         raise InputError(f"{path}: holds no candidates. Give a file with a text in each row.")
     label = _matching_label(model, options.match)
+    texts = [essence(model.tokenizer(candidate.texts[0])) for candidate in candidates]
     for query in queries.items:
-        prob = model.predict_proba((query.texts[0], c.texts[0]) for c in candidates)[:, label]
+        asked = essence(model.tokenizer(query.texts[0]))
+        prob = model.predict_proba((asked, text) for text in texts)[:, label]
         matches = [
             {
                 "text": candidates[index].texts[0],
@@ -96,7 +98,7 @@ def _rank(model: Model, queries: Source, path: Path, options: Options) -> Answer
                 "columns": dict(zip(source.names, candidates[index].cells, strict=True)),
             }
             for index in np.argsort(-prob, kind="stable")[: options.top_k or MATCHES]
-            if float(prob[index]) >= options.threshold
+            if float(prob[index]) >= options.threshold and not query.lacks_text
         ]
         yield query, {"matches": matches}
 

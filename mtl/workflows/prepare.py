@@ -13,7 +13,7 @@ from mtl.files import PARTIAL, write_text
 from mtl.records.manifest import Manifest, by_content, inputs_of, reusable
 from mtl.runs.changes import LIMITS, Plain, changed_keys, describe
 from mtl.runs.earlier import EarlierRun
-from mtl.runs.folder import STORED_ROWS, RunFolder
+from mtl.runs.folder import STORED_ROWS, RunFolder, replace_folder
 from mtl.workflows.borrowing import settled
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def prepare(config: Config, out: Path) -> Manifest:
             inputs_of(run.state()[k]) for k in ("requested", "pinned")
         ):
             refuse_changes(run, plain)
-        manifest = ensure_records(config, plain, run)
+        manifest = ensure_records(config, plain, run, settled=trained)
         if not trained:
             write_config(config, run)
         return manifest
@@ -44,9 +44,10 @@ def refuse_changes(run: RunFolder, plain: Plain) -> None:
         )
 
 
-def ensure_records(config: Config, plain: Plain, run: RunFolder) -> Manifest:
+def ensure_records(config: Config, plain: Plain, run: RunFolder, *, settled: bool) -> Manifest:
+    """With `settled`, the config's pools may be those that `auto` chose after the teacher."""
     inputs = inputs_of(plain)
-    if manifest := reusable(run.records, inputs):
+    if manifest := reusable(run.records, inputs, ignoring=("teacher_pools",) * settled):
         log.info("Reusing the records in %s.", run.records)
     else:
         manifest = _build_records(config, inputs, run)
@@ -85,8 +86,7 @@ def _build_records(config: Config, inputs: Plain, run: RunFolder) -> Manifest:
         if teacher is not None:
             teach(teacher, draft)
         run.update()  # the folder becomes a run only now that its input has proved readable
-        shutil.rmtree(run.records, ignore_errors=True)
-        scratch.rename(run.records)
+        replace_folder(scratch, run.records)
     return Manifest.read(run.records)
 
 

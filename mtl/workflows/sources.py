@@ -1,14 +1,15 @@
 """The rows to predict, from a file or a stream, each with the columns that it came with."""
 
-import io
 import logging
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from mtl.config.schema import INPUTS, Reading
-from mtl.corpora.decoding import BROKEN, numbered_lines
+from mtl.corpora.decoding import BROKEN, arriving_lines
 from mtl.corpora.reader import Reader, open_rows
+from mtl.corpora.table import MISSING
 from mtl.errors import InputError, some
 from mtl.inference.model import Texts
 
@@ -19,6 +20,11 @@ class Item(NamedTuple):
     line: int
     texts: Texts
     cells: list[str]
+    awaited: bool = False  # no more input is at hand, so its sender may be waiting for the answer
+
+    @property
+    def lacks_text(self) -> bool:
+        return any(text is MISSING for text in self.texts)
 
 
 class Source(NamedTuple):
@@ -36,9 +42,19 @@ def file_source(path: Path, reading: Reading, hint: Reading, *, pair: bool) -> S
             log.info("%s: reading %s as text.", path, some(used))
 
     def items() -> Iterator[Item]:
+        lacking = first = 0
         with open_rows(path, reading, labelled=False, pair=pair, hint=hint) as reader:
             for row in reader.every_row():
-                yield Item(row.line, row.texts, (row.cells + [""] * len(names))[: len(names)])
+                item = Item(row.line, row.texts, (row.cells + [MISSING] * len(names))[: len(names)])
+                lacking += item.lacks_text
+                first = first or item.lacks_text * row.line
+                yield item
+        if lacking:
+            log.warning(
+                "%s:%d: %d rows lack the field with the text, and get no answer. Mend them, or "
+                "check `text` and `delimiter`.",
+                *(path, first, lacking),
+            )
         for warning in reader.warnings:
             log.warning("%s", warning)
 
@@ -48,17 +64,20 @@ def file_source(path: Path, reading: Reading, hint: Reading, *, pair: bool) -> S
 def _names(reader: Reader, width: int) -> list[str]:
     given = dict(enumerate(reader.columns.names or ()))
     roles = dict(zip((*reader.roles.text[:1], *reader.roles.text_b[:1]), INPUTS, strict=False))
-    names: list[str] = []
-    for column in range(width):
-        name = given.get(column) or roles.get(column) or f"column_{column}"
-        names.append(unused_name(name, names))
-    return names
+    return distinct(given.get(c) or roles.get(c) or f"column_{c}" for c in range(width))
 
 
-def unused_name(name: str, taken: list[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
+def distinct(names: Iterable[str]) -> list[str]:
+    """A name that stands again gets an underscore, then two, and from then on its number."""
+    taken: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    for name in names:
+        changed = name
+        while changed in taken:
+            repeats[name] += 1
+            changed = name + ("_" * repeats[name] if repeats[name] < 3 else f"_{repeats[name] + 1}")
+        taken[changed] = None
+    return list(taken)
 
 
 def stream_source(stream: IO[bytes], reading: Reading, *, pair: bool) -> Source:
@@ -71,9 +90,7 @@ def stream_source(stream: IO[bytes], reading: Reading, *, pair: bool) -> Source:
 
     def items() -> Iterator[Item]:
         warned = False
-        for number, line in numbered_lines(
-            io.TextIOWrapper(stream, encoding, errors="replace"), "standard input"
-        ):
+        for number, line, last in arriving_lines(stream, encoding, "standard input"):
             if BROKEN in line and not warned:
                 log.warning(
                     "standard input:%d: bytes that are not %s. Use --set encoding=NAME.",
@@ -87,6 +104,6 @@ def stream_source(stream: IO[bytes], reading: Reading, *, pair: bool) -> Source:
                     f"standard input:{number}: the model takes pairs. Put one tab between the "
                     "two texts."
                 )
-            yield Item(number, tuple(texts), texts)
+            yield Item(number, tuple(texts), texts, last)
 
     return Source(list(INPUTS[: 1 + pair]), items())

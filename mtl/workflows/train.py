@@ -16,6 +16,7 @@ from mtl.records.manifest import by_content, inputs_of, reusable
 from mtl.runs.changes import Plain, changed_keys, raises_a_limit
 from mtl.runs.earlier import EarlierRun
 from mtl.runs.folder import RunFolder
+from mtl.training.cluster import read_cluster
 from mtl.training.progress import OnStep
 from mtl.version import VERSION
 from mtl.workflows.borrowing import settled
@@ -40,8 +41,11 @@ def train(
 
     Without `export` there is no report either: the caller only wants the kept models.
     """
-    if "TF_CONFIG" not in os.environ:
+    if (cluster := read_cluster()) is None:
         return _lead(config, out, overwrite, on_step, export)
+    if cluster.rank is None:
+        log.info("The chief evaluates and holds the weights, so this job has nothing to do.")
+        return None
     from mtl.training.follower import follow
     from mtl.training.team import form_team
 
@@ -60,7 +64,7 @@ def _plan_of_chief(run: RunFolder, overwrite: bool) -> "Plan":
     run = run.successor if overwrite and run.successor.is_run() else run
     if not run.is_run():
         raise InputError(f"{run.path} is not the chief's run folder. Put --out on shared storage.")
-    return Plan(load_config([run.config]), Records(run.records))
+    return Plan(load_config([run.config]), Records(run.records), run.state())
 
 
 def _lead(
@@ -123,9 +127,9 @@ def _train(
 
     began = time.monotonic()
     team = form_team(config.train)
-    ensure_records(config, plain, run)
+    ensure_records(config, plain, run, settled=bool(state) or not export)
     prepared = time.monotonic()
-    plan = Plan(config, Records(run.records), state["pinned"]["model"]["pools"] if state else None)
+    plan = Plan(config, Records(run.records), state)
     _check_export_size(plan)
     pinned = plain | plan.config.model_dump(mode="json", include={"model", "train"})
     pinned["vectors"] = plain["vectors"] | {"dim": plan.config.vectors.dim}
@@ -159,6 +163,7 @@ def _train(
             versions=versions,
             tasks=[*plan.tasks, *carried],
             carried=carried,
+            inherited=plan.inherited._asdict(),
             exported=exported,
         )
         write_config(plan.config, run)

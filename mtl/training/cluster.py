@@ -1,0 +1,50 @@
+"""Which machines TF_CONFIG says train together. Reading it does not load TensorFlow."""
+
+import json
+import os
+from typing import NamedTuple
+
+from mtl.errors import InputError
+
+# The jobs that train, in the order of their ranks. `master` is the chief's older name.
+_TRAINING_JOBS = {"chief": "chief", "master": "chief", "worker": "worker"}
+
+
+class Member(NamedTuple):
+    job: str  # chief or worker
+    address: str
+
+
+class Cluster(NamedTuple):
+    members: tuple[Member, ...]
+    rank: int | None  # this process's; None for one that does not train, such as an evaluator
+    rpc_layer: str | None
+
+
+def read_cluster() -> Cluster | None:
+    """None where this machine trains alone."""
+    try:
+        given = json.loads(os.environ.get("TF_CONFIG", "").strip() or "{}")
+        if not (jobs := given.get("cluster")):
+            return None
+        job, index = given["task"]["type"], int(given["task"].get("index", 0))
+        addresses = {
+            (name, int(number)): address
+            for name, listed in jobs.items()
+            for number, address in (
+                listed.items() if isinstance(listed, dict) else enumerate(listed)
+            )
+        }
+        training = [key for name in _TRAINING_JOBS for key in sorted(addresses) if key[0] == name]
+        members = tuple(Member(_TRAINING_JOBS[key[0]], addresses[key]) for key in training)
+        rank = None if job in ("evaluator", "ps") else training.index((job, index))
+        chiefs = sum(member.job == "chief" for member in members)
+        if chiefs > 1 or not all(m.address.rpartition(":")[2].isdigit() for m in members):
+            raise ValueError
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
+        raise InputError(
+            'TF_CONFIG must look like {"cluster": {"worker": ["a:2222", "b:2222"]}, "task": '
+            '{"type": "worker", "index": 0}}. Mend it, or unset it to train on this machine.'
+        ) from None
+    alone = len(members) == 1 and rank == 0
+    return None if alone else Cluster(members, rank, given.get("rpc_layer"))
