@@ -331,7 +331,7 @@ def test_sigterm_stops_a_chief_that_is_not_training_yet(tmp_path, workers, only,
     names = ("master", "worker", "evaluator")
     jobs = workers("train", config, "--out", tmp_path / "run", names=names, only=only)
     assert any(moment in line for line in jobs[0].stderr)
-    time.sleep(2 if len(only) == 1 else 0)  # until TensorFlow has set its handler
+    time.sleep(2 if len(only) == 1 else 0)  # TensorFlow would have set its handler by now
     jobs[0].send_signal(signal.SIGTERM)
     assert [job.wait(120) for job in jobs] == [1] * len(only)
     assert "error: Stopped" in jobs[0].stderr.read()

@@ -36,7 +36,7 @@ def test_a_strict_open_xml_workbook(tmp_path):
 
 
 def test_excels_escapes_are_decoded_once(tmp_path):
-    book = rewritten(xlsx([("first", "a"), ("second", "b")]), ("first", "a_x000D_b"))
+    book = rewritten(xlsx([("one text", "a"), ("second", "b")]), ("one text", "a_x000D_b"))
     book = rewritten(book, ("second", "the name_x005F_x000D_"))
     assert read(tmp_path / "a.xlsx", book)[0] == [("a\rb", "a"), ("the name_x000D_", "b")]
 

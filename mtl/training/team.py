@@ -9,8 +9,7 @@ import logging
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -20,7 +19,7 @@ import numpy as np
 from mtl.backend import quietly, tf
 from mtl.config.schema import MOST_STEPS_PER_CALL, Train
 from mtl.errors import InputError, RunError
-from mtl.training.cluster import Cluster, read_cluster
+from mtl.training.cluster import Cluster, read_cluster, wait_for_members
 
 log = logging.getLogger(__name__)
 _MESSAGE_SIZE = 3 + 6 * MOST_STEPS_PER_CALL
@@ -171,31 +170,16 @@ def _join(cluster: Cluster) -> tuple[Any, int, int]:
         rpc_layer=cluster.rpc_layer,
     )
     log.info("Worker %d of %d is waiting for the others.", cluster.rank, len(cluster.members))
+    wait_for_members(cluster)
+    handler = signal.getsignal(signal.SIGTERM)
     try:
         with quietly():
-            strategy = _interruptibly(lambda: tf.distribute.MultiWorkerMirroredStrategy(resolver))
+            strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
     except tf.errors.OpError as error:
         raise RunError(
             f"The workers could not connect: {error.message:.200}. Check TF_CONFIG."
         ) from None
+    if threading.current_thread() is threading.main_thread():
+        # TensorFlow has set a handler of its own, which only takes note of the signal.
+        signal.signal(signal.SIGTERM, handler or signal.SIG_DFL)
     return strategy, len(cluster.members), cluster.rank
-
-
-def _interruptibly(connect: Callable[[], Any]) -> Any:
-    """While it connects, TensorFlow blocks its thread, and takes SIGTERM for a notice to ignore."""
-    if threading.current_thread() is not threading.main_thread():
-        return connect()
-    result: Future[Any] = Future()
-
-    def work() -> None:
-        try:
-            result.set_result(connect())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    while True:
-        done = wait([result], timeout=0.02).done
-        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
-        if done:
-            return result.result()

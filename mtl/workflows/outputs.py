@@ -118,7 +118,7 @@ def _write_xlsx(rows: Cells, path: Path, name: Path) -> None:
     def typed(value: str | float, number: int) -> Any:
         if not isinstance(value, str) or not value:
             return value if value != "" else None
-        if isinstance(value, Literal) and len(value) <= 15 and "e" not in value.lower():
+        if isinstance(value, Literal) and len(value) <= 15 and not re.search(r"\d[eE]", value):
             return json.loads(value)  # Excel would round a longer one
         text = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
         if len(text) > _CELL_CHARACTERS:
