@@ -19,17 +19,17 @@ import numpy as np
 import common
 from mtl.config.load import load_config
 from mtl.config.schema import Train
-from mtl.corpora.splits import text_hash
+from mtl.data.records.store import Records
+from mtl.data.splits import text_hash
+from mtl.experiments.baseline import tfidf_predictions
 from mtl.files import write_json
-from mtl.inference.load import load
 from mtl.model.kept import KeptModel
-from mtl.records.store import Records
 from mtl.runs.folder import RunFolder
+from mtl.runtime.load import load
+from mtl.training.distributed.devices import form_team
 from mtl.training.loop import Trainer
-from mtl.training.plan import Plan
+from mtl.training.resolve import Plan
 from mtl.training.selection import Selector
-from mtl.training.team import form_team
-from mtl.workflows.compare import tfidf_predictions
 from mtl.workflows.train import share_records, train
 
 JOINT_ONLY = ["train.finetune=false", "train.guard=false"]

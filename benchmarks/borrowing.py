@@ -25,16 +25,16 @@ import common
 from accuracy import accuracy, scored_tasks, without_leaks
 from mtl.config.load import load_config
 from mtl.config.schema import Config, Distill, Train
+from mtl.data.records.store import Records
+from mtl.experiments.baseline import tfidf_predictions
 from mtl.files import read_json, write_json
-from mtl.inference.load import load
 from mtl.model.kept import KeptModel
-from mtl.pretrained.encoder import open_encoder
-from mtl.records.store import Records
 from mtl.runs.folder import RunFolder
-from mtl.teaching.heads import features, fit_head
-from mtl.training.plan import Plan
-from mtl.training.team import form_team
-from mtl.workflows.compare import tfidf_predictions
+from mtl.runtime.load import load
+from mtl.training.distributed.devices import form_team
+from mtl.training.resolve import Plan
+from mtl.transfer.distillation.encoder import features, fit_head
+from mtl.transfer.encoders.encoder import open_encoder
 from mtl.workflows.prepare import prepare
 from mtl.workflows.train import share_records, train
 

@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock
 
 from mtl.config.load import load_config
-from mtl.records.store import Records
+from mtl.data.records.store import Records
 from mtl.workflows.prepare import prepare
 
 ROOT = Path(__file__).parents[1]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mtl.backend import tf
-from mtl.model.architecture import Architecture
+from mtl.network.architecture import Architecture
 from mtl.text.rows import Rows
 
 Step = Callable[[Rows], object]

@@ -13,10 +13,10 @@ import numpy as np
 
 import common
 from mtl.config.load import load_config
-from mtl.evaluation import calibration, threshold_for
-from mtl.inference.load import load
-from mtl.records.store import Records
+from mtl.core.metrics import calibration, threshold_for
+from mtl.data.records.store import Records
 from mtl.runs.folder import RunFolder
+from mtl.runtime.load import load
 from mtl.workflows.export import export
 from mtl.workflows.train import share_records, train
 

@@ -25,13 +25,13 @@ import peers
 from mtl.backend import tf
 from mtl.config.load import load_config
 from mtl.config.schema import Train
-from mtl.inference.load import load
-from mtl.records.batches import Batches
+from mtl.data.records.batches import Batches
+from mtl.experiments.baseline import tfidf_predictions
+from mtl.runtime.load import load
 from mtl.text.graph import encode
+from mtl.training.distributed.devices import form_team
 from mtl.training.loop import Trainer
-from mtl.training.plan import Plan
-from mtl.training.team import form_team
-from mtl.workflows.compare import tfidf_predictions
+from mtl.training.resolve import Plan
 
 ROUNDS, SECONDS = 7, 0.6
 WHOLE_RUN = common.OUT / "whole-run"

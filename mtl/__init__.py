@@ -18,19 +18,19 @@ __all__ = [
     "train",
 ]
 _HOMES = {
-    "Model": "inference.model",
+    "Model": "runtime.model",
     "MultiTaskClassifier": "api.estimator",
     "Run": "api.runs",
     "compare": "api.runs",
-    "load": "inference.load",
+    "load": "runtime.load",
     "train": "api.runs",
 }
 
 if TYPE_CHECKING:
     from mtl.api.estimator import MultiTaskClassifier
     from mtl.api.runs import Run, compare, train
-    from mtl.inference.load import load
-    from mtl.inference.model import Model
+    from mtl.runtime.load import load
+    from mtl.runtime.model import Model
 else:
 
     def __getattr__(name: str) -> Any:

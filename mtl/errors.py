@@ -4,6 +4,9 @@ import difflib
 import importlib.util
 import re
 from collections.abc import Iterable
+from contextvars import ContextVar
+
+on_command_line = ContextVar("on_command_line", default=False)
 
 
 class InputError(ValueError):
@@ -12,6 +15,11 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """Work that could not be finished although its input was sound. The exit status is 1."""
+
+
+def option(name: str) -> str:
+    """For a message: a command's flag, or from Python the argument of that name."""
+    return f"--{name.replace('_', '-')}" if on_command_line.get() else f"`{name}`"
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mtl.errors import InputError
+from mtl.errors import InputError, option
 
 Arrays = dict[str, np.ndarray]
 PARTIAL = ".partial"
@@ -94,7 +94,7 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (ValueError, FileNotFoundError) as error:
-        raise _damaged(path, error) from error
+        raise damaged(path, error) from error
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: Any) -> None:
@@ -112,13 +112,13 @@ def read_arrays(path: Path, names: Iterable[str] | None = None) -> tuple[Arrays,
             wanted = [n for n in stored.files if n != "header"] if names is None else names
             return {name: stored[name] for name in wanted}, json.loads(stored["header"].tobytes())
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, RuntimeError) as error:
-        raise _damaged(path, error) from error
+        raise damaged(path, error) from error
 
 
-def _damaged(path: Path, error: Exception) -> DamagedFile:
+def damaged(path: Path | str, error: Exception) -> DamagedFile:
     return DamagedFile(
         f"{path} is missing or damaged ({type(error).__name__}). "
-        "Restore it from a copy, or train again with --overwrite."
+        f"Restore it from a copy, or train again with {option('overwrite')}."
     )
 
 

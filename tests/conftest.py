@@ -3,7 +3,7 @@ import os
 import pytest
 
 from mtl.config.schema import Train
-from mtl.training.team import form_team
+from mtl.training.distributed.devices import form_team
 from support import config_for, mtl, write_pairs, write_texts
 
 # TensorFlow listens only before its first op. One thread, since tests run side by side.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mtl.config.load import load_config
 from mtl.config.schema import Config, Reading
-from mtl.corpora.reader import open_rows
+from mtl.data.readers.reader import open_rows
 from mtl.errors import InputError
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vector_files import read_vectors

@@ -12,13 +12,13 @@ from click.testing import CliRunner
 
 from mtl.cli import main
 from mtl.config.load import load_config
-from mtl.records.store import Records
-from mtl.training.plan import Plan
+from mtl.data.records.store import Records
+from mtl.training.distributed.devices import form_team
 from mtl.training.progress import Progress
+from mtl.training.resolve import Plan
 from mtl.training.schedules import Lesson
 from mtl.training.state import State
 from mtl.training.stepper import Stepper
-from mtl.training.team import form_team
 from mtl.workflows.prepare import prepare
 
 ROOT = Path(__file__).parents[1]

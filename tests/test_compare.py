@@ -4,7 +4,7 @@ import signal
 import numpy as np
 import pytest
 
-from mtl.significance import paired_interval, verdict
+from mtl.experiments.significance import paired_interval, verdict
 from support import at_step, config_for, contents, mtl, refusal, write_pairs, write_texts
 
 TRUTH = np.zeros(1000, int)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mtl.backend import tf
-from mtl.model import fused
-from mtl.model.convolution import convolve, pack
+from mtl.network.convolution import convolve, pack
+from mtl.network.kernels import fused
 
 PATHS = pytest.mark.parametrize("convolution", [convolve, fused.convolve_fused])
 

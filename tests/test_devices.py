@@ -13,7 +13,8 @@ from tensorflow.python.framework import kernels
 
 from mtl.backend import tf
 from mtl.config.schema import Train
-from mtl.training import step, team
+from mtl.training import step
+from mtl.training.distributed import devices as team
 from mtl.training.progress import Progress
 from mtl.training.schedules import Lesson
 from support import (

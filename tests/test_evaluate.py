@@ -7,7 +7,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from mtl.evaluation import threshold_for
+from mtl.core.metrics import threshold_for
 from mtl.files import read_arrays, write_arrays
 from support import as_json, config_for, mtl, write_texts
 

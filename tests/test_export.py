@@ -8,7 +8,7 @@ import pytest
 from mtl.backend import tf
 from mtl.export import graph, write
 from mtl.files import read_arrays
-from mtl.inference.load import load
+from mtl.runtime.load import load
 from support import ROOT, as_json, config_for, mtl, refusal, two_tasks, write_pairs
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from mtl import errors
 from mtl.backend import tf
-from mtl.inference.load import load
+from mtl.runtime.load import load
 from support import ROOT, config_for, mtl, refusal, write_pairs, write_texts
 
 

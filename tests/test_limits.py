@@ -11,7 +11,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from mtl.corpora import table
+from mtl.data.readers import table
 from mtl.errors import InputError
 from support import mtl, refusal
 from test_reader import read
@@ -115,7 +115,7 @@ def test_columns_of_one_name_get_short_names(mixed_run, tmp_path):
 def test_a_long_text_is_read_once_for_all_its_words_or_candidates(
     mixed_run, tmp_path, monkeypatch, task
 ):
-    from mtl.inference.frozen import FrozenModel
+    from mtl.runtime.frozen import FrozenModel
 
     predict, characters = FrozenModel._probabilities, []
 

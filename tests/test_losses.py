@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from mtl.backend import tf
-from mtl.evaluation import score
-from mtl.model import losses
-from mtl.model.architecture import discriminator_shapes, initial_vector, named_arrays
-from mtl.model.network import LEAK, dense
+from mtl.core.metrics import score
+from mtl.core.parameters import initial_vector, named_arrays
+from mtl.network import losses
+from mtl.network.architecture import discriminator_shapes
+from mtl.network.layers import LEAK, dense
 
 RANDOM = np.random.default_rng(0)
 SHAPES = discriminator_shapes(6, 3)

@@ -11,8 +11,8 @@ import pytest
 from sklearn import metrics
 
 from mtl.config.schema import Reading
-from mtl.evaluation import calibration, report, threshold_for
-from mtl.inference.load import load
+from mtl.core.metrics import calibration, report, threshold_for
+from mtl.runtime.load import load
 from mtl.workflows.predict import Options, predict
 from support import as_json, mtl, refusal, write_texts
 

@@ -13,14 +13,14 @@ import pytest
 
 import mtl as package
 from mtl.config.load import load_config
+from mtl.data.records.store import Records
 from mtl.errors import InputError, RunError
-from mtl.pretrained import encoder as encoder_module
-from mtl.pretrained.cache import Cache
-from mtl.pretrained.encoder import open_encoder
-from mtl.pretrained.words import common_words
-from mtl.records.store import Records
 from mtl.text.tokenizer import Tokenizer
-from mtl.training.plan import Plan
+from mtl.training.resolve import Plan
+from mtl.transfer.encoders import encoder as encoder_module
+from mtl.transfer.encoders.cache import Cache
+from mtl.transfer.encoders.encoder import open_encoder
+from mtl.transfer.encoders.words import common_words
 from support import DATA, as_json, config_for, mtl, refusal, two_tasks, write_pairs, write_texts
 
 SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"

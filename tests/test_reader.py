@@ -16,8 +16,8 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from mtl.config.schema import Reading
-from mtl.corpora import table
-from mtl.corpora.reader import open_rows
+from mtl.data.readers import table
+from mtl.data.readers.reader import open_rows
 from mtl.errors import InputError
 from support import DATA
 

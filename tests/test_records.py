@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from mtl.backend import tf
-from mtl.records import build, spool
-from mtl.records.batches import Batches
+from mtl.data.records import draft as build
+from mtl.data.records import spool
+from mtl.data.records.batches import Batches
 from support import (
     config_for,
     contents,

@@ -15,7 +15,7 @@ import httpx
 import numpy as np
 import pytest
 
-from mtl.inference.load import load
+from mtl.runtime.load import load
 from mtl.serving import batcher, protocol
 from mtl.serving.app import create_app
 from mtl.serving.protocol import Refusal

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from mtl.errors import InputError
-from mtl.inference.load import load
 from mtl.model.kept import KeptModel
-from mtl.training import linear, validation
-from mtl.training.mixing import even_mix, fit_mix
+from mtl.model.mixing import even_mix, fit_mix
+from mtl.ngrams import linear
+from mtl.runtime.load import load
+from mtl.training import validation
 from support import (
     CUES,
     as_json,

@@ -6,14 +6,14 @@ import pytest
 
 import mtl as package
 from mtl.config.load import load_config
+from mtl.config.schema import Paths
+from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel
-from mtl.records.store import Records
-from mtl.text.vectors import continued_table
-from mtl.training.heritage import Heritage
-from mtl.training.paths import Paths
-from mtl.training.plan import Plan
+from mtl.training.resolve import Plan
 from mtl.training.state import task_weights
-from mtl.workflows.borrowing import settled
+from mtl.transfer.vectors import continued_table
+from mtl.transfer.warm_start.settings import settled
+from mtl.transfer.warm_start.weights import Heritage
 from support import (
     CUES,
     as_json,

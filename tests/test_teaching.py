@@ -8,10 +8,10 @@ import pytest
 
 import mtl as package
 from mtl.backend import tf
-from mtl.evaluation import softened
+from mtl.core.metrics import softened
+from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel
-from mtl.model.losses import distillation
-from mtl.records.store import Records
+from mtl.network.losses import distillation
 from support import (
     as_json,
     at_step,
@@ -204,9 +204,9 @@ class SpellingEncoder:
 
 @pytest.mark.parametrize(("pools", "fitted"), [("auto", [["a", "b"]]), ([], [["a"], ["b"]])])
 def test_an_encoder_teaches_by_the_configs_pools(tmp_path, monkeypatch, pools, fitted):
-    from mtl.pretrained import encoder
-    from mtl.teaching.heads import EncoderTeacher
-    from mtl.workflows import borrowing
+    from mtl.transfer.distillation.encoder import EncoderTeacher
+    from mtl.transfer.encoders import encoder
+    from mtl.transfer.warm_start import settings as borrowing
 
     study, found = EncoderTeacher._study_pool, []
     monkeypatch.setattr(borrowing, "require_extra", lambda *_: None)

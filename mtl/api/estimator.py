@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -11,24 +11,16 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from mtl.api.fitting import Fitted, fit_tasks, labels_in, rows_by_task
-from mtl.api.inputs import PathLike
-from mtl.corpora.memory import rows_in
+from mtl.api.inputs import Format, PathLike
+from mtl.core.frames import rows_in
 from mtl.errors import InputError, some
 from mtl.files import check_version
 
 FORMAT_VERSION = 1  # of its pickles
-_KEYS = {
-    "sharing": "model.sharing",
-    "adversarial": "model.adversarial",
-    "orthogonality": "model.orthogonality",
-    "filters": "model.filters",
-    "ngrams": "model.ngrams",
-    "vectors": "vectors.source",
-    "teacher": "teacher",
-    "learning_rate": "train.learning_rate",
-    "max_epochs": "train.max_epochs",
-    "max_steps": "train.max_steps",
-}
+# Each parameter's config key.
+_KEYS = {"vectors": "vectors.source", "teacher": "teacher"}
+_KEYS |= {k: f"model.{k}" for k in ("sharing", "adversarial", "orthogonality", "filters", "ngrams")}
+_KEYS |= {k: f"train.{k}" for k in ("learning_rate", "max_epochs", "max_steps")}
 
 
 class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
@@ -124,7 +116,8 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any, task: Any = None) -> np.ndarray:
         """The likeliest labels, of the type that `fit` was given."""
         task = self._task(task)
-        return self.task_classes_[task][self.predict_proba(X, task).argmax(1)]
+        model = self._fitted[task].model
+        return self.task_classes_[task][model.objective.decide(model.predict_proba(X))]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, tasks: Any = None) -> float:
         """The accuracy. With `tasks`, each row is predicted by its own task's model."""
@@ -139,13 +132,7 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
             right[rows] = [guess == labels[row] for guess, row in zip(predicted, rows, strict=True)]
         return float(np.average(right, weights=sample_weight))
 
-    def export(
-        self,
-        out: PathLike,
-        task: Any = None,
-        *,
-        format: Literal["pb", "savedmodel", "onnx"] | None = None,
-    ) -> Path:
+    def export(self, out: PathLike, task: Any = None, *, format: Format | None = None) -> Path:
         """Write a task's model for `mtl.load`, or for TensorFlow. Its labels are strings."""
         from mtl.export.write import write_export
 

@@ -12,16 +12,16 @@ import numpy as np
 
 from mtl.api.inputs import configured
 from mtl.api.runs import watched
-from mtl.config.schema import INPUTS, safe_name
-from mtl.corpora.labels import label_key
-from mtl.corpora.memory import rows_in
-from mtl.corpora.splits import hold_out, text_hash
-from mtl.corpora.table import cell_of
+from mtl.config.schema import safe_name
+from mtl.core.cells import cell_of
+from mtl.core.frames import rows_in
+from mtl.core.labels import label_key
+from mtl.core.task import INPUTS, Texts
+from mtl.data.splits import hold_out, text_hash
 from mtl.errors import InputError, some
 from mtl.files import Arrays
-from mtl.inference.model import Model, Texts
 from mtl.runs.folder import RunFolder
-from mtl.workflows.evaluate import kept_path
+from mtl.runtime.model import Model
 from mtl.workflows.train import train
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Fitted:
 
     @cached_property
     def model(self) -> Model:
-        from mtl.inference.kept import TrainedModel
+        from mtl.model.kept import TrainedModel
 
         return TrainedModel(self.kept())
 
@@ -86,9 +86,8 @@ def rows_by_task(X: Any, y: Any, tasks: Any) -> dict[Any, TaskRows]:
         raise InputError("One of the columns of X is y itself. Give only the text's column.")
     owners = [ONLY_TASK] * len(texts) if tasks is None else labels_in(tasks)
     if not len(texts) == len(labels) == len(owners) > 0:
-        counts = f"X has {len(texts)} rows, y {len(labels)}" + f", tasks {len(owners)}" * (
-            tasks is not None
-        )
+        counts = f"X has {len(texts)} rows, y {len(labels)}"
+        counts += f", tasks {len(owners)}" * (tasks is not None)
         raise InputError(f"{counts}. Give each a value for every row.")
     members: dict[Any, list[int]] = {}
     for row, (sides, label, owner) in enumerate(zip(texts, labels, owners, strict=True)):
@@ -101,12 +100,8 @@ def rows_by_task(X: Any, y: Any, tasks: Any) -> dict[Any, TaskRows]:
             raise InputError(f"Row {row} of X mixes texts and pairs in a task. Give one kind.")
         rows.append(row)
     dtype = getattr(y, "dtype", None)
-    return {
-        task: TaskRows(
-            [texts[r] for r in rows], columns, *_classes([labels[r] for r in rows], dtype)
-        )
-        for task, rows in members.items()
-    }
+    classes = {task: _classes([labels[r] for r in rows], dtype) for task, rows in members.items()}
+    return {t: TaskRows([texts[r] for r in members[t]], columns, *classes[t]) for t in members}
 
 
 def _classes(labels: list[Any], dtype: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -131,7 +126,7 @@ def _distinct(names: list[str], key: Any) -> list[str]:
 def fit_tasks(
     found: Mapping[Any, TaskRows], target: Any, settings: Mapping[str, Any], verbose: bool
 ) -> dict[Any, Fitted]:
-    from mtl.model.kept import WORD_ARRAYS, KeptModel
+    from mtl.model.kept import KeptModel
 
     safe = _distinct([safe_name(str(task))[:50] for task in found], str.casefold)
     names = dict(zip(found, safe, strict=True))
@@ -145,9 +140,9 @@ def fit_tasks(
             train(checked, run.path, on_step=on_step, export=False)
         models: dict[Any, Fitted] = {}
         for task, name in names.items():
-            kept = KeptModel.load(kept_path(run, name, None))
+            kept = KeptModel.load(run.kept(name))
             for _, other in (model.stored for model in models.values()):
-                same = (n for n in WORD_ARRAYS if np.array_equal(other[n], kept.weights[n]))
+                same = (n for n in kept.word_arrays if np.array_equal(other[n], kept.weights[n]))
                 kept.weights |= {n: other[n] for n in same}  # held, and pickled, only once
             kept.columns |= dict(zip(INPUTS, found[task].columns, strict=False))
             models[task] = Fitted(kept.header(), kept.weights)

@@ -6,17 +6,20 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from mtl.config.load import SPLITS, all_keys, checked_config, read_inputs, set_key
-from mtl.config.schema import INPUTS, Config
-from mtl.corpora.memory import rows_in
+from mtl.config.schema import Config
+from mtl.core.frames import rows_in
+from mtl.core.task import INPUTS
+from mtl.data.readers.reader import STORED_ROWS
 from mtl.errors import InputError
 from mtl.files import atomic, content_hash
-from mtl.runs.folder import STORED_ROWS, remove_if_unused
+from mtl.runs.folder import remove_if_unused
 
+Format = Literal["pb", "savedmodel", "onnx"]
 PathLike = str | os.PathLike[str]
 Inputs = PathLike | Sequence[PathLike] | Mapping[str, Any]
 _FILE_NAME = re.compile(r"\S+\.(txt|csv|tsv|jsonl?|xlsx?|parquet|gz)", re.IGNORECASE)
@@ -40,11 +43,12 @@ def configured(inputs: Inputs, settings: Mapping[str, Any], folder: Path) -> Ite
         changed = set_key(raw, key, _plain(value, tuple(key.split("."))), key)
         lines = {known: at for known, at in lines.items() if known[: len(changed)] != changed}
 
-    stored: dict[Path, str] = {}
+    stored: set[Path] = set()
     folder = Path(os.path.abspath(folder))  # noqa: PTH100
     if folder.parent.is_file():
         raise InputError(f"{folder.parent} is a file. Give a folder as `out`.")
-    before, new_parent = set(_stored_files(folder)), not folder.parent.exists()
+    before = {path for path in folder.glob("rows-*") if STORED_ROWS.fullmatch(path.name)}
+    new_parent = not folder.parent.exists()
     try:
         for name, task in raw["tasks"].items() if isinstance(raw.get("tasks"), dict) else ():
             if not isinstance(task, dict):
@@ -52,31 +56,26 @@ def configured(inputs: Inputs, settings: Mapping[str, Any], folder: Path) -> Ite
             for split in SPLITS:
                 if _is_rows(task.get(split), split):
                     path = store_rows(task[split], folder, labelled=split != "unlabeled")
-                    stored[path], task[split] = f"tasks.{name}.{split}", str(path)
+                    task[split] = str(path)
+                    stored.add(path)
         yield checked_config(raw, lines)
-    except InputError as error:
-        message = str(error)
-        for path, key in stored.items():  # a file's line is the row's number, from 1
-            message = message.replace(str(path), key)
-            if path not in before and not _is_used(path):
-                path.unlink(missing_ok=True)
+    except InputError:
+        _remove_unused(stored - before)
         with suppress(OSError):
             folder.rmdir()
             if new_parent:
                 remove_if_unused(folder.parent)
-        raise InputError(message) from None
-    for path in before - set(stored):
-        if not _is_used(path):
+        raise
+    _remove_unused(before - stored)
+
+
+def _remove_unused(paths: set[Path]) -> None:
+    for path in paths:
+        configs = (
+            c for pattern in ("", "*/") for c in path.parents[1].glob(f"{pattern}config.yaml")
+        )
+        if not any(path.name.encode() in config.read_bytes() for config in configs):
             path.unlink(missing_ok=True)
-
-
-def _stored_files(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("rows-*") if STORED_ROWS.fullmatch(path.name)]
-
-
-def _is_used(path: Path) -> bool:
-    configs = (c for pattern in ("", "*/") for c in path.parents[1].glob(f"{pattern}config.yaml"))
-    return any(path.name.encode() in config.read_bytes() for config in configs)
 
 
 def _dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -84,9 +83,8 @@ def _dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
     for name, value in settings.items():
         key = f"{prefix}{name}"
         general = re.sub(r"^tasks\.[^.]+", "tasks.NAME", key)
-        if isinstance(value, Mapping) and any(
-            k.startswith(f"{general}.") for k in all_keys(Config)
-        ):
+        is_section = any(known.startswith(f"{general}.") for known in all_keys(Config))
+        if is_section and isinstance(value, Mapping):
             yield from _dotted(value, f"{key}.")
         else:
             yield key, value

@@ -5,14 +5,14 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from mtl import console
-from mtl.api.inputs import Inputs, PathLike, configured, store_rows
+from mtl.api.inputs import Format, Inputs, PathLike, configured, store_rows
 from mtl.config.schema import Reading
 from mtl.errors import InputError
-from mtl.inference.model import Model
 from mtl.runs.folder import RunFolder
+from mtl.runtime.model import Model
 from mtl.training.progress import OnStep
 from mtl.workflows import evaluate as evaluating
 from mtl.workflows import train as training
@@ -31,7 +31,7 @@ class Run:
 
     @property
     def tasks(self) -> list[str]:
-        return self._folder.finished_state()["tasks"]
+        return self._folder.finished_state().tasks
 
     @property
     def report(self) -> Path:
@@ -47,18 +47,10 @@ class Run:
             return evaluating.evaluate(self.path, task, path, Reading())
         with tempfile.TemporaryDirectory() as folder:
             path = store_rows(data, Path(folder), labelled=True)
-            try:
-                return evaluating.evaluate(self.path, task, path, Reading())
-            except InputError as error:
-                raise InputError(str(error).replace(str(path), "data")) from None
+            return evaluating.evaluate(self.path, task, path, Reading())
 
     def export(
-        self,
-        task: str | None,
-        out: PathLike,
-        *,
-        format: Literal["pb", "savedmodel", "onnx"] | None = None,
-        int8: bool = False,
+        self, task: str | None, out: PathLike, *, format: Format | None = None, int8: bool = False
     ) -> Path:
         """Write a task's model, verified. A task of None is the target, or the only one."""
         from mtl.workflows.export import export
@@ -68,11 +60,9 @@ class Run:
 
     def model(self, task: str | None = None) -> Model:
         """A task's kept model, which predicts as its export does."""
-        from mtl.inference.kept import TrainedModel
-        from mtl.model.kept import KeptModel
+        from mtl.model.kept import KeptModel, TrainedModel
 
-        task = evaluating.only_task(self._folder, task)
-        return TrainedModel(KeptModel.load(evaluating.kept_path(self._folder, task, None)))
+        return TrainedModel(KeptModel.load(self._folder.kept(self._folder.task(task))))
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -95,12 +85,8 @@ def train(
     `config` is a YAML file, data files, or a dict. In a dict, a split may be rows: a list, a data
     frame or a dataset. `settings` overrides dotted keys, as `--set` does.
     """
-    folder = RunFolder(Path(out))
-    with (
-        configured(config, _with(target, settings), folder.inputs) as checked,
-        watched(verbose) as on_step,
-    ):
-        training.train(checked, folder.path, overwrite=overwrite, on_step=on_step)
+    with _configured(config, out, target, settings) as checked, watched(verbose) as on_step:
+        training.train(checked, Path(out), overwrite=overwrite, on_step=on_step)
     return Run(out)
 
 
@@ -118,16 +104,13 @@ def compare(
 
     if seeds < 1:
         raise InputError(f"seeds is {seeds}. Give 1 or more.")
-    folder = RunFolder(Path(out))
-    with (
-        configured(config, _with(target, settings), folder.inputs) as checked,
-        watched(verbose) as on_step,
-    ):
-        return compare(checked, folder.path, seeds, on_step)
+    with _configured(config, out, target, settings) as checked, watched(verbose) as on_step:
+        return compare(checked, Path(out), seeds, on_step)
 
 
-def _with(target: str | None, settings: Mapping[str, Any] | None) -> dict[str, Any]:
-    return dict(settings or {}) | ({} if target is None else {"target": target})
+def _configured(config: Inputs, out: PathLike, target: str | None, settings: Any) -> Any:
+    settings = dict(settings or {}) | ({} if target is None else {"target": target})
+    return configured(config, settings, RunFolder(Path(out)).inputs)
 
 
 @contextmanager

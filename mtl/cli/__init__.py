@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from mtl.cli import failures, setup, training, using
+from mtl.cli import failures, model_commands, setup_commands, training_commands
 from mtl.version import VERSION
 
 
@@ -26,10 +26,11 @@ def main() -> None:
     """
 
 
-for _command in (
-    setup.init,
-    *(training.check, training.prepare, training.train, training.compare),
-    *(using.evaluate, using.export, using.predict, using.serve),
-    *(setup.schema, setup.completion),
+for _module, _names in (
+    (setup_commands, "init"),
+    (training_commands, "check prepare train compare"),
+    (model_commands, "evaluate export predict serve"),
+    (setup_commands, "schema completion"),
 ):
-    main.add_command(_command)
+    for _name in _names.split():
+        main.add_command(getattr(_module, _name))

@@ -10,15 +10,10 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from mtl.console import say, showing_log
-from mtl.errors import InputError, RunError
+from mtl.errors import InputError, RunError, on_command_line
 
-_USERS_FAULT = (
-    PermissionError,
-    FileNotFoundError,
-    NotADirectoryError,
-    FileExistsError,
-    IsADirectoryError,
-)
+_PATH_FAULTS = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG}
+_PATH_FAULTS |= {errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR}
 
 
 @contextmanager
@@ -26,6 +21,7 @@ def reporting() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    naming = on_command_line.set(True)
     try:
         with showing_log():
             yield
@@ -38,13 +34,14 @@ def reporting() -> Iterator[None]:
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        if isinstance(error, _USERS_FAULT) or error.errno in (errno.ENAMETOOLONG, errno.EROFS):
+        if error.errno in _PATH_FAULTS:
             _fail(f"{error.filename}: {error.strerror}. Check the path and its permissions.", 2)
         _fail(f"{error}. What was saved before is intact: make room, and run the same command.", 1)
     except MemoryError:
         _fail("Out of memory. Lower train.batch_size, text.max_tokens or text.max_words.", 1)
     finally:
         signal.signal(signal.SIGTERM, before)
+        on_command_line.reset(naming)
 
 
 def _fail(message: str, status: int) -> NoReturn:

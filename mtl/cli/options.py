@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +12,14 @@ from mtl.errors import printable, printable_json
 
 PATH = click.Path(path_type=Path)
 inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=PATH)
-settings = click.option(
-    "--set",
-    "overrides",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Override a config key. Repeatable.",
-)
-reading = click.option(
-    "--set",
-    "overrides",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="How to read the file: text, text_b, label, encoding, delimiter, header, sheet, ...",
-)
+_set = partial(click.option, "--set", "overrides", multiple=True, metavar="KEY=VALUE")
+settings = _set(help="Override a config key. Repeatable.")
+reading = _set(help="How to read the file: text, text_b, label, encoding, delimiter, header, ...")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 target = click.option("--target", metavar="TASK", help="The task that matters.")
 task = click.option("--task", metavar="TASK", help="The task, where the run has several.")
-best = click.option(
-    "--best",
-    type=click.Choice(["accuracy", "macro_f1", "loss"]),
-    help="Use the model that was best by this metric (see train.also_keep).",
-)
+_METRICS = click.Choice(["accuracy", "macro_f1", "loss"])
+best = click.option("--best", type=_METRICS, help="Use a model that train.also_keep has kept.")
 
 
 def out(meaning: str, *, required: bool = True) -> Any:
@@ -53,7 +40,5 @@ def show(result: dict[str, Any], as_json: bool, as_text: Callable[[Any], Iterabl
 def config(inputs: Sequence[Path], overrides: Sequence[str], **flags: str | None) -> Any:
     from mtl.config.load import load_config
 
-    given = (
-        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flags.items() if value
-    )
+    given = [f"{key}={json.dumps(x, ensure_ascii=False)}" for key, x in flags.items() if x]
     return load_config(inputs, [*overrides, *given])

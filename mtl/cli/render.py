@@ -1,6 +1,5 @@
 """Results as text for people. `--json` has the same and more."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,17 +10,16 @@ _MOST_LABELS = 12
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
     """The first `left` columns are aligned left, and the rest right."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
 
-    def width(cell: str) -> int:
-        return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in cell)
-
-    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    columns = (Column(justify="left" if n < left else "right") for n in range(len(rows[0])))
+    grid = Table.grid(*columns, padding=(0, 2))
     for row in rows:
-        pads = [" " * (most - width(cell)) for cell, most in zip(row, widths, strict=True)]
-        cells = (
-            c + p if i < left else p + c for i, (c, p) in enumerate(zip(row, pads, strict=True))
-        )
-        yield "  ".join(cells).rstrip()
+        grid.add_row(*map(Text, row))  # a plain string would be read as markup
+    for line in Console(width=100_000).render_lines(grid, pad=False):
+        yield "".join(segment.text for segment in line).rstrip()
 
 
 def scores(results: dict[str, Any]) -> Iterator[str]:
@@ -64,9 +62,8 @@ def evaluation(results: dict[str, Any]) -> Iterator[str]:
     yield from ("", f"On {split}: expected calibration error {found['ece']:.4f}{auc}", "")
     rows = [["label", "rows", "precision", "recall", "f1"]]
     for label, values in found["classes"].items():
-        rows.append(
-            [printable(label), str(values["examples"]), *(f"{values[n]:.4f}" for n in rows[0][2:])]
-        )
+        figures = (f"{values[name]:.4f}" for name in rows[0][2:])
+        rows.append([printable(label), str(values["examples"]), *figures])
     yield from table(rows)
     yield ""
     yield from _confusion(found["confusion"])
@@ -88,21 +85,13 @@ def _threshold(rows: str, at: dict[str, Any]) -> Iterator[str]:
 
 
 def _confusion(counts: dict[str, dict[str, int]]) -> Iterator[str]:
+    from mtl.core.objective import commonest_confusions
+
     if len(counts) <= _MOST_LABELS and sum(map(len, counts)) <= 80:
-        rows = [
-            [printable(truth), *(str(row.get(x, 0)) for x in counts)]
-            for truth, row in counts.items()
-        ]
+        rows = [[printable(t), *(str(counts[t].get(x, 0)) for x in counts)] for t in counts]
         return table([["true \\ predicted", *map(printable, counts)], *rows])
-    wrong = sorted(
-        (-n, truth, guess)
-        for truth, row in counts.items()
-        for guess, n in row.items()
-        if guess != truth
-    )
-    rows = [
-        [printable(truth), printable(guess), str(-n)] for n, truth, guess in wrong[:_MOST_LABELS]
-    ]
+    wrong = commonest_confusions(counts, _MOST_LABELS)
+    rows = [[printable(truth), printable(guess), str(n)] for n, truth, guess in wrong]
     return table([["most confused", "with", "rows"], *rows], left=2)
 
 
@@ -121,22 +110,17 @@ def _split(found: dict[str, Any]) -> Iterator[str]:
         skipped = f"{file['skipped']} rows skipped" if file["skipped"] else ""
         traits = filter(None, [file["format"], file["encoding"], header, skipped])
         yield f"file     {file['path']} ({', '.join(traits)})"
-        yield "columns  " + ", ".join(
-            f"{role}: {column!r}" for role, column in file["columns"].items()
-        )
+        yield "columns  " + ", ".join(f"{role}: {c!r}" for role, c in file["columns"].items())
     if labels := sorted(found["labels"].items(), key=lambda item: -item[1]):
         more = f", and {len(labels) - _MOST_LABELS} more" * (len(labels) > _MOST_LABELS)
-        yield (
-            "labels   " + ", ".join(f"{label} ({n:,})" for label, n in labels[:_MOST_LABELS]) + more
-        )
+        yield "labels   " + ", ".join(f"{x} ({n:,})" for x, n in labels[:_MOST_LABELS]) + more
     tokens = found["tokens"]
     yield (
         f"tokens   median {tokens['median']}, 95% up to {tokens['p95']}, longest {tokens['max']}; "
         f"{found['truncated']:.1%} of texts truncated; {found['vector_coverage']:.1%} have a vector"
     )
-    leaks = "".join(
-        f", {n:,} also in the training data of {t}" for t, n in found.get("leaks", {}).items()
-    )
+    leaked = found.get("leaks", {}).items()
+    leaks = "".join(f", {n:,} also in the training data of {task}" for task, n in leaked)
     conflicts = f"{found['conflicts']:,} with conflicting labels"
     yield f"repeats  {found['duplicates']:,} duplicates, {conflicts}{leaks}"
     for number, row in enumerate(found["sample"][:3]):
@@ -159,16 +143,10 @@ def comparison(summary: dict[str, Any]) -> Iterator[str]:
         for variant, row in report["variants"].items():
             low, high = row["interval"]
             lead = [f"{100 * row['vs_alone']:+.1f}", f"{100 * low:+.1f} to {100 * high:+.1f}"]
-            rows.append(
-                [
-                    variant,
-                    f"{100 * row['mean']:.1f}",
-                    f"{100 * row['network']:.1f}" if "network" in row else "",
-                    *(lead if variant != "alone" else ["", ""]),
-                    f"{row['seconds']:.0f}",
-                    f"{row['export_bytes'] / 1e6:.1f}" if "export_bytes" in row else "",
-                ]
-            )
+            lead = lead if variant != "alone" else ["", ""]
+            means = [f"{100 * row[key]:.1f}" if key in row else "" for key in ("mean", "network")]
+            size = f"{row['export_bytes'] / 1e6:.1f}" if "export_bytes" in row else ""
+            rows.append([variant, *means, *lead, f"{row['seconds']:.0f}", size])
         yield from table(rows)
         yield ""
     yield from (report["sentence"] for report in reports.values())

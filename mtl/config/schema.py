@@ -10,7 +10,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from mtl.errors import suggest
 
 FORMAT_VERSION = 1
-INPUTS = ("text", "text_b")  # a row's texts, in configs, records and exports
 MOST_STEPS_PER_CALL = 50
 
 Auto = Literal["auto"]
@@ -171,7 +170,9 @@ class Model(Section):
     pairs: Literal["aligned", "bilinear"] = setting("aligned", "How two texts are compared.")
     ngrams: bool = setting(True, "Mix the network with a linear n-gram model.")
     calibrate: bool = setting(
-        True, "Fit the mix and its confidence on dev. If false, the parts' logits are averaged."
+        True,
+        "Fit the mix and its confidence on dev. If false, the network's logits weigh 0.5, "
+        "and the linear models' margins 1.5 together.",
     )
     pools: Auto | list[dict[str, list[Label]]] = setting(
         "auto",
@@ -339,3 +340,8 @@ def json_schema() -> str:
 def safe_name(name: str) -> str:
     """`name` as it can stand in a file name, a dotted key and a URL."""
     return re.sub(r"[^\w-]+", "_", name)[:60] or "_"
+
+
+def one_of(setting: Any, key: str) -> Any:
+    """A setting that is one value, or has one for each kind of task or each phase."""
+    return setting[key] if isinstance(setting, dict) else setting

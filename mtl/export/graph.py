@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from mtl.backend import tf
-from mtl.config.schema import INPUTS
 from mtl.errors import InputError
-from mtl.inference.kept import meta_of
-from mtl.model import network, predictor
-from mtl.model.convolution import Convolution, convolve
+from mtl.model import predictor
 from mtl.model.kept import KeptModel
+from mtl.network import layers
+from mtl.network.convolution import Convolution, convolve
 from mtl.text.graph import encode
 
 MOST_BYTES = 2_000_000_000  # protobuf's limit is 2 GiB
@@ -27,54 +26,56 @@ def check_size(task: str, size: int) -> None:
 
 def freeze(kept: KeptModel) -> Any:
     """A GraphDef with the tensors text, text_b, prob, label, labels and meta."""
+    return _frozen(kept)[0]
+
+
+def _frozen(kept: KeptModel) -> tuple[Any, dict[str, tf.Tensor], dict[str, tf.Tensor]]:
+    """Also its inputs and its outputs, by name."""
     with tf.Graph().as_default() as graph:
-        sides = [tf.compat.v1.placeholder(tf.string, [None], n) for n in INPUTS[: kept.shape.sides]]
-        labels = tf.constant(kept.labels, name="labels")
-        tf.constant(json.dumps(meta_of(kept)), name="meta")
+        inputs = {n: tf.compat.v1.placeholder(tf.string, [None], n) for n in kept.shape.input.names}
+        tf.constant(json.dumps(kept.meta().to_json()), name="meta")
         with tf.name_scope("tokenizer"):
             # Stacking, unlike joining, refuses sides of unequal size.
-            texts = tf.reshape(tf.stack(sides), [-1])
+            texts = tf.reshape(tf.stack(list(inputs.values())), [-1])
             ids, lengths = encode(texts, kept.tokenizer, kept.vocabulary)
-        prob = probabilities(kept, ids, lengths, convolve)
-        tf.gather(labels, tf.argmax(prob, 1), name="label")
+        outputs = add_model(kept, ids, lengths, convolve)
     graph_def = graph.as_graph_def()
     _strip_defaults(graph_def, graph)
-    return graph_def
+    return graph_def, inputs, outputs
 
 
-def probabilities(
+def add_model(
     kept: KeptModel, ids: tf.Tensor, lengths: tf.Tensor, convolution: Convolution
-) -> tf.Tensor:
-    """Add the model to the current graph, with its weights as constants, as the tensor `prob`."""
+) -> dict[str, tf.Tensor]:
+    """Add the model to the current graph, with its weights as constants. Returns its outputs."""
     check_size(kept.task, sum(array.nbytes for array in kept.weights.values()))
-    arrays = network.joined(kept.shape, kept.weights, np.concatenate)
+    arrays = layers.joined(kept.shape, kept.weights, np.concatenate)
     unused = {"keys", *kept.shape.encoders, *["stems"] * ("ngrams/keys" not in kept.weights)}
     arrays |= {k: v for k, v in kept.weights.items() if k.split("/")[0] not in unused}
     with tf.name_scope("weights"):
         weights = {name: tf.constant(array, name=name) for name, array in arrays.items()}
     with tf.name_scope("model"):
         logits = predictor.logits((kept.shape, convolution), weights, ids, lengths)
-    return tf.nn.softmax(logits, name="prob")
+    return kept.shape.objective.graph_outputs(logits, kept.labels)
 
 
 def saved_model(kept: KeptModel) -> Any:
     """The frozen graph as a SavedModel, with the signature that TensorFlow Serving calls."""
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-    def info(name: str, dtype: tf.DType, *more: int) -> Any:
-        shape = tf.TensorShape([None, *more]).as_proto()
-        return tf.compat.v1.TensorInfo(
-            name=f"{name}:0", dtype=dtype.as_datatype_enum, tensor_shape=shape
-        )
+    def info(tensor: tf.Tensor) -> Any:
+        dtype, shape = tensor.dtype.as_datatype_enum, tensor.shape.as_proto()
+        return tf.compat.v1.TensorInfo(name=tensor.name, dtype=dtype, tensor_shape=shape)
 
+    graph_def, inputs, outputs = _frozen(kept)
     signature = tf.compat.v1.saved_model.build_signature_def(
-        {name: info(name, tf.string) for name in INPUTS[: kept.shape.sides]},
-        {"label": info("label", tf.string), "prob": info("prob", tf.float32, len(kept.labels))},
+        {name: info(tensor) for name, tensor in inputs.items()},
+        {name: info(tensor) for name, tensor in outputs.items()},
         tf.saved_model.PREDICT_METHOD_NAME,
     )
     meta_graph = tf.compat.v1.MetaGraphDef(
         meta_info_def={"tags": [tf.saved_model.SERVING], "stripped_default_attrs": True},
-        graph_def=freeze(kept),
+        graph_def=graph_def,
         signature_def={tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signature},
     )
     return SavedModel(saved_model_schema_version=1, meta_graphs=[meta_graph])
@@ -84,8 +85,6 @@ def _strip_defaults(graph_def: Any, graph: tf.Graph) -> None:
     """An older TensorFlow refuses attributes that it does not know, even at their defaults."""
     for node in graph_def.node:
         for attribute in graph.get_operation_by_name(node.name).op_def.attr:
-            if (
-                attribute.HasField("default_value")
-                and node.attr.get(attribute.name) == attribute.default_value
-            ):
+            default = attribute.default_value
+            if attribute.HasField("default_value") and node.attr.get(attribute.name) == default:
                 del node.attr[attribute.name]

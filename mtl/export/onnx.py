@@ -5,10 +5,9 @@ from typing import Any
 
 from mtl.backend import tf
 from mtl.errors import require_extra
-from mtl.export.graph import probabilities
-from mtl.inference.kept import meta_of
-from mtl.model.convolution import convolve_by_gathers
+from mtl.export.graph import add_model
 from mtl.model.kept import KeptModel
+from mtl.network.convolution import convolve_by_gathers
 
 
 def to_onnx(kept: KeptModel) -> Any:
@@ -19,10 +18,10 @@ def to_onnx(kept: KeptModel) -> Any:
 
     with tf.Graph().as_default():
         inputs = [tf.compat.v1.placeholder(tf.int32, [None], name) for name in ("ids", "lengths")]
-        prob = probabilities(kept, inputs[0], inputs[1], convolve_by_gathers)
+        prob = add_model(kept, inputs[0], inputs[1], convolve_by_gathers)["prob"]
     model = translate(inputs, prob)
     vocabulary = {"keys": kept.vocabulary.keys.tolist(), "stems": kept.vocabulary.stems.tolist()}
-    properties = {"meta": meta_of(kept), "vocabulary": vocabulary}
+    properties = {"meta": kept.meta().to_json(), "vocabulary": vocabulary}
     onnx.helper.set_model_props(
         model, {k: json.dumps(v, separators=(",", ":")) for k, v in properties.items()}
     )

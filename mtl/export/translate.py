@@ -25,21 +25,9 @@ _RENAMED = {
     "LogicalAnd": "And",
     "LogicalOr": "Or",
     "SelectV2": "Where",
-} | {
-    name: name
-    for name in (
-        "Identity",
-        "Sub",
-        "Mul",
-        "Abs",
-        "Sign",
-        "Log",
-        "Less",
-        "Greater",
-        "Equal",
-        "Softmax",
-    )
 }
+_RENAMED |= {name: name for name in ("Identity", "Sub", "Mul", "Abs", "Sign", "Log", "Softmax")}
+_RENAMED |= {name: name for name in ("Less", "Greater", "Equal")}
 _REDUCTIONS = {"Sum": "ReduceSum", "Max": "ReduceMax", "Min": "ReduceMin", "Prod": "ReduceProd"}
 
 

@@ -7,17 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from mtl.config.schema import INPUTS
+from mtl.core.task import INPUTS, Texts
 from mtl.errors import InputError, RunError, suggest
 from mtl.export.graph import freeze, saved_model
 from mtl.export.onnx import to_onnx
 from mtl.files import SAVED_MODEL, atomic, atomic_folder, real_path, write_json
-from mtl.inference.kept import TrainedModel
-from mtl.inference.load import load
-from mtl.inference.model import FORMAT_VERSION, Texts
-from mtl.model.kept import KeptModel
-from mtl.model.quantise import dequantise
+from mtl.model.kept import KeptModel, TrainedModel
+from mtl.network.quantise import dequantise
 from mtl.runs.outputs import MODEL, TEST_VECTORS, check_output, check_saved_model
+from mtl.runtime.load import load
+from mtl.runtime.meta import ExportMeta
 
 _BUILDERS = {"pb": freeze, "savedmodel": saved_model, "onnx": to_onnx}
 TOLERANCE = 1e-5
@@ -54,7 +53,7 @@ def write_export(
             raise InputError(f"{vectors} belongs to the model. Choose another name.")
         check_output(vectors, TEST_VECTORS)
 
-    rows = [*dev, *zip(*[AWKWARD, AWKWARD[::-1]][: kept.shape.sides], strict=True)]
+    rows = [*dev, *zip(*[AWKWARD, AWKWARD[::-1]][: kept.shape.input.sides], strict=True)]
     content = _BUILDERS[format](kept).SerializeToString(deterministic=True)
     expected = TrainedModel(replace(kept, weights=dequantise(kept.weights))).predict_proba(rows)
     with ExitStack() as stack:
@@ -74,5 +73,5 @@ def write_export(
             dict(zip(INPUTS, row, strict=False)) | {"prob": prob.tolist()}
             for row, prob in zip(rows, expected, strict=True)
         ]
-        header = {"format_version": FORMAT_VERSION, "task": kept.task, "labels": kept.labels}
+        header = {"format_version": ExportMeta.version, "task": kept.task, "labels": kept.labels}
         write_json(vectors, header | {"tolerance": TOLERANCE, "cases": cases})

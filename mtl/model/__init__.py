@@ -1,1 +1,1 @@
-"""From token ids to probabilities. The network is plain functions over named weights."""
+"""A task's whole model: its network and its n-gram path, mixed."""

@@ -1,23 +1,28 @@
 """A task's kept model: all that evaluating and exporting need, apart from the checkpoints."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mtl.evaluation import softmax
+from mtl.core.task import Texts
+from mtl.data.records.source import RowSource
 from mtl.files import Arrays, check_version, read_arrays, write_arrays
 from mtl.model import predictor
-from mtl.model.architecture import Architecture
+from mtl.network import tracing
+from mtl.network.architecture import Architecture
+from mtl.network.quantise import quantise
+from mtl.ngrams.table import INT8_AXES
+from mtl.runtime.meta import ExportMeta
+from mtl.runtime.model import Model
 from mtl.text.rows import Rows
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
-WORD_ARRAYS = ("embedding", "keys", "stems")
-_DESCRIPTIONS = ("task", "labels", "columns", "origin")
 
 
 @dataclass
@@ -34,40 +39,64 @@ class KeptModel:
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.weights["keys"], self.weights["stems"])
 
+    @property
+    def word_arrays(self) -> tuple[str, ...]:
+        """The names of the weights that the tasks of a run often have in common."""
+        return (*self.shape.backbone.tables, "keys", "stems")
+
     def probabilities(self, rows: Rows) -> np.ndarray:
-        return softmax(predictor.over_rows(predictor.logits, self.shape, self.weights, rows))
+        logits = predictor.over_rows(predictor.logits, self.shape, self.weights, rows)
+        return self.shape.objective.link(logits)
+
+    def predict_splits(self, records: RowSource, splits: Sequence[str]) -> Arrays:
+        """The probabilities of the rows in each of these splits that the task has."""
+        found = [split for split in splits if records.tasks[self.task].rows(split)]
+        return {split: self.probabilities(records.rows(self.task, split)) for split in found}
+
+    def score_splits(
+        self, records: RowSource, prob: Arrays, precision: float | None = None
+    ) -> dict[str, Any]:
+        truth = {split: records.rows(self.task, split).labels for split in prob}
+        report = self.shape.objective.report
+        return {split: report(prob[split], truth[split], self.labels, precision) for split in prob}
+
+    def network_only(self) -> "KeptModel":
+        kept = {k: v for k, v in self.weights.items() if not k.startswith("ngrams/")}
+        return replace(self, weights=kept)
+
+    def in_int8(self) -> "KeptModel":
+        weights = quantise(self.weights, INT8_AXES | dict.fromkeys(self.shape.backbone.tables, 1))
+        return replace(self, weights=weights, origin=self.origin | {"int8": True})
+
+    def _description(self) -> dict[str, Any]:
+        named = {"task": self.task, "labels": self.labels, "columns": self.columns}
+        return named | {"origin": self.origin, "tokenizer": self.tokenizer.to_json()}
+
+    def meta(self) -> ExportMeta:
+        pair, objective = self.shape.input.pair, self.shape.objective.name
+        return ExportMeta(**self._description(), pair=pair, objective=objective)
 
     def header(self) -> dict[str, Any]:
         """With the weights, all that is stored of the model."""
-        return {
-            "format_version": FORMAT_VERSION,
-            **{name: getattr(self, name) for name in _DESCRIPTIONS},
-            "tokenizer": asdict(self.tokenizer),
-            "shape": asdict(self.shape),
-        }
+        shape = self.shape.to_json()
+        return {"format_version": FORMAT_VERSION, **self._description(), "shape": shape}
 
     @classmethod
     def restore(cls, header: dict[str, Any], weights: Arrays, source: Path | str) -> "KeptModel":
         check_version(header, FORMAT_VERSION, source)
-        shape: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in header["shape"].items()
-        }
-        return cls(
-            **{name: header[name] for name in _DESCRIPTIONS},
-            tokenizer=Tokenizer(**header["tokenizer"]),
-            shape=Architecture(**shape),
-            weights=weights,
-        )
+        named = header["task"], header["labels"], header["columns"], header["origin"]
+        shape = Architecture.from_json(header["shape"])
+        return cls(*named, Tokenizer.from_json(header["tokenizer"]), shape, weights)
 
     def save(self, path: Path) -> Path:
         """Returns the file of word arrays, which is named by content so that tasks share it."""
         digest = hashlib.sha256()
-        for name in WORD_ARRAYS:
+        for name in self.word_arrays:
             digest.update(self.weights[name].data)
         words = path.with_name(f"words-{digest.hexdigest()[:16]}.npz")
         if not words.exists():
-            write_arrays(words, {name: self.weights[name] for name in WORD_ARRAYS}, {})
-        own = {name: array for name, array in self.weights.items() if name not in WORD_ARRAYS}
+            write_arrays(words, {name: self.weights[name] for name in self.word_arrays}, {})
+        own = {name: array for name, array in self.weights.items() if name not in self.word_arrays}
         write_arrays(path, own, self.header() | {"words": words.name})
         return words
 
@@ -77,3 +106,15 @@ class KeptModel:
         kept = cls.restore(header, weights, path)
         kept.weights |= read_arrays(path.with_name(header["words"]))[0]
         return kept
+
+
+class TrainedModel(Model):
+    """A kept model behind the interface of an export: the reference that exports must match."""
+
+    def __init__(self, kept: KeptModel) -> None:
+        super().__init__(kept.meta())
+        self._vocabulary = kept.vocabulary
+        self._kept = replace(kept, weights=tracing.tensors(kept.weights))
+
+    def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
+        return self._kept.probabilities(Rows.from_texts(rows, self.tokenizer, self._vocabulary))

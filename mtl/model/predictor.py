@@ -6,44 +6,39 @@ from typing import Any
 import numpy as np
 
 from mtl.backend import tf
-from mtl.model import compiled, network, ngrams
-from mtl.model.architecture import Architecture
-from mtl.model.convolution import Convolution, pack
-from mtl.model.network import Weights
-from mtl.model.quantise import rows_of
+from mtl.network import layers, tracing
+from mtl.network.architecture import Architecture
+from mtl.network.convolution import Convolution, pack
+from mtl.network.layers import Weights
+from mtl.network.quantise import rows_of
+from mtl.ngrams import features as ngrams
+from mtl.ngrams.table import TABLES
 from mtl.text.rows import Rows
 
 CHUNK_TOKENS = 8_000
+Static = tuple[Architecture, Convolution]
 
 
-def features(
-    static: tuple[Architecture, Convolution], weights: Weights, ids: tf.Tensor, lengths: tf.Tensor
-) -> dict[str, tf.Tensor]:
-    shape, convolve = static
-    batch = pack(ids, lengths, compiled.length_of(weights["embedding"]))
-    return network.encode(
-        shape, weights, rows_of(weights, "embedding", batch.words), batch, convolve
-    )
+def features(static: Static, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor) -> Weights:
+    shape, tables = static[0], static[0].backbone.tables
+    batch = pack(ids, lengths, tracing.length_of(weights[tables[0]]))
+    read = {name: rows_of(weights, name, batch.words) for name in tables}
+    return layers.encode(shape, {**weights, **read}, batch, static[1])
 
 
-def first_features(
-    static: tuple[Architecture, Convolution], weights: Weights, ids: tf.Tensor, lengths: tf.Tensor
-) -> dict[str, tf.Tensor]:
-    """The features of each row's first text."""
-    found = features(static, weights, ids, lengths)
-    return {name: tf.split(x, static[0].sides)[0] for name, x in found.items()}
+def first_features(static: Static, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor) -> Weights:
+    """The maxima of each row's first text."""
+    shape, found = static[0], features(static, weights, ids, lengths)
+    return {k: tf.split(x, shape.input.sides)[0][:, : shape.maxima] for k, x in found.items()}
 
 
-def logits(
-    static: tuple[Architecture, Convolution], weights: Weights, ids: tf.Tensor, lengths: tf.Tensor
-) -> tf.Tensor:
+def logits(static: Static, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """The network's logits; for a kept model, scaled and with the n-gram path's added."""
-    shape = static[0]
-    result = network.classify(shape, weights, features(static, weights, ids, lengths))
+    result = layers.classify(static[0], weights, features(static, weights, ids, lengths))
     if "network_weight" in weights:
         result *= weights["network_weight"]
     if "ngrams/kernel" in weights:
-        result += ngrams.logits((shape.sides, shape.symmetric), weights, ids, lengths)
+        result += ngrams.logits(static[0].input, weights, ids, lengths)
     return result
 
 
@@ -51,10 +46,10 @@ def over_rows(
     function: Callable[..., Any], shape: Architecture, weights: Mapping[str, Any], rows: Rows
 ) -> Any:
     """`first_features` or `logits` of any number of rows, on this machine's fastest path."""
-    from mtl.model.fused import fastest
+    from mtl.network.kernels.fused import choose_convolution
 
-    static, weights = (shape, fastest()), compiled.tensors(weights)
-    parts = [
-        compiled.call(function, static, weights, *c.packed()) for c in rows.chunks(CHUNK_TOKENS)
-    ]
+    static, weights = (shape, choose_convolution()), tracing.tensors(weights)
+    tables = {"keys", *TABLES, *(t + end for t in shape.backbone.tables for end in ("", "_step"))}
+    chunks = rows.chunks(CHUNK_TOKENS)
+    parts = [tracing.call(function, static, weights, tables, *c.packed()) for c in chunks]
     return tf.nest.map_structure(lambda *pieces: np.concatenate(pieces), *parts)

@@ -1,9 +1,11 @@
-"""The charts and tables of a report, from the parts of a run's story."""
+"""The charts and tables of a report, from the parts of a run's data."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
-from mtl.evaluation import wilson_interval
+from mtl.core.metrics import wilson_interval
+from mtl.core.objective import commonest_confusions
 from mtl.report.chart import GREY, INK, Axis, Chart, Series, colour
 
 Part = Mapping[str, Any]
@@ -26,34 +28,22 @@ def learning_curves(phase: Part, metric: str, tasks: Sequence[str]) -> list[Char
     scores.append(Series(who, phase["score"], INK))
     losses = [Series("training", phase["train_loss"], GREY), Series("dev", phase["dev_loss"], INK)]
     name = METRIC_NAMES[metric]
-    axes = (
-        Axis.around(name, _values(scores), percent=metric != "loss"),
-        Axis.around("loss", [0, *_values(losses)]),
-    )
-    return [
-        Chart(title, steps, axis, lines, _at(lines[-1], phase["best"]), phase["stop"])
-        for title, axis, lines in zip(
-            (f"Dev {name}", f"Loss: {who}"), axes, (scores, losses), strict=True
-        )
-    ]
 
+    def chart(title: str, axis: Axis, lines: list[Series]) -> Chart:
+        best = next(point for point in lines[-1].points if point[0] == phase["best"])
+        return Chart(title, steps, axis, lines, best, phase["stop"])
 
-def _at(series: Series, step: int) -> Sequence[float]:
-    return next(point for point in series.points if point[0] == step)
+    score_axis = Axis.around(name, _values(scores), percent=metric != "loss")
+    loss_axis = Axis.around("loss", [0, *_values(losses)])
+    return [chart(f"Dev {name}", score_axis, scores), chart(f"Loss: {who}", loss_axis, losses)]
 
 
 def discriminator(sharing: Part) -> Chart:
     points, chance = sharing["discriminator"], sharing["chance"]
     steps = Axis.around("step", [0, points[-1][0]], least_step=1)
-    lines = [
-        Series("discriminator", points, INK),
-        Series(
-            f"chance ({chance:.1%})", [(steps.low, chance), (steps.high, chance)], GREY, "dashed"
-        ),
-    ]
-    return Chart(
-        "The discriminator against chance", steps, Axis("accuracy", 0, 1, 0.2, True), lines
-    )
+    level = Series(f"chance ({chance:.1%})", [(0, chance), (steps.high, chance)], GREY, "dashed")
+    lines, shares = [Series("discriminator", points, INK), level], Axis("accuracy", 0, 1, 0.2, True)
+    return Chart("The discriminator against chance", steps, shares, lines)
 
 
 def feature_map(encoder: str, points: Part, tasks: Sequence[str]) -> Chart:
@@ -75,21 +65,16 @@ def calibration(scores: Part) -> Chart:
             groups.append([])
         groups[-1].append(bin_)
     for group in groups:
-        rows = sum(b["examples"] for b in group)
-        points.append(
-            [
-                sum(b[key] * b["examples"] for b in group) / rows
-                for key in ("confidence", "accuracy")
-            ]
-        )
+        rows = [b["examples"] for b in group]
+        points.append([fmean([b[key] for b in group], rows) for key in ("confidence", "accuracy")])
     lines = [Series("perfect", [(0, 0), (1, 1)], GREY, "dashed"), Series("model", points, INK)]
     axes = (Axis(name, 0, 1, 0.2, True) for name in ("confidence", "accuracy"))
     return Chart(f"Calibration (expected error {scores['ece']:.1%})", next(axes), next(axes), lines)
 
 
-def main_first(story: Part) -> list[tuple[str, Part]]:
+def main_first(data: Part) -> list[tuple[str, Part]]:
     """The target, the run's other tasks, then those of an earlier run."""
-    return sorted(story["tasks"].items(), key=lambda x: (x[0] != story["target"], x[1]["carried"]))
+    return sorted(data["tasks"].items(), key=lambda x: (x[0] != data["target"], x[1]["carried"]))
 
 
 def worst_first(scores: Part) -> list[tuple[str, Part]]:
@@ -98,14 +83,8 @@ def worst_first(scores: Part) -> list[tuple[str, Part]]:
 
 
 def confusions(scores: Part) -> list[tuple[int, str, str]]:
-    """The commonest mistakes: rows, true label, predicted label."""
-    cells = (
-        (rows, truth, guess)
-        for truth, counts in scores["confusion"].items()
-        for guess, rows in counts.items()
-        if guess != truth
-    )
-    return sorted(cells, key=lambda cell: -cell[0])[:MOST_CONFUSED]
+
+    return commonest_confusions(scores["confusion"], MOST_CONFUSED)
 
 
 def accuracy_interval(scores: Part) -> tuple[float, float]:

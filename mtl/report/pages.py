@@ -11,13 +11,13 @@ from mtl.report import figures
 from mtl.version import VERSION
 
 
-def write_run_page(story: dict[str, Any], path: Path) -> None:
-    _write("run.html", path, story=story)
+def write_run_page(data: dict[str, Any], path: Path) -> None:
+    _write("run.html", path, data=data)
 
 
-def write_comparison_page(summary: dict[str, Any], story: dict[str, Any], path: Path) -> None:
-    """`story` is that of one run with the config as it was given."""
-    _write("comparison.html", path, story=story, summary=summary)
+def write_comparison_page(summary: dict[str, Any], data: dict[str, Any], path: Path) -> None:
+    """`data` is that of one run with the config as it was given."""
+    _write("comparison.html", path, data=data, summary=summary)
 
 
 def _write(template: str, path: Path, **content: Any) -> None:

@@ -1,24 +1,40 @@
 """How a config differs from the one that a run was started with."""
 
+from pathlib import Path
 from typing import Any
+
+from mtl.config.load import map_paths
+from mtl.config.schema import Config
+from mtl.files import content_hash
+from mtl.runs.folder import RunFolder
+from mtl.runs.state import Plain, RunState
 
 LIMITS = ("train.max_steps", "train.max_epochs", "train.max_minutes", "train.patience")
 # These change how a run is carried out or shown, not what it learns.
-_FREE = (
-    "format_version",
-    "train.device",
-    "train.replicas",
-    "train.gpu_memory",
-    "train.mixed_precision",
-    "train.steps_per_call",
-    "train.threads",
-    "train.profile",
-    "train.debug_numerics",
-    "train.keep_checkpoints",
-    "train.checkpoint_every",
-    "train.log_every",
-)
-Plain = dict[str, Any]
+_FREE = {f"train.{key}" for key in ("device", "replicas", "threads", "gpu_memory", "profile")}
+_FREE |= {f"train.{key}" for key in ("mixed_precision", "steps_per_call", "debug_numerics")}
+_FREE |= {"train.keep_checkpoints", "train.checkpoint_every", "train.log_every", "format_version"}
+
+
+def by_content(config: Config) -> Plain:
+    """The config's plain form, with each path replaced by a hash of what is there."""
+    plain = config.model_dump(mode="json")
+
+    def identity(path: str) -> str:
+        run = RunFolder(Path(path))  # a run is its kept models, whatever is logged or exported
+        return f"sha256:{content_hash(run.path / 'kept' if run.is_run() else run.path)}"
+
+    map_paths(plain, identity)
+    for task in plain["tasks"].values():
+        for key, value in task.items():
+            if isinstance(value, list) and len(value) == 1 and key != "labels":
+                task[key] = value[0]
+    return plain
+
+
+def pinned_form(requested: Plain, resolved: Config) -> Plain:
+    pinned = requested | resolved.model_dump(mode="json", include={"model", "train"})
+    return pinned | {"vectors": requested["vectors"] | {"dim": resolved.vectors.dim}}
 
 
 def flatten(plain: Plain) -> Plain:
@@ -26,29 +42,36 @@ def flatten(plain: Plain) -> Plain:
     sections = {f"tasks.{name}": task for name, task in plain["tasks"].items()}
     for key, value in (plain | sections).items():
         if key != "tasks":
-            flat |= (
-                {f"{key}.{k}": v for k, v in value.items()}
-                if isinstance(value, dict)
-                else {key: value}
-            )
+            nested = isinstance(value, dict)
+            flat |= {f"{key}.{k}": v for k, v in value.items()} if nested else {key: value}
     return flat
 
 
-def changed_keys(new: Plain, state: Plain) -> list[str]:
+def changed_keys(new: Plain, state: RunState) -> list[str]:
     """A value is unchanged if it is what was asked for then, or what that was decided to be."""
-    now, requested, pinned = flatten(new), flatten(state["requested"]), flatten(state["pinned"])
-    return [
-        key
-        for key, value in now.items()
-        if key in requested and key not in _FREE and value not in (requested[key], pinned[key])
-    ]
+    now, requested, pinned = map(flatten, (new, state.requested, state.pinned))
+    compared = (key for key in now if key in requested and key not in _FREE)
+    return [key for key in compared if now[key] not in (requested[key], pinned[key])]
 
 
-def describe(key: str, new: Plain, state: Plain) -> str:
-    before, after = flatten(state["requested"])[key], flatten(new)[key]
-    if "sha256:" in str(before) and "sha256:" in str(after):
-        return f"{key} (other content)"
-    return f"{key} ({before!r:.60} then, {after!r:.60} now)"
+def describe(keys: list[str], new: Plain, state: RunState) -> str:
+    def change(before: Any, after: Any) -> str:
+        if "sha256:" in str(before) and "sha256:" in str(after):
+            return "other content"
+        return f"{before!r:.60} then, {after!r:.60} now"
+
+    then, now = flatten(state.requested), flatten(new)
+    return "; ".join(f"{key} ({change(then[key], now[key])})" for key in keys[:8])
+
+
+def as_begun(config: Config, state: RunState) -> Config:
+    """The config with each `auto` as the run decided it when it began."""
+    plain = config.model_dump()
+    for section in ("model", "train"):
+        for key, then in state.requested.get(section, {}).items():
+            if then == plain[section][key] == "auto":
+                plain[section][key] = state.pinned[section][key]
+    return Config.model_validate(plain)
 
 
 def raises_a_limit(pinned: Plain, before: Plain) -> bool:

@@ -2,65 +2,48 @@
 
 import logging
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from mtl.corpora.splits import NOTHING_SEEN, Seen
-from mtl.errors import InputError, printable, some
-from mtl.files import (
-    PARTIAL,
-    DamagedFile,
-    check_version,
-    copy_file,
-    read_arrays,
-    read_json,
-    real_path,
-    write_json,
-)
+from mtl.config.load import map_paths
+from mtl.config.safe_yaml import dump_yaml
+from mtl.config.schema import Config
+from mtl.data.readers.reader import STORED_ROWS
+from mtl.data.records.manifest import SEEN
+from mtl.data.splits import NOTHING_SEEN, Seen
+from mtl.errors import InputError, option, printable, some, suggest
+from mtl.files import PARTIAL, DamagedFile, copy_file, real_path, write_text
+from mtl.runs.state import RunState
 
-FORMAT_VERSION = 1
-MANIFEST, WORDS, VECTORS, SEEN = "manifest.json", "vocabulary.txt", "vectors.npz", "seen.npz"
-STORED_ROWS = re.compile(r"rows-[0-9a-f]{16}\.jsonl")
 _NEXT, _READY = ".next", ".ready"  # a replacement while it trains, and once it has succeeded
+_LOGS = ("tensorboard", "train.log", "history.jsonl", "metrics.json", "report.html")
 # The state comes last: a folder is not taken for the new run until all the rest has arrived.
-ENTRIES = (
-    "config.yaml",
-    "records",
-    "checkpoints",
-    "kept",
-    "tensorboard",
-    "train.log",
-    "history.jsonl",
-    "metrics.json",
-    "report.html",
-    "export",
-    "run.json",
-)
+ENTRIES = ("config.yaml", "records", "checkpoints", "kept", *_LOGS, "export", "run.json")
+
+
+def another_out() -> str:
+    return f"Choose another {option('out')}."
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Hold a folder for one job. A folder made here is removed again if it stays empty."""
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder to --out.")
+        raise InputError(f"{folder} is a file. Give a folder as {option('out')}.")
     refuse_part_of_run(folder)
     if (folder / ".lock").exists() and (folder / ".lock").stat().st_size:
-        raise InputError(f"{folder} holds a .lock that is not mtl's. Choose another --out.")
+        raise InputError(f"{folder} holds a .lock that is not mtl's. {another_out()}")
     fresh = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        raise InputError(
-            f"Another job is using {folder}. Wait for it, or choose another --out."
-        ) from None
+        raise InputError(f"Another job is using {folder}, until it ends. {another_out()}") from None
     try:
         yield
     finally:
@@ -106,10 +89,16 @@ class RunFolder:
         self.config, self.metrics = path / "config.yaml", path / "metrics.json"
         self.history, self.report = path / "history.jsonl", path / "report.html"
         self.inputs = path / "inputs"  # rows that came from memory
-        self._state = path / "run.json"
+        self.tensorboard, self._state = path / "tensorboard", path / "run.json"
 
-    def kept(self, task: str, metric: str) -> Path:
-        return self.path / "kept" / f"{task}.{metric}.npz"
+    def kept(self, task: str, metric: str | None = None) -> Path:
+        """The model that was best by `metric`, or else by the run's own."""
+        metrics = self.state().metrics
+        if metric not in (None, *metrics):
+            raise InputError(
+                f"The run kept no best model by {metric}. Train with train.also_keep=[{metric}]."
+            )
+        return self.path / "kept" / f"{task}.{metric or metrics[0]}.npz"
 
     def export(self, task: str) -> Path:
         return self.path / "export" / f"{task}.pb"
@@ -117,12 +106,8 @@ class RunFolder:
     def is_run(self) -> bool:
         return self._state.exists()
 
-    def state(self) -> dict[str, Any]:
-        if not self.is_run():
-            return {}
-        state = read_json(self._state)
-        check_version(state, FORMAT_VERSION, self._state)
-        return state
+    def state(self) -> RunState:
+        return RunState.read(self._state) if self.is_run() else RunState()
 
     def is_damaged(self) -> bool:
         try:
@@ -131,31 +116,49 @@ class RunFolder:
             return self.config.exists() and self.records.is_dir()  # else it may be anyone's
         return False
 
-    def update(self, **changes: Any) -> None:
-        write_json(self._state, {"format_version": FORMAT_VERSION} | self.state() | changes)
+    @contextmanager
+    def updating(self) -> Iterator[RunState]:
+        yield (state := self.state())
+        state.write(self._state)
 
-    def finished_state(self) -> dict[str, Any]:
-        state = self.state()
-        if not state:
-            raise InputError(f"{self.path} is not a run folder. Give the --out of `mtl train`.")
-        if not state.get("finished"):
+    def begin(self) -> None:
+        """Mark the folder as a run."""
+        self.state().write(self._state)
+
+    def finished_state(self) -> RunState:
+        if not self.is_run():
+            raise InputError(f"{self.path} is not a run folder. Give a training's {option('out')}.")
+        if not (state := self.state()).finished:
             raise InputError(f"{self.path} has not finished training. Run `mtl train` on it.")
         return state
 
     def main_task(self) -> str | None:
         """The target, or the only task that the run has trained."""
         state = self.finished_state()
-        own = [task for task in state["tasks"] if task not in state["carried"]]
-        return state["pinned"]["target"] or (own[0] if len(own) == 1 else None)
+        own = [task for task in state.tasks if task not in state.carried]
+        return state.pinned["target"] or (own[0] if len(own) == 1 else None)
+
+    def task(self, asked: str | None) -> str:
+        """The task asked for, else the main one."""
+        tasks = self.finished_state().tasks
+        if (task := self.main_task() if asked is None else asked) is None:
+            raise InputError(f"Choose a task with {option('task')}: {some(tasks, 25)}.")
+        if task not in tasks:
+            raise InputError(f"The run has no task {task!r}. {suggest(task, tasks)}")
+        return task
 
     def seen(self) -> Seen:
         """A run that was copied without its records knows none."""
-        path = self.records / SEEN
-        return Seen(**read_arrays(path)[0]) if self.records.exists() else NOTHING_SEEN
+        return Seen.read(self.records / SEEN) if self.records.exists() else NOTHING_SEEN
 
     def has_training(self) -> bool:
         stored = any(self.checkpoints.glob("step-*.npz")) or self.metrics.exists()
-        return stored and "requested" in self.state()
+        return stored and bool(self.state().requested)
+
+    def write_config(self, config: Config) -> None:
+        tasks = {n: task.model_dump(exclude_defaults=True) for n, task in config.tasks.items()}
+        map_paths(plain := config.model_dump() | {"tasks": tasks}, self._portable)
+        write_text(self.config, dump_yaml(plain))
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -165,7 +168,7 @@ class RunFolder:
         if foreign and not self.is_run():
             raise InputError(
                 f"{self.path} is not a run folder, and a run would overwrite its {some(foreign)}. "
-                "Choose another --out."
+                + another_out()
             )
         with locked(self.path):
             self._finish_replacing()
@@ -181,7 +184,7 @@ class RunFolder:
                 )
         return RunFolder(self.path / _NEXT)
 
-    def portable(self, path: str) -> str:
+    def _portable(self, path: str) -> str:
         """Rows from memory move along with the run, or with the comparison around it.
 
         Those of another run are copied, since that run may be overwritten.
@@ -208,8 +211,8 @@ class RunFolder:
             new, old = ready.path / name, self.path / name
             if name == "export" and new.exists():
                 # Other files there are exports that the user made.
-                for task in () if self.is_damaged() else self.state().get("exported", ()):
-                    if task not in ready.state()["exported"]:
+                for task in () if self.is_damaged() else self.state().exported:
+                    if task not in ready.state().exported:
                         self.export(task).unlink(missing_ok=True)
                 for path in new.iterdir():
                     copy_file(path, old / path.name)

@@ -10,8 +10,9 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response, StreamingRes
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from mtl.core.task import Texts
 from mtl.errors import some
-from mtl.inference.model import Model, Texts
+from mtl.runtime.model import Model
 from mtl.serving import protocol
 from mtl.serving.batcher import Batcher
 from mtl.serving.protocol import Refusal
@@ -30,10 +31,8 @@ def create_app(models: Mapping[str, Model], token: str | None = None) -> FastAPI
 
     def authorize(request: Request) -> None:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if token and not (
-            scheme.lower() == "bearer"
-            and hmac.compare_digest(given.encode("latin-1"), token.encode())
-        ):
+        right = token and hmac.compare_digest(given.encode("latin-1"), token.encode())
+        if token and not (right and scheme.lower() == "bearer"):
             raise Refusal(
                 401, "Send the server's token in the header `Authorization: Bearer TOKEN`."
             )

@@ -4,7 +4,8 @@ import asyncio
 
 import numpy as np
 
-from mtl.inference.model import Model, Texts, batches
+from mtl.core.task import Texts
+from mtl.runtime.model import Model, batches
 from mtl.serving.protocol import Refusal
 
 MOST_WAITING_CHARACTERS = 200_000_000

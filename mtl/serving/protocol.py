@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from mtl.config.schema import INPUTS
+from mtl.core.task import Texts
 from mtl.errors import printable_json
-from mtl.inference.model import Model, Texts
+from mtl.runtime.model import Model
 
 SIGNATURE, VERSION = "serving_default", "1"
 MOST_BYTES, MOST_ROWS = 10_000_000, 10_000
@@ -52,7 +52,7 @@ def parse_request(body: bytes, model: Model) -> tuple[list[Texts], bool]:
         raise Refusal(400, "The body must be an object with either `instances` or `inputs`.")
     if request.get("signature_name", SIGNATURE) not in (SIGNATURE, ""):
         raise Refusal(400, f"The only signature_name is {SIGNATURE}.")
-    names, columnar = INPUTS[: 1 + model.pair], "inputs" in request
+    names, columnar = model.input.names, "inputs" in request
     instances = request.get("instances")
     if columnar:
         given = request["inputs"]
@@ -95,7 +95,7 @@ def _text(value: Any, place: str) -> str:
 
 def response(prob: np.ndarray, model: Model, columnar: bool) -> Iterator[str]:
     """The body in pieces. Python runs nothing else while it encodes one, so each is small."""
-    labels, step = [model.labels[i] for i in prob.argmax(1)], PIECE_NUMBERS // prob.shape[1] + 1
+    labels, step = model.decide(prob), PIECE_NUMBERS // prob.shape[1] + 1
     yield f'{{"outputs":{{"label":{_json(labels)},"prob":[' if columnar else '{"predictions":['
     for start in range(0, len(prob), step):
         rows = prob[start : start + step].tolist()
@@ -117,14 +117,11 @@ def status() -> dict[str, Any]:
 def metadata(model: Model) -> dict[str, Any]:
     def tensor(name: str, dtype: str, *more: int) -> dict[str, Any]:
         dims = [{"size": str(size), "name": ""} for size in (-1, *more)]
-        return {
-            "dtype": dtype,
-            "tensor_shape": {"dim": dims, "unknown_rank": False},
-            "name": f"{name}:0",
-        }
+        shape = {"dim": dims, "unknown_rank": False}
+        return {"dtype": dtype, "tensor_shape": shape, "name": f"{name}:0"}
 
     signature = {
-        "inputs": {name: tensor(name, "DT_STRING") for name in INPUTS[: 1 + model.pair]},
+        "inputs": {name: tensor(name, "DT_STRING") for name in model.input.names},
         "outputs": {
             "label": tensor("label", "DT_STRING"),
             "prob": tensor("prob", "DT_FLOAT", len(model.labels)),

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mtl.errors import InputError, require_extra
-from mtl.inference.load import load
-from mtl.inference.model import Model
+from mtl.runtime.load import load
+from mtl.runtime.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +33,8 @@ def serve(paths: Sequence[Path], host: str, port: int, token: str | None) -> Non
                 f"{path} is a second model of {model.task!r}. Serve it on another port."
             )
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise InputError(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port."
@@ -45,14 +44,9 @@ def serve(paths: Sequence[Path], host: str, port: int, token: str | None) -> Non
     address, port = listener.getsockname()[:2]
     if token is None and not ipaddress.ip_address(address).is_loopback:
         log.warning("Anyone who can reach this port can use the models. Set MTL_TOKEN.")
-    log.info(
-        "Serving %s at http://%s:%d/", ", ".join(models), f"[{host}]" if ":" in host else host, port
-    )
-    config = uvicorn.Config(
-        create_app(models, token),
-        http=Connection,
-        log_level="warning",
-        timeout_graceful_shutdown=10,
-    )
+    shown = f"[{host}]" if ":" in host else host
+    log.info("Serving %s at http://%s:%d/", ", ".join(models), shown, port)
+    app, quiet = create_app(models, token), "warning"
+    config = uvicorn.Config(app, http=Connection, log_level=quiet, timeout_graceful_shutdown=10)
     with listener, contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

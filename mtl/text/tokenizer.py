@@ -13,7 +13,7 @@ a run tokenizes alike wherever it is opened. Later characters are a token each.
 """
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 from unicodedata import ucd_3_2_0 as unicode
 
 SPACE, DROP, JOIN, SINGLE = range(4)
@@ -79,6 +79,13 @@ _REPLACEMENTS = {"auto": _Replacements(False), "whitespace": _Replacements(True)
 class Tokenizer:
     mode: str
     max_tokens: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {"mode": self.mode, "max_tokens": self.max_tokens}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Tokenizer":
+        return cls(stored["mode"], stored["max_tokens"])
 
     def split(self, text: str) -> list[str]:
         """Every token of `text`, however many."""

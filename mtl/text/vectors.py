@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -58,20 +58,3 @@ def initial_table(
         vectors = np.array([known[word] for word in words if word in known], np.float64)
         table[rows] = vectors * (MEAN_NORM / max(np.linalg.norm(vectors, axis=1).mean(), 1e-12))
     return table
-
-
-def continued_table(
-    earlier: np.ndarray, fresh: np.ndarray, words: Sequence[str], known: Container[str]
-) -> np.ndarray:
-    """An earlier run's trained rows, and then the new words' in the same space.
-
-    Fresh vectors have axes of their own. The words that are in both tables give the linear map.
-    """
-    real = np.array([False] * len(RESERVED) + [word in known for word in words])
-    common = real[: len(earlier)]
-    x, y = fresh[: len(earlier)][common].astype(np.float64), earlier[common]
-    mapping = np.linalg.solve(x.T @ x + MEAN_NORM**2 * np.eye(x.shape[1]), x.T @ y)
-    added = fresh[len(earlier) :] @ mapping * real[len(earlier) :, None]
-    # A word without a vector gets a little noise, which tells it from the others.
-    noise = np.random.default_rng(0).standard_normal(added.shape) * 0.1 / np.sqrt(added.shape[1])
-    return np.concatenate([earlier, added + noise], dtype=np.float32)

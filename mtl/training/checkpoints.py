@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
 from pathlib import Path
 
 from mtl.files import PARTIAL, Arrays, DamagedFile, check_version, read_arrays, write_arrays
@@ -26,7 +25,7 @@ class Checkpoints:
     def save(self, progress: Progress, arrays: Arrays) -> None:
         header = {
             "format_version": FORMAT_VERSION,
-            "progress": asdict(progress),
+            "progress": progress.to_json(),
             "needs": sorted({evaluation.file for evaluation in self.wanted(progress)}),
         }
         write_arrays(self.folder / f"step-{progress.step:09d}.npz", arrays, header)
@@ -43,11 +42,8 @@ class Checkpoints:
         first_phase = [path for path, header in headers.items() if header["progress"]["phase"] == 0]
         kept = {*list(headers)[-self.keep :], *first_phase[-1:]}
         needed = {name for path in kept for name in headers[path]["needs"]}
-        for path in [
-            *headers,
-            *self.folder.glob("weights-*.npz"),
-            *self.folder.glob(f".*{PARTIAL}"),
-        ]:
+        others = [*self.folder.glob("weights-*.npz"), *self.folder.glob(f".*{PARTIAL}")]
+        for path in [*headers, *others]:
             if path not in kept and path.name not in needed:
                 path.unlink()
 
@@ -67,14 +63,15 @@ class Checkpoints:
                 continue
             for damaged in paths[index + 1 :]:
                 damaged.unlink()
-            return Progress.from_json(header["progress"]), arrays
+            return Progress.from_json(header["progress"], paths[index]), arrays
         return None
 
     def save_weights(self, evaluation: Evaluation, snapshot: Arrays) -> None:
         write_arrays(self.folder / evaluation.file, snapshot, {"format_version": FORMAT_VERSION})
 
-    def weights(self, file: str) -> Arrays:
-        return read_arrays(self.folder / file)[0]
+
+def read_weights(folder: Path, evaluation: Evaluation) -> Arrays:
+    return read_arrays(folder / evaluation.file)[0]
 
 
 def rewind_to_first_phase(folder: Path) -> None:

@@ -1,20 +1,19 @@
 """Everything about a run's position that is not a tensor. Checkpoints store it as JSON."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mtl.evaluation import Scores
+from mtl.core.objective import Scores
+from mtl.core.stored import Stored, key
 
 OnStep = Callable[[str, int, int], None]  # the phase, its steps so far, and its most
 
 
-@dataclass
-class Evaluation:
-    step: int
-    phase: str
-    scores: dict[str, Scores]  # of each task's network, on dev
-    averaged: list[int] = field(default_factory=list)  # the steps whose weights were averaged
+class Evaluation(Stored):
+    step: int = key("step")
+    phase: str = key("phase")
+    scores: dict[str, Scores] = key("scores", {})  # of each task's network, on dev
+    averaged: list[int] = key("averaged", [])  # the steps whose weights were averaged
 
     @property
     def file(self) -> str:
@@ -22,31 +21,27 @@ class Evaluation:
         return f"weights-{self.step:09d}{'-averaged' * bool(self.averaged)}.npz"
 
 
-@dataclass
-class Progress:
-    step: int = 0
-    seconds: float = 0.0
-    history_bytes: int = 0
-    evaluations: list[Evaluation] = field(default_factory=list)
+class Progress(Stored):
+    step: int = key("step", 0)
+    seconds: float = key("seconds", 0.0)
+    history_bytes: int = key("history_bytes", 0)
+    evaluations: list[Evaluation] = key("evaluations", [])
+    stops: dict[str, str] = key("stops", {})  # why each phase ended
     # The rest belongs to the current phase.
-    phase: int = 0
-    phase_name: str = ""
-    phase_step: int = 0
-    phase_began: float = 0.0  # in `seconds`
-    task_steps: dict[str, int] = field(default_factory=dict)
-    draws: dict[str, int] = field(default_factory=dict)  # batches taken, by lesson
-    schedule: dict[str, Any] = field(default_factory=dict)
-    window: dict[str, dict[str, float]] = field(default_factory=dict)  # sums since the last entry
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Progress":
-        evaluations = [Evaluation(**fields) for fields in stored["evaluations"]]
-        return replace(cls(**stored), evaluations=evaluations)
+    phase: int = key("phase", 0)
+    phase_name: str = key("phase_name", "")
+    phase_step: int = key("phase_step", 0)
+    phase_began: float = key("phase_began", 0.0)  # in `seconds`
+    task_steps: dict[str, int] = key("task_steps", {})
+    draws: dict[str, int] = key("draws", {})  # batches taken, by stage
+    schedule: dict[str, Any] = key("schedule", {})
+    window: dict[str, dict[str, float]] = key("window", {})  # sums since the last log entry
 
     def next_phase(self) -> "Progress":
-        carried = self.step, self.seconds, self.history_bytes, self.evaluations
-        return Progress(*carried, phase=self.phase + 1, phase_began=self.seconds)
+        carried = ("step", "seconds", "history_bytes", "evaluations", "stops")
+        values = {name: getattr(self, name) for name in carried}
+        return Progress(**values, phase=self.phase + 1, phase_began=self.seconds)
 
-    def scored(self, phase: str) -> list[Evaluation]:
-        """The phase's evaluations of weights as they were trained."""
-        return [e for e in self.evaluations if e.phase == phase and not e.averaged]
+    def scored(self) -> list[Evaluation]:
+        """The current phase's evaluations of weights as they were trained."""
+        return [e for e in self.evaluations if e.phase == self.phase_name and not e.averaged]

@@ -1,48 +1,46 @@
-"""One optimizer step of one task, as a graph. Tasks with the same `Recipe` share its trace."""
+"""One optimizer step of one task, as a graph. Tasks with the same `StepConfig` share its trace."""
 
 import itertools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mtl.backend import tf
-from mtl.model import losses, network
-from mtl.model.architecture import Architecture, Shapes, discriminator_shapes
-from mtl.model.convolution import Convolution, Packed, pack
-from mtl.training import replicas, updates
-from mtl.training.updates import Variables
+from mtl.core.parameters import Layout, ParamGroup
+from mtl.network import layers, losses
+from mtl.network.architecture import Architecture
+from mtl.network.convolution import Convolution, Packed, pack
+from mtl.network.layers import Weights
+from mtl.training import optimizers
+from mtl.training.distributed import replicas
+from mtl.training.optimizers import Variables
 
-STATISTICS = (
-    "loss",
-    "accuracy",
-    "distillation",
-    "adversarial",
-    "discriminator_accuracy",
-    "orthogonality",
-    "l2",
-    "gradient_norm",
-    "diverged",
-)
-_DISCRIMINATOR_RATE = 1e-3
+_TERMS = ("distillation", "adversarial", "discriminator_accuracy", "orthogonality", "l2")
+STATISTICS = ("loss", "accuracy", *_TERMS, "gradient_norm", "diverged")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StepConfig:
     shape: Architecture
+    groups: tuple[ParamGroup, ...]  # with the discriminator, if there is one
     convolve: Convolution
     dropout: float
     word_dropout: float
-    adversary: bool
     orthogonality: float
     l2: float
-    frozen: tuple[str, ...]
     teacher_weight: float
     temperature: float
-    optimizer: str
-    weight_decay: float
     clip_norm: float | None
     scale_loss: bool
+
+
+class Rates(NamedTuple):
+    """The learning rates, which groups name, and the weight of the adversarial loss."""
+
+    learning: Any
+    embedding: Any
+    adversarial: Any
+    discriminator: Any = 1e-3
 
 
 class Counters(NamedTuple):
@@ -67,7 +65,7 @@ class Feed(NamedTuple):
     answers: tf.Tensor  # the teacher's softened probabilities, row after row, weighted likewise
     order: tf.Tensor  # the pool's class for each of the task's
     counters: tf.Tensor  # Counters
-    rates: tf.Tensor  # learning rate, embedding rate, adversarial weight
+    rates: tf.Tensor  # Rates
     words: tf.Tensor  # with several replicas: the whole batch's embedding rows, sorted
     room: tf.Tensor  # [1]: the most of those in any step of this call
 
@@ -76,65 +74,63 @@ FEED_SPEC = Feed(*[tf.TensorSpec([None], tf.int32)] * 11)._replace(
     row_weights=tf.TensorSpec([None], tf.float32),
     answers=tf.TensorSpec([None], tf.float32),
     counters=tf.TensorSpec([len(Counters._fields)], tf.int32),
-    rates=tf.TensorSpec([3], tf.float32),
+    rates=tf.TensorSpec([len(Rates._fields)], tf.float32),
 )
 
 
-def train_step(recipe: Recipe, variables: Variables, feed: Feed) -> tf.Tensor:
+def train_step(config: StepConfig, variables: Variables, feed: Feed) -> tf.Tensor:
     """Returns STATISTICS. With a non-finite loss or gradient, no weight changes."""
-    at = Counters(*tf.unstack(feed.counters))
-    batch, read = _read(recipe, variables, feed, at)
+    at, rates = Counters(*tf.unstack(feed.counters)), Rates(*tf.unstack(feed.rates))
+    batch, read = _read(config, variables, feed, at)
     with tf.GradientTape() as tape:
         tape.watch(read)
-        total, statistics, shared = _losses(recipe, variables, read, batch, feed, at)
-    read = {name: value for name, value in read.items() if name not in recipe.frozen}
-    scale = variables["loss_scale"].read_value()[0] if recipe.scale_loss else None
+        total, statistics, shared = _losses(config, variables, read, batch, feed, at)
+    trained = [group for group in config.groups if not group.frozen]
+    read = {group.role: read[group.role] for group in trained}
+    scale = variables["loss_scale"].read_value()[0] if config.scale_loss else None
     gradients = {}
     for name, gradient in tape.gradient(total, read, scale).items():
         gradient = tf.convert_to_tensor(gradient)
         gradients[name] = gradient if scale is None else gradient / scale
-    words, gradients = replicas.sum_gradients(batch.words, feed.words, feed.room[0], gradients)
-    adversary = gradients.pop("discriminator", None)
-    norm = tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(g) for g in gradients.values()]))
+    words, gradients = replicas.sum_gradients(
+        trained, gradients, batch.words, feed.words, feed.room[0]
+    )
+    norm = tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(gradients[g.role]) for g in trained if g.predicts]))
     loss_is_finite = tf.math.is_finite(tf.add_n(list(statistics.values())))
     finite = loss_is_finite & tf.math.is_finite(norm)
 
     def update() -> None:
-        factor = (
-            1.0
-            if recipe.clip_norm is None
-            else recipe.clip_norm / tf.maximum(norm, recipe.clip_norm)
-        )
-        for part in filter(gradients.__contains__, recipe.shape.parts()):
-            settings = feed.rates[0], at.task_step, recipe.weight_decay
-            updates.apply(recipe.optimizer, variables, part, gradients[part] * factor, *settings)
-        if "embedding" in gradients:
-            updates.apply_to_rows(variables, words, gradients["embedding"] * factor, feed.rates[1])
-        if adversary is not None:
-            settings = _DISCRIMINATOR_RATE, at.phase_step, 0
-            updates.apply("adam", variables, "discriminator", adversary, *settings)
+        most = config.clip_norm
+        factor = 1.0 if most is None else most / tf.maximum(norm, most)
+        for group in trained:
+            gradient = gradients[group.role] * factor if group.predicts else gradients[group.role]
+            rate = getattr(rates, group.rate)
+            steps = at.task_step if group.per_task else at.phase_step
+            if group.by_rows:
+                optimizers.apply_to_rows(group, variables, words, gradient, rate)
+            else:
+                optimizers.apply(group, variables, gradient, rate, steps)
+        if shared is not None:
             rows = variables["memory"].shape[1]
             latest = tf.gather(shared, (tf.range(1, rows + 1) * at.texts - 1) // rows)
-            updates.write_rows(variables["memory"], at.task[None], latest[None])
+            optimizers.write_rows(variables["memory"], at.task[None], latest[None])
 
     tf.cond(finite, update, lambda: None)
     diverged = ~finite
     if scale is not None:
         # An overflow that a smaller scale can mend only costs this step.
         diverged &= ~loss_is_finite | (scale <= 1)
-        updates.adapt_loss_scale(variables["loss_scale"], finite)
-    statistics |= {
-        "gradient_norm": tf.where(finite, norm, 0.0),
-        "diverged": tf.cast(diverged, tf.float32),
-    }
+        optimizers.adapt_loss_scale(variables["loss_scale"], finite)
+    statistics["gradient_norm"] = tf.where(finite, norm, 0.0)
+    statistics["diverged"] = tf.cast(diverged, tf.float32)
     return tf.stack([statistics.get(name, 0.0) for name in STATISTICS])
 
 
-def task_loss(recipe: Recipe, variables: Variables, feed: Feed) -> tf.Tensor:
+def task_loss(config: StepConfig, variables: Variables, feed: Feed) -> tf.Tensor:
     """STATISTICS with only the loss that `train_step` would report, under the same dropout."""
     at = Counters(*tf.unstack(feed.counters))
-    batch, read = _read(recipe, variables, feed, at)
-    loss = _losses(recipe, variables, read, batch, feed, at)[1]["loss"]
+    batch, read = _read(config, variables, feed, at)
+    loss = _losses(config, variables, read, batch, feed, at)[1]["loss"]
     return tf.stack([loss if name == "loss" else 0.0 for name in STATISTICS])
 
 
@@ -145,75 +141,70 @@ def _noise(shape: tf.Tensor, at: Counters, stream: int) -> tf.Tensor:
 
 
 def _read(
-    recipe: Recipe, variables: Variables, feed: Feed, at: Counters
+    config: StepConfig, variables: Variables, feed: Feed, at: Counters
 ) -> tuple[Packed, dict[str, tf.Tensor]]:
     # The integer bookkeeping stays on the host, and the device gets its results.
     with tf.device("CPU:0"):
         hide = None
-        if recipe.word_dropout:
-            hide = _noise(tf.shape(feed.ids), at, 0) < recipe.word_dropout
+        if config.word_dropout:
+            hide = _noise(tf.shape(feed.ids), at, 0) < config.word_dropout
         batch = pack(feed.ids, feed.lengths, at.vocabulary, hide)
-    parts = [*recipe.shape.parts(), *["discriminator"] * recipe.adversary]
-    read = {part: variables[part].read_value() for part in parts}
-    return batch, read | {"embedding": updates.read_rows(variables["embedding"], batch.words)}
+    read = {g.role: variables[g.role].read_value() for g in config.groups if not g.by_rows}
+    tables = (group.role for group in config.groups if group.by_rows)
+    return batch, read | {t: optimizers.read_rows(variables[t], batch.words) for t in tables}
 
 
-def _named(shapes: Shapes, vector: tf.Tensor) -> dict[str, tf.Tensor]:
-    pieces = tf.split(vector, [math.prod(shape) for shape in shapes.values()])
-    return {name: tf.reshape(x, shapes[name]) for name, x in zip(shapes, pieces, strict=True)}
+def _named(layout: Layout, vector: tf.Tensor) -> dict[str, tf.Tensor]:
+    pieces = tf.split(vector, [math.prod(weight.shape) for weight in layout])
+    return {w.name: tf.reshape(piece, w.shape) for w, piece in zip(layout, pieces, strict=True)}
 
 
 def _losses(
-    recipe: Recipe,
-    variables: Variables,
-    read: Mapping[str, tf.Tensor],
-    batch: Packed,
-    feed: Feed,
-    at: Counters,
+    config: StepConfig, variables: Variables, read: Weights, batch: Packed, feed: Feed, at: Counters
 ) -> tuple[tf.Tensor, dict[str, tf.Tensor], tf.Tensor | None]:
-    shape, streams = recipe.shape, itertools.count(1)
+    shape, streams = config.shape, itertools.count(1)
     weights: dict[str, tf.Tensor] = {}
-    for part, shapes in shape.parts().items():
-        weights |= _named(shapes, read[part])
+    for group in config.groups:
+        value = read[group.role]
+        weights |= {group.name: value} if group.by_rows else _named(group.layout, value)
 
     def dropout(x: tf.Tensor) -> tf.Tensor:
-        if not recipe.dropout:
+        if not config.dropout:
             return x
-        kept = _noise(tf.shape(x), at, next(streams)) >= recipe.dropout
-        return x * (tf.cast(kept, x.dtype) / (1 - recipe.dropout))
+        kept = _noise(tf.shape(x), at, next(streams)) >= config.dropout
+        return x * (tf.cast(kept, x.dtype) / (1 - config.dropout))
 
-    features = network.encode(shape, weights, read["embedding"], batch, recipe.convolve)
-    logits = network.classify(shape, weights | {"pool/order": feed.order}, features, dropout)
-    by_row = tf.nn.sparse_softmax_cross_entropy_with_logits(feed.labels, logits)
-    right = tf.cast(tf.equal(tf.argmax(logits, 1, tf.int32), feed.labels), tf.float32)
+    features = layers.encode(shape, weights, batch, config.convolve)
+    logits = layers.classify(shape, weights | {"pool/order": feed.order}, features, dropout)
+    by_row, right = shape.objective.graph_loss(logits, feed.labels)
     total = tf.reduce_sum(feed.row_weights * by_row)
-    accuracy = tf.reduce_sum(right * tf.sign(feed.row_weights)) / tf.cast(
-        at.labelled_rows, tf.float32
-    )
-    terms = {"loss": total, "accuracy": accuracy}
-    if recipe.teacher_weight:
+    right = tf.reduce_sum(tf.cast(right, tf.float32) * tf.sign(feed.row_weights))
+    terms = {"loss": total, "accuracy": right / tf.cast(at.labelled_rows, tf.float32)}
+    if config.teacher_weight:
         answers = tf.reshape(feed.answers, [-1, shape.classes])
-        terms["distillation"] = losses.distillation(logits, answers, recipe.temperature)
-        total += recipe.teacher_weight * (terms["distillation"] - total)
+        terms["distillation"] = shape.objective.graph_distillation(
+            logits, answers, config.temperature
+        )
+        total += config.teacher_weight * (terms["distillation"] - total)
     sums = replicas.add_up(tf.stack(list(terms.values())))
     statistics = dict(zip(terms, tf.unstack(sums, len(terms)), strict=True))
 
     # The next two losses are no sums over rows, so each replica takes them over the whole batch.
-    shared = None
-    if recipe.adversary or recipe.orthogonality:
+    shared, adversary = None, "discriminator" in read
+    if adversary or config.orthogonality:
         features = {
             name: replicas.whole_batch(x, feed.places, at.texts) for name, x in features.items()
         }
-    if recipe.adversary:
+    if adversary:
         shared, memory = features["shared"][:, : shape.maxima], variables["memory"].read_value()
-        judge = _named(discriminator_shapes(shape.maxima, memory.shape[0]), read["discriminator"])
-        judged = losses.discriminate(judge, shared, at.task, memory, feed.rates[2])
+        weight = Rates(*tf.unstack(feed.rates)).adversarial
+        judged = losses.discriminate(weights, shared, at.task, memory, weight)
         statistics["adversarial"], statistics["discriminator_accuracy"] = judged
         total += statistics["adversarial"]
-    if recipe.orthogonality:
+    if config.orthogonality:
         statistics["orthogonality"] = losses.orthogonality(features["shared"], features["private"])
-        total += recipe.orthogonality * statistics["orthogonality"]
-    if recipe.l2:
-        statistics["l2"] = losses.l2(weights)
-        total += recipe.l2 * statistics["l2"] / replicas.count()
+        total += config.orthogonality * statistics["orthogonality"]
+    if config.l2:
+        statistics["l2"] = losses.l2(weights, shape.layout())
+        total += config.l2 * statistics["l2"] / replicas.count()
     return total, statistics, shared

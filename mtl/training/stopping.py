@@ -1,18 +1,58 @@
-"""When to stop and which weights were best, as pure functions of the dev scores."""
+"""When to stop and which weights were best, as pure functions of the run's progress."""
 
 import math
 from collections.abc import Sequence
 from statistics import fmean
+from typing import NamedTuple
 
-from mtl.evaluation import merit
-from mtl.training.progress import Evaluation
+from mtl.config.schema import Config
+from mtl.core.objective import merit
+from mtl.training.progress import Evaluation, Progress
+
+
+class Limits(NamedTuple):
+    """Of one phase."""
+
+    steps: int
+    seconds: float
+    at_steps: str  # the reason to give when the steps are used up
+    essential: bool  # a task has no model without this phase, so it takes a step in any case
+
+    @classmethod
+    def of(cls, config: Config, progress: Progress, epochs: int, epoch: int, left: int) -> "Limits":
+        """A phase may use the rest of the run's limits. Without sharing, those `left` divide it."""
+        train, alone = config.train, config.model.sharing == "none"
+        parts = left if alone else 1
+        steps, reason = epochs * epoch, f"its {epochs} epochs were done"
+        if train.max_steps is not None:
+            share = (train.max_steps - (progress.step - progress.phase_step)) // parts
+            if share < steps:
+                steps, reason = share, "train.max_steps was reached"
+        seconds = (60 * (train.max_minutes or math.inf) - progress.phase_began) / parts
+        return cls(steps, seconds, reason, alone or progress.phase == 0)
+
+    def reached(self, progress: Progress) -> str | None:
+        if self.essential and progress.phase_step == 0:
+            return None
+        if progress.phase_step >= self.steps:
+            return self.at_steps
+        late = progress.seconds - progress.phase_began >= self.seconds
+        return "train.max_minutes was reached" if late else None
+
+
+def overfitting(config: Config, progress: Progress) -> str | None:
+    metric, patience, scored = config.train.metric, config.train.patience, progress.scored()
+    merits = [watched(evaluation, metric, config.target) for evaluation in scored]
+    if out_of_patience(merits, patience) and scored[-1].step == progress.step:
+        return f"overfitting, with no better dev {metric} in {patience} evaluations"
+    return None
 
 
 def watched(evaluation: Evaluation, metric: str, target: str | None) -> float:
     """The target's score, or without one the tasks' mean. More is better."""
     if target in evaluation.scores:
-        return merit(evaluation.scores[target], metric)
-    return fmean(merit(scores, metric) for scores in evaluation.scores.values())
+        return merit(evaluation.scores[target][metric], metric)
+    return fmean(merit(scores[metric], metric) for scores in evaluation.scores.values())
 
 
 def out_of_patience(merits: Sequence[float], patience: int | None) -> bool:

@@ -5,85 +5,66 @@ from typing import Any
 
 import numpy as np
 
-from mtl.backend import tf
-from mtl.evaluation import Scores, score, softmax
+from mtl.config.schema import Config
+from mtl.core.objective import Scores
+from mtl.data.records.store import Records
 from mtl.files import Arrays
 from mtl.model import predictor
-from mtl.training.plan import FINETUNE, JOINT, Phase, Plan
+from mtl.network.tracing import tensors
+from mtl.training.phases import JOINT, Network, Phase, shares
 from mtl.training.progress import Evaluation, Progress
-from mtl.training.state import task_weights
 from mtl.training.stopping import ranked
 
 SAMPLES = 3
 
 
-def dev_logits(
-    plan: Plan, phase: Phase, snapshot: Arrays, tasks: Sequence[str]
-) -> dict[str, np.ndarray]:
-    snapshot = snapshot | {"embedding": tf.constant(snapshot["embedding"])}  # copied once
-    return {
-        task: predictor.over_rows(
-            predictor.logits,
-            plan.architecture(task, phase),
-            task_weights(plan, phase, task, snapshot),
-            plan.records.rows(task, "dev"),
-        )
-        for task in tasks
-    }
+def dev_logits(network: Network, snapshot: Arrays, records: Records) -> np.ndarray:
+    dev = records.rows(network.task.name, "dev")
+    return predictor.over_rows(predictor.logits, network.shape, network.weights(snapshot), dev)
 
 
 class Validator:
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self._texts = {task: plan.records.texts(task, "dev", SAMPLES) for task in plan.tasks}
+    def __init__(self, phase: Phase, records: Records) -> None:
+        self._phase, self._records = phase, records
+        self._texts = {task: records.texts(task, "dev", SAMPLES) for task in phase.tasks}
 
-    def __call__(self, phase: Phase, snapshot: Arrays) -> tuple[dict[str, Scores], dict[str, Any]]:
+    def __call__(self, snapshot: Arrays) -> tuple[dict[str, Scores], dict[str, Any]]:
         """Each task's scores, and its first dev rows with their predictions."""
-        scores, samples = {}, {}
-        for task, logits in dev_logits(self.plan, phase, snapshot, phase.tasks).items():
+        tables = {group.name: snapshot[group.name] for group in self._phase.groups if group.by_rows}
+        scores, samples, snapshot = {}, {}, snapshot | tensors(tables)  # copied once for all tasks
+        for name, network in self._phase.networks.items():
+            task, truth = network.task, self._records.rows(name, "dev").labels
             with np.errstate(invalid="ignore", over="ignore"):
-                prob, truth = softmax(logits), self.plan.records.rows(task, "dev").labels
-            labels = [*self.plan.tasks[task].labels, None]
-            scores[task] = score(prob, truth)
-            samples[task] = [
-                {
-                    "texts": [text[:200] for text in texts],
-                    "label": labels[truth[row]],
-                    "predicted": labels[prob[row].argmax()],
-                    "prob": float(prob[row].max()),
-                }
-                for row, texts in enumerate(self._texts[task])
+                prob = task.objective.link(dev_logits(network, snapshot, self._records))
+            scores[name] = task.objective.score(prob, truth)
+            samples[name] = [
+                task.example([text[:200] for text in texts], truth[row], prob[row])
+                for row, texts in enumerate(self._texts[name])
             ]
         return scores, samples
-
-
-def metrics_kept(plan: Plan) -> list[str]:
-    return list(dict.fromkeys([plan.config.train.metric, *plan.config.train.also_keep]))
 
 
 def rivals(evaluations: Sequence[Evaluation], task: str) -> list[list[Evaluation]]:
     """The task's evaluations with sharing, then those alone; whichever it has."""
     scored = [e for e in evaluations if task in e.scores]
-    groups = [
-        [e for e in scored if (e.phase in (JOINT, FINETUNE)) == shared] for shared in (True, False)
-    ]
+    groups = [[e for e in scored if shares(e.phase) == shared] for shared in (True, False)]
     return [group for group in groups if group]
 
 
-def to_average(plan: Plan, progress: Progress) -> list[Evaluation]:
-    train, scored = plan.config.train, progress.scored(progress.phase_name)
+def to_average(config: Config, progress: Progress) -> list[Evaluation]:
+    train, scored = config.train, progress.scored()
     if train.average_of == "best":
-        return ranked(scored, train.metric, plan.config.target)[: train.average]
+        return ranked(scored, train.metric, config.target)[: train.average]
     return scored[-train.average :]
 
 
-def still_wanted(plan: Plan, progress: Progress) -> Iterator[Evaluation]:
+def still_wanted(config: Config, progress: Progress) -> Iterator[Evaluation]:
     """Every evaluation that could yet be kept or averaged, whatever scores come next."""
-    yield from to_average(plan, progress)
+    yield from to_average(config, progress)
     yield from [e for e in progress.evaluations if e.phase == JOINT][-1:]  # for the probe
-    for task in plan.tasks:
+    for task in {task for e in progress.evaluations for task in e.scores}:
         for group in rivals(progress.evaluations, task):
-            for metric in metrics_kept(plan):
+            for metric in (config.train.metric, *config.train.also_keep):
                 yield ranked(group, metric, task)[0]
-                if plan.config.target is None:
+                if config.target is None:
                     yield ranked(group, metric, None)[0]

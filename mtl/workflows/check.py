@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from mtl.config.load import SPLITS, encoder_name, vector_file
-from mtl.config.schema import INPUTS, Config
-from mtl.corpora.audit import audit, leaked, repeats
-from mtl.corpora.corpus import DEV, TEST, UNLABELED, UNUSED, Corpus, TaskCorpus, read_corpus
-from mtl.corpora.reader import Row
-from mtl.corpora.splits import NOTHING_SEEN
-from mtl.runs.earlier import EarlierRun
+from mtl.config.schema import Config
+from mtl.core.task import INPUTS
+from mtl.data.corpus import DEV, TEST, UNLABELED, UNUSED, Corpus, TaskCorpus, read_corpus
+from mtl.data.findings import find_faults, leaked, repeats
+from mtl.data.readers.reader import Row
+from mtl.data.splits import NOTHING_SEEN
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vector_files import read_vectors
 from mtl.text.vocabulary import most_frequent, prune
-from mtl.workflows.borrowing import settled
+from mtl.transfer.warm_start.earlier_run import EarlierRun
+from mtl.transfer.warm_start.settings import with_warm_start
 
 SAMPLE_ROWS = 5
 SMALL_CORPUS_ROWS = 5_000
@@ -30,7 +31,7 @@ class _Seen:
 
 
 def check(config: Config) -> dict[str, Any]:
-    config = settled(config)
+    config = with_warm_start(config)
     tokenizer = Tokenizer(config.text.tokenizer, config.text.max_tokens)
     seen: dict[tuple[str, str], _Seen] = defaultdict(_Seen)
 
@@ -44,16 +45,14 @@ def check(config: Config) -> dict[str, Any]:
             entry.words.update(tokenizer.truncate(tokens))
         prune(entry.words, config.text.max_words)
 
-    before = EarlierRun(config.start_from).seen() if config.start_from else NOTHING_SEEN
+    before = EarlierRun(config.start_from).folder.seen() if config.start_from else NOTHING_SEEN
     corpus = read_corpus(config, visit, before, must_split=False)
-    warnings = corpus.warnings + [finding.message for finding in audit(corpus)]
+    warnings = corpus.warnings + [finding.message for finding in find_faults(corpus)]
     covered = _words_with_vectors(config, tokenizer, seen, warnings)
     tasks: dict[str, dict[str, Any]] = {name: {} for name in corpus.tasks}
     for (name, split), entry in seen.items():
-        report = _describe(corpus.tasks[name], split, entry, corpus) | _sizes(
-            entry, tokenizer, covered
-        )
-        tasks[name][split] = report
+        report = tasks[name][split] = _describe(corpus.tasks[name], split, entry, corpus)
+        report |= _sizes(entry, tokenizer, covered)
         if report["truncated"] > 0.25:
             warnings.append(
                 f"{name}: {report['truncated']:.0%} of the {split} texts are longer than "
@@ -62,8 +61,7 @@ def check(config: Config) -> dict[str, Any]:
         if report["vector_coverage"] < 0.5 and entry.words.total() > 2000:
             warnings.append(
                 f"{name}: only {report['vector_coverage']:.0%} of the {split} tokens have a "
-                "vector. "
-                "Check the language, text.tokenizer and vectors.source."
+                "vector. Check the language, text.tokenizer and vectors.source."
             )
     return {"tasks": tasks, "warnings": warnings, "hints": _hints(config, tasks, seen)}
 
@@ -111,14 +109,11 @@ def _describe(task: TaskCorpus, split: str, seen: _Seen, corpus: Corpus) -> dict
             sample.append(shown)
         elif (label := task.meaning[task.spellings.numbers[row.label]]) is not None:
             sample.append(shown | {"label": label})
+    ordered = [*task.labels, *sorted(filter(None, labels))]
     duplicates, conflicts = repeats(task, rows)
     report = {
         "examples": len(rows),
-        "labels": {
-            label: labels[label]
-            for label in [*task.labels, *sorted(filter(None, labels))]
-            if labels[label]
-        },
+        "labels": {x: labels[x] for x in ordered if labels[x]},
         "sample": sample[:SAMPLE_ROWS],
         "files": task.files[split],
         "duplicates": len(duplicates),

@@ -2,24 +2,20 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mtl.config.schema import Reading
-from mtl.corpora.labels import Spellings
-from mtl.corpora.reader import open_rows
-from mtl.corpora.splits import NOTHING_SEEN, among, row_hashes
-from mtl.errors import InputError, some, suggest
-from mtl.evaluation import report
-from mtl.files import read_json, real_path
-from mtl.inference.load import load
-from mtl.inference.model import Model, batches
+from mtl.data.readers.reader import open_rows
+from mtl.data.spellings import Spellings
+from mtl.data.splits import NOTHING_SEEN, among, row_hashes
+from mtl.errors import InputError, some
+from mtl.files import real_path
 from mtl.runs.folder import RunFolder
-
-if TYPE_CHECKING:
-    from mtl.model.kept import KeptModel
-    from mtl.records.store import Records
+from mtl.runs.state import Metrics
+from mtl.runtime.load import load
+from mtl.runtime.model import Model, batches
 
 log = logging.getLogger(__name__)
 
@@ -46,59 +42,27 @@ def evaluate(
         return score_file(model, _run_of(path, model), data, reading, precision)
 
     state = run.finished_state()
-    tasks = state["tasks"] if task is None and data is None else [only_task(run, task)]
+    tasks = state.tasks if task is None and data is None else [run.task(task)]
     if data is None and best is None and precision is None:
-        stored = read_json(run.metrics)
-        return stored | {"tasks": {name: stored["tasks"][name] for name in tasks}}
-
-    if data is None and (carried := [name for name in tasks if name in state["carried"]]):
+        stored = Metrics.read(run.metrics)
+        return stored.to_json() | {"tasks": {name: stored.tasks[name] for name in tasks}}
+    if data is None and (carried := [name for name in tasks if name in state.carried]):
         raise InputError(
             f"{path} took {some(carried)} from an earlier run, without their rows. Give --data, "
             "or choose another --task."
         )
 
-    from mtl.inference.kept import TrainedModel
-    from mtl.model.kept import KeptModel
-    from mtl.records.store import Records
+    from mtl.data.records.store import Records
+    from mtl.model.kept import KeptModel, TrainedModel
 
-    models = (KeptModel.load(kept_path(run, name, best)) for name in tasks)
+    models = (KeptModel.load(run.kept(name, best)) for name in tasks)
     if data is not None:
         return score_file(TrainedModel(next(models)), run, data, reading, precision)
-    records = Records(run.records)
-    return {
-        "tasks": {k.task: score_splits(k, records, precision) for k in models},
-        "optimistic": ["dev"],
-    }
-
-
-def only_task(run: RunFolder, task: str | None) -> str:
-    """The task asked for, else the target or the only one."""
-    tasks = run.finished_state()["tasks"]
-    if (task := run.main_task() if task is None else task) is None:
-        raise InputError(f"Choose a task with --task: {some(tasks, 25)}.")
-    if task not in tasks:
-        raise InputError(f"The run has no task {task!r}. {suggest(task, tasks)}")
-    return task
-
-
-def kept_path(run: RunFolder, task: str, best: str | None) -> Path:
-    train = run.state()["pinned"]["train"]
-    if best not in (None, train["metric"], *train["also_keep"]):
-        raise InputError(
-            f"The run kept no best model by {best}. Train with train.also_keep=[{best}]."
-        )
-    return run.kept(task, best or train["metric"])
-
-
-def score_splits(
-    kept: "KeptModel", records: "Records", precision: float | None = None
-) -> dict[str, Any]:
-    splits = [split for split in ("dev", "test") if records.tasks[kept.task].rows(split)]
-    held_out = {split: records.rows(kept.task, split) for split in splits}
-    return {
-        split: report(kept.probabilities(rows), rows.labels, kept.labels, precision)
-        for split, rows in held_out.items()
-    }
+    records, scores = Records(run.records), {}
+    for kept in models:
+        prob = kept.predict_splits(records, ["dev", "test"])
+        scores[kept.task] = kept.score_splits(records, prob, precision)
+    return Metrics(tasks=scores, optimistic=["dev"]).to_json()
 
 
 def _run_of(export: Path, model: Model) -> RunFolder | None:
@@ -108,12 +72,15 @@ def _run_of(export: Path, model: Model) -> RunFolder | None:
 
 
 def score_file(
-    model: Model, run: RunFolder | None, path: Path, reading: Reading, precision: float | None
+    model: Model, run: RunFolder | None, file: Path, reading: Reading, precision: float | None
 ) -> dict[str, Any]:
     """The scores as `data`. If the run trained on some rows, the others' scores are `unseen`."""
     spellings, spelled, parts, hashes = Spellings(), [], [], []
-    hint = Reading(**model.meta["columns"])
-    with open_rows(path, reading, labelled=True, pair=model.pair, hint=hint) as reader:
+    hint, report = Reading(**model.info.columns), model.objective.report
+    with open_rows(
+        file, reading, labelled=True, pair=model.pair, hint=hint, argument="data"
+    ) as reader:
+        path = reader.path
         for batch in batches(reader.rows(), lambda row: row.texts):
             spelled += [spellings.add(row.label, path, row.line) for row in batch]
             hashes += [row_hashes(row.texts) for row in batch]
@@ -151,4 +118,5 @@ def score_file(
         log.warning("%s: %d rows were dev rows, which chose the model.", path, count)
     if trained.any() and not trained.all():
         splits["unseen"] = report(prob[~trained], truth[~trained], model.labels, precision)
-    return {"tasks": {model.task: splits}} | ({"optimistic": ["data"]} if trained.any() else {})
+    optimistic = ["data"] if trained.any() else None
+    return Metrics(tasks={model.task: splits}, optimistic=optimistic).to_json()

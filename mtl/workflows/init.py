@@ -11,7 +11,7 @@ from typing import Any
 from mtl.config.load import all_keys, map_paths, paths_of
 from mtl.config.safe_yaml import dump_yaml
 from mtl.config.schema import Config, json_schema
-from mtl.corpora.corpus import read_corpus
+from mtl.data.corpus import read_corpus
 from mtl.errors import InputError, printable, some
 from mtl.files import write_text
 from mtl.runs import outputs
@@ -48,9 +48,8 @@ def init(config: Config, out: Path) -> Path:
             if key not in task | found:
                 meaning = _comment(all_keys(Config)[f"tasks.NAME.{key}"].description, 2)
                 lines += [*(meaning if number == 0 else ()), f"    # {key}: {example}"]
-    lines += _settings(
-        plain, _EXAMPLES | {"target": json.dumps(list(config.tasks)[-1], ensure_ascii=False)}
-    )
+    target = json.dumps(list(config.tasks)[-1], ensure_ascii=False)
+    lines += _settings(plain, _EXAMPLES | {"target": target})
     write_text(out.with_name(SCHEMA), json_schema())
     write_text(out, "\n".join(lines) + "\n")
     return out.with_name(SCHEMA)
@@ -62,9 +61,7 @@ def _survey(config: Config, name: str) -> tuple[dict[str, Any], str]:
     try:
         tasks = list(read_corpus(alone, lambda *_: None, must_split=False).tasks.values())
     except InputError as error:
-        if not all(
-            path.is_file() or path.is_dir() for path in paths_of(config.tasks[name], "train")
-        ):
+        if not all(path.exists() for path in paths_of(config.tasks[name], "train")):
             raise
         log.warning("%s", error)
         return {}, f"TO MEND: {error}"
@@ -82,11 +79,8 @@ def _settings(plain: dict[str, Any], examples: dict[str, str]) -> Iterator[str]:
         if keys == [section]:
             yield from _comment(fields[section].description, 0)
             example = examples.get(section, fields[section].default)
-            yield from (
-                _yaml({section: plain[section]}, 0)
-                if section in plain
-                else [f"# {section}: {example}"]
-            )
+            unset = [f"# {section}: {example}"]
+            yield from _yaml({section: plain[section]}, 0) if section in plain else unset
             continue
         # A section with only comments under it would be null, so its defaults are written out.
         given = plain.get(section, {})

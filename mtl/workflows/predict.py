@@ -1,6 +1,6 @@
 """`mtl predict`: one answer for each input row, in order and in constant memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -8,15 +8,18 @@ from typing import IO, Any
 import numpy as np
 
 from mtl.config.schema import Reading
-from mtl.corpora.labels import label_key
+from mtl.core.labels import label_key
+from mtl.data.queries import Item, Source, distinct, file_source, stream_source
+from mtl.data.readers.columns import AmbiguousColumn
+from mtl.data.writers import Cells, write_objects, write_table
 from mtl.errors import InputError, some
-from mtl.inference.explain import weighty_words
-from mtl.inference.model import Model, batches, essence
-from mtl.workflows.sources import Item, Source, file_source, stream_source
+from mtl.runs.outputs import PREDICTIONS, check_output
+from mtl.runtime.explain import weighty_words
+from mtl.runtime.model import Model, batches, essence
 
 Answers = Iterator[tuple[Item, dict[str, Any]]]
 _MEANS_A_MATCH = {"1", "yes", "true", "same", "match", "duplicate", "paraphrase", "similar", "是"}
-MATCHES = 3
+MATCHES, MOST_PROBABILITY_COLUMNS = 3, 20
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def predict(
         raise InputError("--candidates needs a model of pairs, and does not go with --explain.")
     if not ranking and (options.match or options.candidate_column):
         raise InputError("--match and --candidate-column go with --candidates.")
-    pair, columns = model.pair and not ranking, model.meta["columns"]
+    pair, columns = model.pair and not ranking, model.info.columns
     if isinstance(rows, Path):
         hint = Reading(**columns) if not ranking else Reading(text=columns.get("text"))
         source = file_source(rows, reading, hint, pair=pair)
@@ -56,17 +59,14 @@ def predict(
 
 def _classify(model: Model, source: Source, options: Options) -> Answers:
     for batch in batches(source.items, lambda item: item.texts, lambda item: item.awaited):
-        for item, prob in zip(batch, model.predict_proba([i.texts for i in batch]), strict=True):
+        probs = model.predict_proba([item.texts for item in batch])
+        for item, prob, label in zip(batch, probs, model.decide(probs), strict=True):
             best, values = int(prob.argmax()), prob.tolist()
-            shown = (
-                np.argsort(-prob, kind="stable")[: options.top_k]
-                if options.top_k
-                else range(len(prob))
-            )
+            ranks = np.argsort(-prob, kind="stable") if options.top_k else range(len(prob))
             answered = values[best] >= options.threshold and not item.lacks_text
             answer: dict[str, Any] = {
-                "label": model.labels[best] if answered else None,
-                "prob": {model.labels[index]: values[index] for index in shown},
+                "label": label if answered else None,
+                "prob": {model.labels[index]: values[index] for index in ranks[: options.top_k]},
             }
             if options.explain:
                 answer["words"] = weighty_words(model, item.texts, best, options.explain)
@@ -74,14 +74,12 @@ def _classify(model: Model, source: Source, options: Options) -> Answers:
 
 
 def _rank(model: Model, queries: Source, path: Path, options: Options) -> Answers:
-    column, hint = options.candidate_column, Reading(text=model.meta["columns"].get("text_b"))
+    column, hint = options.candidate_column, Reading(text=model.info.columns.get("text_b"))
     reading = Reading(text=int(column) if column and column.isdecimal() else column)
     try:
         source = file_source(path, reading, hint, pair=False)
-    except InputError as error:
-        raise InputError(
-            str(error).partition(" Set `text`")[0] + " --candidate-column names the texts' column."
-        ) from None
+    except AmbiguousColumn as error:
+        raise InputError(f"{error.finding} Name it with --candidate-column.") from None
     candidates = [item for item in source.items if item.texts[0]]
     if not candidates:
         raise InputError(f"{path}: holds no candidates. Give a file with a text in each row.")
@@ -109,3 +107,51 @@ def _matching_label(model: Model, given: str | None) -> int:
     if len(found) != 1 or (given is None and len(model.labels) > 2):
         raise InputError(f"Say with --match which label means a match: {some(model.labels, 25)}.")
     return found[0]
+
+
+def check_predictions_file(out: Path, inputs: Iterable[Path | IO[bytes] | None]) -> None:
+    if out.suffix.lower() not in (".csv", ".xlsx", ".jsonl"):
+        raise InputError(f"--out {out}: name the file .csv, .xlsx or .jsonl.")
+    check_output(out, PREDICTIONS, inputs)
+
+
+def write_predictions(found: Predictions, labels: list[str], options: Options, out: Path) -> None:
+    """The file keeps the input's columns."""
+    if out.suffix.lower() == ".jsonl":
+        write_objects(_objects(found), out)
+    else:
+        write_table(_table(found, labels, options), out)
+
+
+def _objects(found: Predictions) -> Iterator[dict[str, Any]]:
+    names: list[str] = []
+    for item, answer in found.answers:
+        if not names:
+            clashes = [name for name in found.names if name in answer]
+            renamed = distinct([*found.names, *(f"input_{name}" for name in clashes)])
+            new = dict(zip(clashes, renamed[len(found.names) :], strict=True))
+            names = [new.get(name, name) for name in found.names]
+        yield dict(zip(names, item.cells, strict=True)) | answer
+
+
+def _table(found: Predictions, labels: list[str], options: Options) -> Cells:
+    ranking = options.candidates is not None
+    ranks = (options.top_k or MATCHES) if ranking else min(options.top_k or 0, len(labels))
+    listed = labels if not ranks and len(labels) <= MOST_PROBABILITY_COLUMNS else []
+    added = [] if ranking else ["predicted_label", "confidence", *(f"prob_{x}" for x in listed)]
+    ranked = ("match" if ranking else "label", "prob")
+    added += [f"{name}_{n + 1}" for n in range(ranks) for name in ranked]
+    added += ["words"] * bool(options.explain)
+    yield distinct([*found.names, *added])
+
+    for item, answer in found.answers:
+        cells: list[Any] = list(item.cells)
+        if ranking:
+            cells += [x for match in answer["matches"] for x in (match["text"], match["prob"])]
+        else:
+            cells += [answer["label"] or "", max(answer["prob"].values())]
+            cells += [answer["prob"][label] for label in listed]
+            cells += [x for pair in answer["prob"].items() for x in pair] if ranks else []
+        if options.explain:
+            cells.append(" ".join(word["word"] for word in answer["words"]))
+        yield cells + [""] * (len(found.names) + len(added) - len(cells))

@@ -2,31 +2,28 @@
 
 import logging
 import os
-import platform
 import shutil
 import time
-from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mtl.config.load import load_config
 from mtl.config.schema import Config
-from mtl.errors import InputError
-from mtl.records.manifest import by_content, inputs_of, reusable
-from mtl.runs.changes import Plain, changed_keys, raises_a_limit
-from mtl.runs.earlier import EarlierRun
+from mtl.data.records.manifest import inputs_of, reusable
+from mtl.errors import InputError, option
+from mtl.runs.changes import by_content, changed_keys, pinned_form, raises_a_limit
 from mtl.runs.folder import RunFolder
-from mtl.training.cluster import read_cluster
+from mtl.runs.state import Plain
+from mtl.training.distributed.cluster import read_cluster
 from mtl.training.progress import OnStep
-from mtl.version import VERSION
-from mtl.workflows.borrowing import settled
-from mtl.workflows.prepare import ensure_records, refuse_changes, write_config
+from mtl.transfer.warm_start.settings import with_warm_start
+from mtl.workflows.prepare import ensure_records, refuse_changes
 
-if TYPE_CHECKING:
-    from mtl.training.plan import Plan
+if TYPE_CHECKING:  # a finished run is recognised without starting TensorFlow
+    from mtl.data.records.store import Records
+    from mtl.training.resolve import ResolvedConfig
 
 log = logging.getLogger(__name__)
-_LIBRARIES = ("tensorflow", "numpy", "numba", "gensim", "scikit-learn", "scipy")
 
 
 def train(
@@ -46,31 +43,34 @@ def train(
     if cluster.rank is None:
         log.info("The chief evaluates and holds the weights, so this job has nothing to do.")
         return None
-    from mtl.training.follower import follow
-    from mtl.training.team import form_team
+    from mtl.training.distributed.devices import find_devices
+    from mtl.training.distributed.worker import work
 
-    team = form_team(config.train)
-    with team.together():
-        if team.is_chief:
+    devices = find_devices(config.train)
+    with devices.together():
+        if devices.is_chief:
             return _lead(config, out, overwrite, on_step, export)
-        follow(team, lambda: _plan_of_chief(RunFolder(out), overwrite))
+        work(devices, lambda: _run_of_chief(RunFolder(out), overwrite))
         return None
 
 
-def _plan_of_chief(run: RunFolder, overwrite: bool) -> "Plan":
-    from mtl.records.store import Records
-    from mtl.training.plan import Plan
+def _run_of_chief(run: RunFolder, overwrite: bool) -> tuple["ResolvedConfig", "Records"]:
+    from mtl.data.records.store import Records
+    from mtl.training.resolve import resolve
 
     run = run.successor if overwrite and run.successor.is_run() else run
     if not run.is_run():
-        raise InputError(f"{run.path} is not the chief's run folder. Put --out on shared storage.")
-    return Plan(load_config([run.config]), Records(run.records), run.state())
+        raise InputError(
+            f"{run.path} is not the chief's run folder. Put {option('out')} on shared storage."
+        )
+    records = Records(run.records)
+    return resolve(load_config([run.config]), records, run.state().inherited), records
 
 
 def _lead(
     config: Config, out: Path, overwrite: bool, on_step: OnStep | None, export: bool
 ) -> RunFolder:
-    config = settled(config, out)
+    config = with_warm_start(config, out)
     plain, run = by_content(config), RunFolder(out)
     with run.claimed():
         if overwrite and (run.is_damaged() or run.has_training()):
@@ -88,132 +88,86 @@ def _successor(run: RunFolder, plain: Plain) -> RunFolder:
         shutil.rmtree(successor.path, ignore_errors=True)
         successor.path.mkdir()
         if reusable(run.records, inputs_of(plain)):
-            share_records(run.records, successor)
+            successor.begin()
+            shutil.copytree(run.records, successor.records, copy_function=_link)
     return successor
 
 
-def share_records(records: Path, run: RunFolder) -> None:
+def _link(source: str, target: str) -> None:
     """Records are never changed in place, so a hard link is as good as a copy."""
-
-    def link(source: str, target: str) -> None:
-        try:
-            os.link(source, target)
-        except OSError:
-            shutil.copyfile(source, target)
-
-    run.update()
-    shutil.copytree(records, run.records, copy_function=link)
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def _train(
     config: Config, plain: Plain, run: RunFolder, on_step: OnStep | None, export: bool
 ) -> None:
-    state = run.state() if run.has_training() else {}
-    if state:
+    if state := run.state() if run.has_training() else None:
         refuse_changes(run, plain)
-    outputs = [run.report, *map(run.export, state.get("exported", ()))] * export
-    finished = state.get("finished") and all(path.exists() for path in outputs)
-    if finished and not changed_keys(plain, state):
-        log.info("%s is finished. Raise a limit to train on, or use --overwrite.", run.path)
-        return
-
-    from mtl.records.store import Records
-    from mtl.training.checkpoints import rewind_to_first_phase
-    from mtl.training.loop import Trainer
-    from mtl.training.plan import Plan
-    from mtl.training.team import form_team
-    from mtl.workflows.announce import announce
-    from mtl.workflows.keep import keep_and_score
-
-    began = time.monotonic()
-    team = form_team(config.train)
-    ensure_records(config, plain, run, settled=bool(state) or not export)
-    prepared = time.monotonic()
-    plan = Plan(config, Records(run.records), state)
-    _check_export_size(plan)
-    pinned = plain | plan.config.model_dump(mode="json", include={"model", "train"})
-    pinned["vectors"] = plain["vectors"] | {"dim": plan.config.vectors.dim}
-    if state and raises_a_limit(pinned, state["pinned"]):
-        if not any(run.checkpoints.glob("step-*.npz")):
-            raise InputError(f"{run.path} has no checkpoint to go on from. Use --overwrite.")
-        if raises_a_limit(state["pinned"], pinned):
-            raise InputError(
-                f"{run.path} was trained to higher limits than some of these. Keep those as in its "
-                "config.yaml, or use --overwrite."
-            )
-        run.update(finished=False)
-        rewind_to_first_phase(run.checkpoints)
-    elif state.get("finished"):
-        log.info("%s is finished, and no limit was raised.", run.path)
-        if not finished:
-            _publish(plan, run)
-        return
-
-    with run.logging():
-        versions = _versions()
-        exported = [config.target] if config.target is not None else list(plan.tasks)
-        carried = []
-        if config.train.freeze_shared:
-            earlier = EarlierRun(str(config.start_from))
-            carried, exported = earlier.tasks, exported + earlier.state["exported"]
-        run.update(
-            requested=plain,
-            pinned=pinned,
-            finished=False,
-            versions=versions,
-            tasks=[*plan.tasks, *carried],
-            carried=carried,
-            inherited=plan.inherited._asdict(),
-            exported=exported,
+    finished = state is not None and state.finished
+    outputs = [run.report, *map(run.export, state.exported)] if state and export else []
+    published = all(path.exists() for path in outputs)
+    if state and finished and published and not changed_keys(plain, state):
+        log.info(
+            "%s is finished. Raise a limit to train on, or use %s.", run.path, option("overwrite")
         )
-        write_config(plan.config, run)
-        log.debug("Versions: %s", versions)
-        for warning in plan.records.manifest.warnings:
-            log.debug("Warning about the data: %s", warning)
-        trainer = Trainer(plan, run.path, team, on_step)
-        announce(trainer, run)
-        trainer.run()
-        trained = time.monotonic()
-        keep_and_score(trainer, run)
+        return
+
+    from mtl.data.records.store import Records
+    from mtl.experiments.trial import resolve_for, run_trial
+    from mtl.training.distributed.devices import find_devices
+
+    began, devices = time.monotonic(), find_devices(config.train)
+    ensure_records(config, plain, run)
+    records = Records(run.records)
+    resolved = resolve_for(run, config, records)
+    if state and raises_a_limit(pinned := pinned_form(plain, resolved.config), state.pinned):
+        _reopen(run, pinned)
+    elif finished:
+        log.info("%s is finished, and no limit was raised.", run.path)
+        if not published:
+            _publish(resolved, records, run, None)
+        return
+    with run.logging():
+        prepared = time.monotonic() - began
+        predictions = run_trial(plain, resolved, records, run, devices, on_step)
         kept = time.monotonic()
         if export:
-            _publish(plan, run)
-        seconds = {
-            "prepare": prepared - began,
-            "train": trained - prepared,
-            "keep": kept - trained,
-            "export": time.monotonic() - kept,
-        }
-        run.update(finished=True, seconds={stage: round(s, 1) for stage, s in seconds.items()})
+            _publish(resolved, records, run, predictions)
+        with run.updating() as state:
+            state.finished, state.seconds = True, {"prepare": round(prepared, 1)} | state.seconds
+            state.seconds["export"] = round(time.monotonic() - kept, 1)
 
 
-def _publish(plan: "Plan", run: RunFolder) -> None:
+def _reopen(run: RunFolder, pinned: Plain) -> None:
+    """Go back to the end of the first phase, to train on under higher limits."""
+    from mtl.training.checkpoints import checkpoint_files, rewind_to_first_phase
+
+    if not checkpoint_files(run.checkpoints):
+        raise InputError(f"{run.path} has no checkpoint to go on from. Use {option('overwrite')}.")
+    if raises_a_limit(run.state().pinned, pinned):
+        raise InputError(
+            f"{run.path} was trained to higher limits than some of these. Keep those as in its "
+            f"config.yaml, or use {option('overwrite')}."
+        )
+    with run.updating() as state:
+        state.finished = False
+    rewind_to_first_phase(run.checkpoints)
+
+
+def _publish(resolved: "ResolvedConfig", records: "Records", run: RunFolder, dev: Any) -> None:
+    """`dev` has the predictions of the trial, unless that is over."""
+    from mtl.model.kept import KeptModel
+    from mtl.report.data import report_data
     from mtl.report.pages import write_run_page
     from mtl.workflows.export import export_tasks
-    from mtl.workflows.story import story_of
 
-    export_tasks(run, run.state()["exported"])
+    export_tasks(run, records)
     try:
-        write_run_page(story_of(plan, run), run.report)
+        models = (KeptModel.load(run.kept(task)) for task in resolved.tasks)
+        dev = dev or {k.task: k.predict_splits(records, ["dev"]) for k in models}
+        write_run_page(report_data(resolved, records, run, dev), run.report)
     except Exception as error:  # whatever it is, the models must stay usable
         log.warning("The report could not be written (%.200r). The models are whole.", error)
-
-
-def _versions() -> dict[str, str]:
-    found = {"mtl": VERSION, "python": platform.python_version()}
-    for name in _LIBRARIES:
-        try:
-            found[name] = metadata.version(name)
-        except metadata.PackageNotFoundError:  # installed under another name, as tensorflow-cpu
-            found[name] = __import__(name).__version__
-    return found
-
-
-def _check_export_size(plan: "Plan") -> None:
-    from mtl.export.graph import check_size
-
-    words = len(plan.records.vocabulary)
-    for phase in plan.phases:
-        for task in phase.tasks:
-            shape = plan.architecture(task, phase)
-            check_size(task, 4 * (words * (shape.dim + 4) + shape.size()) + 30_000_000)

@@ -1,0 +1,112 @@
+"""The commands that take a trained model."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mtl.cli import options, render
+from mtl.cli.options import PATH
+from mtl.errors import InputError
+
+_FORMATS = click.Choice(["pb", "savedmodel", "onnx"])
+_SHARE, _COUNT = click.FloatRange(0, 1), click.IntRange(1, 10_000)
+
+
+@click.command()
+@click.argument("source", metavar="RUN|MODEL", type=PATH)
+@options.task
+@click.option("--data", type=PATH, help="A labelled file to score.")
+@click.option("--precision", type=_SHARE, help="Find the threshold that reaches this precision.")
+@options.best
+@options.reading
+@options.as_json
+def evaluate(source: Path, overrides: Sequence[str], as_json: bool, **choices: Any) -> None:
+    """Score a run's kept models, or an export on new data.
+
+    Example: mtl evaluate runs/mine/export/mine.pb --data march.csv
+    """
+    from mtl.config.load import load_reading
+    from mtl.workflows.evaluate import evaluate
+
+    if overrides and choices["data"] is None:
+        raise InputError("--set says how to read --data, which is not given.")
+    results = evaluate(source, reading=load_reading(overrides), **choices)
+    options.show(results, as_json, render.evaluation)
+
+
+@click.command()
+@click.argument("run", type=PATH)
+@options.task
+@click.option("--format", type=_FORMATS, help="The default is pb, or onnx for a name in .onnx.")
+@click.option("--int8", is_flag=True, help="Store the large tables in eight bits.")
+@click.option("--test-vectors", "vectors", type=PATH, help="Also write texts and answers, as JSON.")
+@options.best
+@options.out("The file to write; for a SavedModel, the folder.")
+def export(run: Path, task: str | None, out: Path, **settings: Any) -> None:
+    """Write one task's model, verified against the trained one.
+
+    Example: mtl export runs/mine --format savedmodel --out models/mine/1
+    """
+    from mtl.workflows.export import export
+
+    if cost := export(run, task, out, **settings):
+        change = 100 * (cost["int8"] - cost["float32"])
+        scores = f"{cost['float32']:.4f}, and {cost['int8']:.4f} in int8"
+        click.echo(f"Dev accuracy: {scores} ({change:+.2f} points).")
+    options.echo(f"Model: {out}")
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.argument("file", type=PATH, required=False)
+@options.out("A .csv, .xlsx or .jsonl for the input's columns and the answers.", required=False)
+@click.option("--threshold", type=_SHARE, default=0.0, help="Give no label below this probability.")
+@click.option("--top-k", type=_COUNT, metavar="K", help="Show only the K likeliest answers.")
+@click.option("--explain", type=_COUNT, metavar="N", help="Show the N words that weighed most.")
+@click.option("--candidates", type=PATH, help="Rank this file's texts, with a model of pairs.")
+@click.option("--candidate-column", metavar="COLUMN", help="Where the candidates' texts are.")
+@click.option("--match", metavar="LABEL", help="The label that ranks candidates, if not plain.")
+@options.reading
+def predict(
+    model: Path, file: Path | None, out: Path | None, overrides: Sequence[str], **settings: Any
+) -> None:
+    """Label texts with an export.
+
+    It reads the rows of FILE, or a text a line (a pair: a TAB b) from standard input.
+
+    Example: echo "Works as promised" | mtl predict runs/mine/export/mine.pb
+    """
+    from mtl.config.load import load_reading
+    from mtl.data.writers import as_line
+    from mtl.runtime.load import load
+    from mtl.workflows.predict import Options, check_predictions_file, predict, write_predictions
+
+    chosen = Options(**settings)
+    rows = sys.stdin.buffer if file is None or str(file) == "-" else file
+    if out is not None:
+        check_predictions_file(out, [model, rows, chosen.candidates])
+    reading, loaded = load_reading(overrides), load(model)
+    found = predict(loaded, rows, reading, chosen)
+    if out is not None:
+        write_predictions(found, loaded.labels, chosen, out)
+        return
+    for _, answer in found.answers:
+        click.echo(as_line(answer))
+
+
+@click.command()
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True, type=PATH)
+@click.option("--port", type=click.IntRange(0, 65535), default=8501, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--token", envvar="MTL_TOKEN", show_envvar=True, help="Require this bearer token.")
+def serve(models: Sequence[Path], port: int, host: str, token: str | None) -> None:
+    """Serve exports over HTTP, as TensorFlow Serving does.
+
+    Example: mtl serve runs/mine/export/mine.pb --port 8501
+    """
+    from mtl.serving.server import serve
+
+    serve(models, host, port, token)

@@ -1,0 +1,75 @@
+"""When two spellings are one label, and which labels of different tasks mean the same."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+WHOLE_NUMBER = re.compile(r"([-+]?\d+)\.0+(e\+00)?", re.IGNORECASE)
+
+
+def label_key(spelling: str) -> str:
+    """Equal for spellings that differ only in case, in spaces, or as 1 and 1.0."""
+    key = "".join(unicodedata.normalize("NFKC", spelling).casefold().split())
+    return whole[1] if (whole := WHOLE_NUMBER.fullmatch(key)) else key
+
+
+@dataclass(frozen=True)
+class LabelMap:
+    """For each of a task's classes: the same class of another task, pool or model, or -1."""
+
+    classes: tuple[int, ...]
+    others: int  # how many classes the other has
+
+    @classmethod
+    def by_name(cls, own: Sequence[str], other: Sequence[str]) -> "LabelMap":
+        places = {label_key(label): place for place, label in enumerate(other)}
+        return cls(tuple(places.get(label_key(label), -1) for label in own), len(other))
+
+    @property
+    def is_one_to_one(self) -> bool:
+        return sorted(self.classes) == list(range(self.others))
+
+    def inverse(self) -> "LabelMap":
+        places = {other: own for own, other in enumerate(self.classes)}
+        return LabelMap(tuple(places.get(c, -1) for c in range(self.others)), len(self.classes))
+
+    def then(self, further: "LabelMap") -> "LabelMap":
+        return LabelMap(tuple(further.send(np.array(self.classes)).tolist()), further.others)
+
+    def send(self, targets: np.ndarray) -> np.ndarray:
+        """The task's class numbers as the other's."""
+        return np.array([*self.classes, -1])[targets]
+
+    def fetch(self, columns: np.ndarray, missing: float = 0) -> np.ndarray:
+        """From a column for each of the other's classes to one for each of the task's."""
+        classes = np.array(self.classes)
+        return np.where(classes >= 0, columns[..., classes], columns.dtype.type(missing))
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Tasks whose labels mean the same, each with the map from its classes to the pool's."""
+
+    maps: Mapping[str, LabelMap]
+
+    @classmethod
+    def alone(cls, task: str, classes: int) -> "Pool":
+        return cls({task: LabelMap(tuple(range(classes)), classes)})
+
+    @property
+    def classes(self) -> int:
+        return next(iter(self.maps.values())).others
+
+    def send(self, owner: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Rows' classes as the pool's. `owner` names each row's task."""
+        pooled = targets.copy()
+        for task, label_map in self.maps.items():
+            pooled[owner == task] = label_map.send(targets[owner == task])
+        return pooled
+
+
+def pool_of(task: str, classes: int, pools: Sequence[Pool]) -> Pool:
+    return next((pool for pool in pools if task in pool.maps), Pool.alone(task, classes))

@@ -1,0 +1,1 @@
+"""From users' files to labelled rows, splits and records, and from answers back to files."""

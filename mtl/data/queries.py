@@ -1,0 +1,106 @@
+"""The rows to predict, from a file or a stream, each with the columns that it came with."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from mtl.config.schema import Reading
+from mtl.core.cells import MISSING
+from mtl.core.task import INPUTS, Input, Texts
+from mtl.data.readers.decoding import BROKEN, arriving_lines
+from mtl.data.readers.reader import Reader, open_rows
+from mtl.errors import InputError, some
+
+log = logging.getLogger(__name__)
+
+
+class Item(NamedTuple):
+    line: int
+    texts: Texts
+    cells: list[str]
+    awaited: bool = False  # no more input is at hand, so its sender may be waiting for the answer
+
+    @property
+    def lacks_text(self) -> bool:
+        return any(text is MISSING for text in self.texts)
+
+
+class Source(NamedTuple):
+    names: list[str]  # distinct
+    items: Iterator[Item]
+
+
+def file_source(path: Path, reading: Reading, hint: Reading, *, pair: bool) -> Source:
+    with open_rows(path, reading, labelled=False, pair=pair, hint=hint) as reader:
+        # These formats can bring a new column at any row.
+        width = max((len(r.cells) for r in reader.every_row()), default=0) if reader.ragged else 0
+        names = _names(reader, max(width, reader.width))
+        if reader.width > 1:
+            used = [names[column] for column in (*reader.roles.text, *reader.roles.text_b)]
+            log.info("%s: reading %s as text.", path, some(used))
+
+    def items() -> Iterator[Item]:
+        lacking = first = 0
+        with open_rows(path, reading, labelled=False, pair=pair, hint=hint) as reader:
+            for row in reader.every_row():
+                item = Item(row.line, row.texts, (row.cells + [MISSING] * len(names))[: len(names)])
+                lacking += item.lacks_text
+                first = first or item.lacks_text * row.line
+                yield item
+        if lacking:
+            log.warning(
+                "%s:%d: %d rows lack the field with the text, and get no answer. Mend them, or "
+                "check `text` and `delimiter`.",
+                *(path, first, lacking),
+            )
+        for warning in reader.warnings:
+            log.warning("%s", warning)
+
+    return Source(names, items())
+
+
+def _names(reader: Reader, width: int) -> list[str]:
+    given = dict(enumerate(reader.columns.names or ()))
+    roles = dict(zip((*reader.roles.text[:1], *reader.roles.text_b[:1]), INPUTS, strict=False))
+    return distinct(given.get(c) or roles.get(c) or f"column_{c}" for c in range(width))
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """A name that stands again gets an underscore, then two, and from then on its number."""
+    taken: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    for name in names:
+        changed = name
+        while changed in taken:
+            repeats[name] += 1
+            changed = name + ("_" * repeats[name] if repeats[name] < 3 else f"_{repeats[name] + 1}")
+        taken[changed] = None
+    return list(taken)
+
+
+def stream_source(stream: IO[bytes], reading: Reading, *, pair: bool) -> Source:
+    """A text a line; for a pair, two with a tab between."""
+    if reading.model_fields_set - {"encoding"}:
+        raise InputError(
+            "Standard input is a text a line, and takes only --set encoding. Give a FILE."
+        )
+    encoding = reading.encoding or "utf-8"
+
+    def items() -> Iterator[Item]:
+        warned = False
+        for number, line, last in arriving_lines(stream, encoding, "standard input"):
+            if BROKEN in line and not warned:
+                place = f"standard input:{number}"
+                log.warning("%s: bytes that are not %s. Use --set encoding=NAME.", place, encoding)
+                warned = True
+            texts = [line] if not pair else line.split("\t") if line.strip(" ") else ["", ""]
+            if len(texts) != 1 + pair:
+                raise InputError(
+                    f"standard input:{number}: the model takes pairs. Put one tab between the "
+                    "two texts."
+                )
+            yield Item(number, tuple(texts), texts, last)
+
+    return Source(list(Input(pair).names), items())

@@ -1,0 +1,242 @@
+"""Which columns hold the texts and the label: as set, by their names, or by what is in them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NoReturn
+
+from mtl.config.schema import Column, Reading
+from mtl.core.cells import listed
+from mtl.data.readers.table import Record
+from mtl.errors import InputError, some, suggest
+
+# Within each, an earlier group of names wins over a later one.
+_LABEL_NAMES = (
+    {"label", "labels", "goldlabel", "标签"},
+    {"class", "category", "intent", "sentiment", "target", "topic", "tag", "y", "polarity"}
+    | {"isduplicate", "类别", "分类", "意图", "情感"},
+)
+_TEXT_NAMES = (
+    {"text", "文本"},
+    {"sentence", "review", "content", "message", "body", "comment", "question", "query"}
+    | {"utterance", "tweet", "document", "description", "内容", "评论", "句子", "问题"},
+)
+_PAIR_NAMES = (
+    ("text", "textb"),
+    ("text", "textpair"),
+    ("premise", "hypothesis"),
+    ("question", "candidate"),
+    ("query", "candidate"),
+    ("left", "right"),
+)
+_SIDES = (("1", "2"), ("a", "b"), ("left", "right"))
+_INDEX_NAME = re.compile(r"(unnamed\d*|index|indexlevel\d+|idx|id|.*[_ ]id|)")
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
+_KNOWN = set().union(*_LABEL_NAMES, *_TEXT_NAMES, *_PAIR_NAMES[:5])
+
+
+def normal(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold()) or name.strip()
+
+
+def is_known_name(cell: str) -> bool:
+    if len(cell) > 20 or cell.strip()[-1:] in ".!?。！？":
+        return False
+    name = normal(cell)
+    return name in _KNOWN or (name[:-1] in _KNOWN - {"y"} and name[-1] in "12ab")
+
+
+def is_number(cell: str) -> bool:
+    return len(cell) < 40 and bool(_NUMBER.fullmatch(cell.strip()))
+
+
+def named_columns(reading: Reading) -> list[str]:
+    given = [*listed(reading.text), *listed(reading.text_b), *listed(reading.label)]
+    return [column for column in given if isinstance(column, str)]
+
+
+class AmbiguousColumn(InputError):
+    def __init__(self, finding: str, remedy: str = "") -> None:
+        super().__init__(f"{finding} {remedy}".strip())
+        self.finding = finding
+
+
+@dataclass(frozen=True)
+class Roles:
+    text: list[int]
+    text_b: list[int]
+    label: int | None
+
+
+class Columns:
+    """The columns of one file, as its header and first rows show them."""
+
+    def __init__(self, place: str, names: list[str] | None, width: int, sample: Sequence[Record]):
+        self.place, self.names, self.width = place, names, width
+        self._uses = Counter(names)
+        self.values = [
+            [cell for r in sample if column < len(r.cells) and (cell := r.cells[column].strip())]
+            for column in range(width)
+        ]
+
+    def name(self, column: int) -> Column:
+        """What a config would call the column."""
+        unique = self.names and self.names[column] and self._uses[self.names[column]] == 1
+        return self.names[column] if self.names and unique else column
+
+    def matches(self, column: Column) -> list[int]:
+        if isinstance(column, int):
+            return [column] if column < self.width else []
+        names = self.names or []
+        exact = [i for i, name in enumerate(names) if name == column]
+        return exact or [i for i, name in enumerate(names) if normal(name) == normal(column)]
+
+    def find(self, column: Column, key: str) -> int:
+        found = self.matches(column)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            remedy = f"It names the columns {some(found)}; give one of those positions."
+        elif isinstance(column, int):
+            remedy = f"It has {self.width} columns, counted from 0."
+        elif self.names:
+            remedy = suggest(column, self.names)
+        else:
+            remedy = "No header was found: give a 0-based position, or set `header: true`."
+        raise InputError(f"{self.place}: cannot use the column {column!r} for `{key}`. {remedy}")
+
+    def roles(
+        self, reading: Reading, taken: set[int], *, labelled: bool, pair: bool | None
+    ) -> Roles:
+        """`pair` is None where the file may decide. Columns in `taken` have another use."""
+        text = [self.find(column, "text") for column in listed(reading.text)]
+        text_b = [self.find(column, "text_b") for column in listed(reading.text_b)]
+        label = None
+        if labelled and reading.label is not None:
+            label = self.find(reading.label, "label")
+        free = [c for c in range(self.width) if c not in {*text, *text_b, label}]
+        taken = {c for c in taken if not self._has_known_name(c)}
+        free = [c for c in free if c not in taken and not self._is_index(c)] or free
+        # A column that is mostly empty, such as remarks, has to be named to be used.
+        most = max(map(len, self.values))
+        free = [c for c in free if 2 * len(self.values[c]) >= most or self._has_known_name(c)]
+        if label is None and (named := self._named(free, _LABEL_NAMES)) is not None:
+            # Any name but "label" leaves room for another column of categories.
+            others = [c for c in free if c != named and self._is_categorical(c)]
+            others = [c for c in others if len(free) + len(text) > 2 and not self._is_prose(c)]
+            if labelled and others and self._named(free, _LABEL_NAMES[:1]) is None:
+                self._ambiguous("label", "the label", sorted([named, *others]), "")
+            label = named if labelled or len(free) > 1 else None
+        free = [c for c in free if c != label]
+        if not text:
+            text, second = self._texts(free, False if text_b else pair, label is None and labelled)
+            text_b = text_b or second
+        elif pair and not text_b:
+            text_b, _ = self._texts(free, False, label is None and labelled)
+        if labelled and label is None:
+            label = self._label([c for c in free if c not in {*text, *text_b}])
+        if labelled and label in {*text, *text_b}:
+            raise InputError(f"{self.place}: the label's column is also a text's. Change `label`.")
+        return Roles(text, text_b, label if labelled else None)
+
+    def _has_known_name(self, column: int) -> bool:
+        return bool(self.names and is_known_name(self.names[column]))
+
+    def _named(self, free: list[int], groups: Sequence[set[str]]) -> int | None:
+        for group in groups if self.names else ():
+            if found := [c for c in free if self.names and normal(self.names[c]) in group]:
+                return found[0] if len(found) == 1 else None
+        return None
+
+    def _texts(
+        self, free: list[int], pair: bool | None, need_label: bool
+    ) -> tuple[list[int], list[int]]:
+        prose = [c for c in free if self._is_prose(c)]
+        if need_label and len(prose) == len(free) > 1:
+            prose.remove(min(prose, key=self._length))
+        if not prose:
+            words = [c for c in free if not all(map(is_number, self.values[c]))] or free
+            prose = sorted(words, key=lambda c: (len(set(self.values[c])), self._length(c)))[-1:]
+        if pair is not False:
+            sides, lone = self._named_pair(free), self._named(free, _TEXT_NAMES)
+            if sides and (pair or lone in (None, *sides)):
+                return [sides[0]], [sides[1]]
+            if pair and len(free) == 2 + need_label and len(prose) < 2:
+                prose = sorted(sorted(free, key=self._length)[-2:])
+            if len(prose) == 2 and (pair or not self.names):
+                return prose[:1], prose[1:]
+            if pair:
+                self._ambiguous("text", "the two texts of a pair", prose, " and `text_b`")
+        named = self._named(free, _TEXT_NAMES[:1])
+        if named is None and (likely := self._named(free, _TEXT_NAMES)) is not None:
+            prose = sorted({*prose, likely})
+        if named is None and len(prose) == 1:
+            named = prose[0]
+        if named is None:
+            self._ambiguous(
+                "text", "the text", prose, " (a list joins columns; `text_b` makes a pair)"
+            )
+        return [named], []
+
+    def _named_pair(self, free: list[int]) -> tuple[int, int] | None:
+        names = {
+            normal(self.names[c]): c
+            for c in free
+            if self.names and not all(map(is_number, self.values[c] or [""]))
+        }
+        twins = [*_PAIR_NAMES]
+        for name in names:
+            for first, second in _SIDES:
+                if name.endswith(first):
+                    twins.append((name, name.removesuffix(first) + second))
+                if name.startswith(first):
+                    twins.append((name, second + name.removeprefix(first)))
+        found = {(names[a], names[b]) for a, b in twins if a in names and b in names}
+        found = {sides for sides in found if all(map(self._may_be_text, sides))}
+        return found.pop() if len(found) == 1 else None
+
+    def _may_be_text(self, c: int) -> bool:
+        return self._is_prose(c) or self._has_known_name(c) or not self._is_categorical(c)
+
+    def _is_categorical(self, column: int) -> bool:
+        values = self.values[column]
+        measured = all(map(is_number, values)) and any(re.search(r"[.,]0*[1-9]", v) for v in values)
+        return not measured and len(set(values)) <= max(len(values) / 2, min(len(values) - 1, 3))
+
+    def _label(self, free: list[int]) -> int:
+        found = free if len(free) == 1 else [c for c in free if self._is_categorical(c)]
+        if len(found) != 1:
+            self._ambiguous("label", "the label", found, "")
+        return found[0]
+
+    def _is_index(self, column: int) -> bool:
+        values = self.values[column]
+        if len(set(values)) < len(values):
+            return False
+        if self.names and _INDEX_NAME.fullmatch(self.names[column].casefold().replace(": ", "")):
+            return not self._is_prose(column)
+        return self.width > 2 and len(values) > 3 and all(value.isdigit() for value in values)
+
+    def _is_prose(self, column: int) -> bool:
+        values = self.values[column] or [""]
+        wordy = fmean(
+            any(c.isalpha() for c in v[:50]) and (" " in v or len(_UNSPACED.findall(v[:50])) > 3)
+            for v in values
+        )
+        return wordy >= 0.5 and (len(set(values)) > len(values) / 4 or self._length(column) > 30)
+
+    def _length(self, column: int) -> float:
+        return fmean(map(len, self.values[column] or [""]))
+
+    def _ambiguous(self, key: str, role: str, candidates: list[int], more: str) -> NoReturn:
+        if self.width == 1 and (key == "label" or "pair" in role):
+            raise InputError(
+                f"{self.place}: found one column, and so not {role}. Separate the columns with "
+                "tabs or commas, or set `delimiter`."
+            )
+        choices = some(map(self.name, candidates if len(candidates) > 1 else range(self.width)), 12)
+        finding = f"{self.place}: cannot tell which of the columns {choices} is {role}."
+        raise AmbiguousColumn(finding, f"Set `{key}`{more}.")

@@ -1,0 +1,121 @@
+"""From a file's bytes to its lines: gzip, encodings and line endings."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TextIO, cast
+
+import chardet
+
+from mtl.data.readers.table import MAX_ROW_CHARACTERS, check_unpacked, too_long
+from mtl.errors import InputError
+
+BROKEN = "\ufffd"
+_BLOCK = 1 << 20
+_ESCAPED = re.compile("[\udc80-\udcff]+")
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    with path.open("rb") as file:
+        zipped = file.read(2) == b"\x1f\x8b"
+        file.seek(0)
+        try:
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if zipped else file
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"{path}: a damaged gzip file ({error}). Fetch it again.") from error
+
+
+def blocks(path: Path) -> Iterator[bytes]:
+    with open_bytes(path) as file:
+        while block := file.read(_BLOCK):
+            check_unpacked(path, file.tell())
+            yield block
+
+
+def check_gzip(path: Path) -> None:
+    """Unpack it once before reading, so that one past the limit is refused in a moment."""
+    with open_bytes(path) as file:
+        zipped = isinstance(file, gzip.GzipFile)
+    for _ in blocks(path) if zipped else ():
+        pass
+
+
+def detect_encoding(path: Path) -> str:
+    """chardet would take UTF-8 with a few broken bytes for something else, so that comes first."""
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    start, sample, good, broken = next(blocks(path), b""), b"", 0, 0
+    for block in blocks(path):
+        if not (text := decoder.decode(block)).isascii():
+            runs, sample = _ESCAPED.findall(text), (sample + block)[:_BLOCK]
+            broken += len(runs)
+            good += len(text) - len(text.encode("ascii", "ignore")) - sum(map(len, runs))
+    # Other encodings form valid UTF-8 by accident, but less often than they break it.
+    sound = good >= broken * (1 if broken <= 3 else 2) or start.startswith(codecs.BOM_UTF8)
+    if sound and start.count(0) <= 3 + len(start) / 100:
+        return "utf-8"
+    web, sample = chardet.EncodingEra.MODERN_WEB, sample or start
+    found = chardet.detect(
+        sample, encoding_era=web, max_bytes=_BLOCK, prefer_superset=True, compat_names=False
+    )
+    if found["encoding"] is None:
+        raise InputError(
+            f"{path}: not a text file, nor a workbook or Parquet. Save it as CSV in UTF-8."
+        )
+    return found["encoding"]
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """Every line ending reads as a newline; Unicode's line separators stay in the text."""
+    with open_bytes(path) as file:
+        try:
+            yield io.TextIOWrapper(file, encoding, errors="replace")
+        except UnicodeError as error:
+            raise InputError(f"{path}: not {encoding} ({error}). Change `encoding`.") from error
+
+
+def _line(line: str, name: Path | str, number: int) -> str:
+    if len(line) > MAX_ROW_CHARACTERS + 1:
+        raise too_long(name, number)
+    # Joined files have a BOM in the middle, and old DOS files end in Ctrl-Z.
+    return line.rstrip("\n\x1a").lstrip("\ufeff")
+
+
+def read_lines(path: Path, encoding: str, name: str = "") -> Iterator[tuple[int, str]]:
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 2), ""), 1):
+            yield number, _line(line, name or path, number)
+
+
+def arriving_lines(stream: Any, encoding: str, name: str) -> Iterator[tuple[int, str, bool]]:
+    """Each line of a pipe with its number, and whether it is the last that has arrived so far."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), True)
+    number, rest, block = 0, "", b"to come"
+    while block:
+        block = stream.read1(_BLOCK)
+        try:
+            *lines, rest = (rest + decoder.decode(block, final=not block)).split("\n")
+        except UnicodeError as error:
+            raise InputError(f"{name}: not {encoding} ({error}). Change `encoding`.") from error
+        if rest and (not block or len(rest) > MAX_ROW_CHARACTERS + 1):
+            lines.append(rest)
+        for count, line in enumerate(lines, 1):
+            yield number + count, _line(line, name, number + count), count == len(lines)
+        number += len(lines)
+
+
+def first_lines(lines: Iterable[tuple[int, str]], most: int) -> list[tuple[int, str]]:
+    """Up to `most` lines, and fewer where they are long."""
+    sample, size = [], 0
+    for numbered in lines:
+        sample.append(numbered)
+        size += len(numbered[1])
+        if len(sample) >= most or (size > _BLOCK and len(sample) >= 20) or size > 4 * _BLOCK:
+            break
+    return sample

@@ -1,0 +1,109 @@
+"""Parquet files, and the folders of them that Spark and other engines write."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote
+
+from mtl.data.readers.json_rows import table_of
+from mtl.data.readers.table import Table, check_unpacked, readable
+
+MAGIC = b"PAR1\x15"
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+def read_parquet(file: IO[bytes], path: Path) -> Table:
+    return table_of("Parquet", enumerate(_rows(file, path), 1), path)
+
+
+def read_parquet_folder(folder: Path, parts: Sequence[Path]) -> Table:
+    """A subfolder named COLUMN=VALUE gives that column to the rows inside it."""
+
+    def rows() -> Iterator[Any]:
+        for part in parts:
+            pairs = (x.split("=", 1) for x in part.parent.relative_to(folder).parts if "=" in x)
+            common = {unquote(k): None if v == _NO_VALUE else unquote(v) for k, v in pairs}
+            with part.open("rb") as file:
+                yield from (row | common for row in _rows(file, part))
+
+    return table_of("a folder of Parquet files", enumerate(rows(), 1), folder)
+
+
+def _rows(file: IO[bytes], path: Path) -> Iterator[dict[str, Any]]:
+    import pyarrow
+    import pyarrow.parquet
+
+    with readable(path, "Parquet file"):
+        parquet = pyarrow.parquet.ParquetFile(file, coerce_int96_timestamp_unit="us")
+        size = _unpacked_size(file, parquet.metadata, path)
+        rows = min(max(parquet.metadata.num_rows * 10_000_000 // max(size, 1), 1), 256)
+        for batch in parquet.iter_batches(batch_size=rows, use_threads=False):
+            columns = list(map(_without_nanoseconds, batch.columns))
+            yield from pyarrow.record_batch(columns, batch.schema.names).to_pylist()
+
+
+def _unpacked_size(file: IO[bytes], metadata: Any, path: Path) -> int:
+    """Checked as it grows. The stated sizes count a repeated value once, so texts are measured."""
+    import pyarrow.parquet
+
+    size = 0
+    texts: dict[int, bool] = {}
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        check_unpacked(path, size + group.total_byte_size)
+        for number in range(group.num_columns):
+            chunk = group.column(number)
+            size += chunk.num_values * max(metadata.schema.column(number).length, 4)
+            if chunk.physical_type == "BYTE_ARRAY":
+                # Values that share prefixes cannot be read as a dictionary, only a few at a time.
+                texts[number] = texts.get(number) or "DELTA_BYTE_ARRAY" in chunk.encodings
+    check_unpacked(path, size)
+    names = {number: metadata.schema.column(number).path for number in texts}
+    as_dictionary = [names[number] for number, prefixed in texts.items() if not prefixed]
+    reader = pyarrow.parquet.ParquetFile(file, metadata=metadata, read_dictionary=as_dictionary)
+    for number, prefixed in texts.items():
+        for group in range(metadata.num_row_groups):
+            rows = 16 if prefixed else 65_536
+            for batch in reader.iter_batches(rows, [group], [names[number]], use_threads=False):
+                size += sum(map(_text_bytes, batch.columns))
+                check_unpacked(path, size)
+    return size
+
+
+def _text_bytes(array: Any) -> int:
+    import pyarrow.compute
+    from pyarrow import types
+
+    if types.is_dictionary(array.type):
+        lengths = pyarrow.compute.binary_length(array.dictionary).take(array.indices)
+        return pyarrow.compute.sum(lengths).as_py() or 0
+    if types.is_struct(array.type):
+        return sum(map(_text_bytes, array.flatten()))
+    return _text_bytes(array.values) if types.is_nested(array.type) else array.nbytes
+
+
+def _without_nanoseconds(array: Any) -> Any:
+    """Python's times end at microseconds. Finer ones become text, in which nothing is lost."""
+    import pyarrow
+    from pyarrow import types
+
+    def changed(kind: Any, to_text: bool) -> Any:
+        if types.is_struct(kind):
+            return pyarrow.struct([f.with_type(changed(f.type, to_text)) for f in kind])
+        if types.is_map(kind):
+            return pyarrow.map_(changed(kind.key_type, to_text), changed(kind.item_type, to_text))
+        if types.is_nested(kind):
+            return pyarrow.large_list(changed(kind.value_type, to_text))
+        if getattr(kind, "unit", None) != "ns":
+            return kind
+        if to_text:
+            return pyarrow.string()
+        if types.is_timestamp(kind):
+            return pyarrow.timestamp("us", kind.tz)
+        return pyarrow.time64("us") if types.is_time(kind) else pyarrow.duration("us")
+
+    if "[ns" not in str(array.type):
+        return array
+    try:
+        return array.cast(changed(array.type, to_text=False))
+    except pyarrow.ArrowInvalid:
+        return array.cast(changed(array.type, to_text=True))

@@ -1,0 +1,144 @@
+"""Excel's workbooks, through the libraries made for them."""
+
+import io
+import itertools
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from mtl.core.cells import cell_of
+from mtl.data.readers.table import Record, Table, check_unpacked, readable
+from mtl.errors import InputError, some, suggest
+
+_Rows = Callable[[], Iterable[Sequence[Any]]]
+# Excel's escape for a character, such as _x000D_. That of an underscore guards a literal one.
+_ESCAPE = re.compile("_x(?![Dd][89A-Fa-f])([0-9A-Fa-f]{4})_")
+# Strict Open XML is the same format under other namespaces.
+_STRICT = {
+    b"purl.oclc.org/ooxml/spreadsheetml/": b"schemas.openxmlformats.org/spreadsheetml/2006/",
+    b"purl.oclc.org/ooxml/officeDocument/": b"schemas.openxmlformats.org/officeDocument/2006/",
+    b' conformance="strict"': b"",
+}
+
+
+def read_xlsx(file: IO[bytes], path: Path, sheet: str | int | None) -> Table:
+    def rows_of(worksheet: Any) -> _Rows:
+        worksheet.reset_dimensions()  # some writers state a wrong size
+        return lambda: (list(map(_unescaped, _trimmed(row))) for row in worksheet.values)
+
+    with readable(path, ".xlsx workbook"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about styles and extensions, which are not read
+        archive = zipfile.ZipFile(file)
+        check_unpacked(path, sum(item.file_size for item in archive.infolist()))
+        if "[Content_Types].xml" not in archive.namelist():
+            raise InputError(
+                f"{path}: a zip archive of {some(archive.namelist(), 3)}, and no .xlsx workbook. "
+                "Unpack it, or save it as .xlsx or CSV."
+            )
+        strict = b"purl.oclc.org" in archive.read("_rels/.rels")
+        book = _load_workbook(_transitional(archive) if strict else file)
+        sheets = {s.title: rows_of(s) for s in book.worksheets}
+        hidden = {s.title for s in book.worksheets if s.sheet_state != "visible"}
+    return _sheet_table("xlsx", sheets, hidden, sheet, path)
+
+
+def _load_workbook(file: IO[bytes]) -> Any:
+    from openpyxl.cell.text import Text
+    from openpyxl.reader.excel import ExcelReader
+    from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+    from openpyxl.xml.functions import iterparse
+
+    class Reader(ExcelReader):
+        def read_strings(self) -> None:
+            """openpyxl's own deletes every `x005F_`, and so makes escapes of literal text."""
+            if (part := self.package.find(SHARED_STRINGS)) is not None:
+                for _, node in iterparse(self.archive.open(part.PartName[1:])):
+                    if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                        self.shared_strings.append(Text.from_tree(node).content)
+                        node.clear()
+
+    reader = Reader(file, read_only=True, data_only=True)
+    reader.read()
+    return reader.wb
+
+
+def _transitional(strict: zipfile.ZipFile) -> IO[bytes]:
+    copy = io.BytesIO()
+    with zipfile.ZipFile(copy, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name in strict.namelist():
+            content = strict.read(name)
+            for old, new in _STRICT.items():
+                content = content.replace(old, new)
+            archive.writestr(name, content)
+    return copy
+
+
+def _unescaped(value: Any) -> Any:
+    return _ESCAPE.sub(lambda m: chr(int(m[1], 16)), value) if isinstance(value, str) else value
+
+
+def _trimmed(row: Sequence[Any]) -> Sequence[Any]:
+    """Without the empty cells at its end. A formatted row can have 16,384 of them."""
+    left, end = len(row) - row.count(None), 0
+    while left:
+        left, end = left - (row[end] is not None), end + 1
+    return row[:end]
+
+
+def read_xls(file: IO[bytes], path: Path, sheet: str | int | None) -> Table:
+    import xlrd
+
+    def value(cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code.get(cell.value)
+        if cell.ctype == xlrd.XL_CELL_DATE and 0 <= cell.value < 2_957_000:  # the year 9999
+            moment = xlrd.xldate_as_datetime(cell.value, book.datemode)
+            return moment.time() if cell.value < 1 else moment
+        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+
+    def rows_of(worksheet: Any) -> _Rows:
+        return lambda: (list(map(value, row)) for row in worksheet.get_rows())
+
+    with readable(path, ".xls workbook"):
+        book = xlrd.open_workbook(
+            file_contents=file.read(), logfile=io.StringIO(), ragged_rows=True
+        )
+    sheets = {s.name: rows_of(s) for s in book.sheets()}
+    return _sheet_table("xls", sheets, {s.name for s in book.sheets() if s.visibility}, sheet, path)
+
+
+def _sheet_table(
+    kind: str, sheets: Mapping[str, _Rows], hidden: set[str], wanted: str | int | None, path: Path
+) -> Table:
+    def records(name: str) -> Iterator[Record]:
+        """Blank rows count only above a filled one: below, they are just formatted."""
+        last = 0
+        with readable(path, f".{kind} workbook"):
+            for number, row in enumerate(sheets[name](), 1):
+                if row:
+                    yield from (Record(blank, []) for blank in range(last + 1, number))
+                    yield Record(number, ["" if value is None else cell_of(value) for value in row])
+                    last = number
+
+    names, notes = list(sheets), []
+    if isinstance(wanted, int) and wanted < len(names):
+        wanted = names[wanted]
+    if wanted is None:
+        # A cover sheet or a few notes beside the data do not make the workbook ambiguous.
+        starts = {name: itertools.islice(records(name), 100) for name in names}
+        heights = {n: sum(r.filled > 0 for r in starts[n]) for n in names if n not in hidden}
+        tallest = max(heights.values(), default=0)
+        tables = [name for name, rows in heights.items() if rows > 5 or rows == tallest > 0]
+        if len(tables) > 1:
+            raise InputError(f"{path}: has the sheets {some(tables)}. Choose one with `sheet`.")
+        if not tables:
+            return Table(kind, iter(()))
+        wanted = tables[0]
+        if others := [name for name, height in heights.items() if height > 1 and name != wanted]:
+            notes.append(f"read the sheet {wanted!r}, and not {some(others)}. `sheet` chooses.")
+    if str(wanted) not in sheets:
+        raise InputError(f"{path}: has no sheet {wanted!r}. {suggest(str(wanted), names)}")
+    return Table(f"{kind}, sheet {wanted!r}", records(str(wanted)), notes=notes)

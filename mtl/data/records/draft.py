@@ -1,0 +1,134 @@
+"""Records in the making. The corpora are read at once, and each shard is written once, last."""
+
+import itertools
+import logging
+import math
+import random
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from mtl.config.schema import Config
+from mtl.core.task import Texts
+from mtl.data.corpus import DEV, TEST, TRAIN, UNLABELED, named_only
+from mtl.data.findings import find_faults
+from mtl.data.records.manifest import MANIFEST, SEEN, VECTORS, WORDS, Manifest, TaskRecords
+from mtl.data.records.source import RowSource
+from mtl.data.records.spool import Shard, spool_corpus
+from mtl.data.splits import Seen
+from mtl.files import content_hash, write_arrays, write_text
+from mtl.text.rows import Rows
+from mtl.text.tokenizer import Tokenizer
+from mtl.text.vectors import MOST_TOKENS
+from mtl.text.vocabulary import RESERVED, Vocabulary, distinct_words, prune
+
+log = logging.getLogger(__name__)
+PARALLEL_FROM_BYTES = 10_000_000  # below this, starting processes costs more than it saves
+
+
+class Draft(RowSource):
+    """It has rows of ids once `choose_words` has given it a vocabulary."""
+
+    def __init__(self, config: Config, seen: Seen, folder: Path) -> None:
+        self.config, self.folder, self._seen = config, folder, seen
+        self.tokenizer = Tokenizer(config.text.tokenizer, config.text.max_tokens)
+        self.words: list[str] = []
+        self.vocabulary = Vocabulary.of([])
+        (folder / "spool").mkdir(parents=True)
+        self.corpus, shards = spool_corpus(config, seen, folder / "spool")
+        self.shards = {shard.name: shard for shard in shards}
+        self._learnt = [shard for shard in shards if shard.split in ("train", "unlabeled")]
+        faults = [finding.message for finding in find_faults(self.corpus) if finding.serious]
+        self.warnings, self.tasks = self.corpus.warnings + faults, {}
+        for name, task in self.corpus.tasks.items():
+            counts = np.bincount(task.label[task.split == TRAIN], minlength=len(task.labels))
+            self.tasks[name] = TaskRecords(
+                source=task.source,
+                pair=task.pair,
+                labels=task.labels,
+                label_counts=counts.tolist(),
+                columns=named_only(task.columns).model_dump(exclude_defaults=True),
+            )
+        for shard in shards:
+            self.tasks[shard.task].shards.setdefault(shard.split, {})[shard.name] = shard.rows
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """Of the words in the training and unlabeled texts."""
+        counts: Counter[str] = Counter()
+        for counted in _each(_count, self._learnt, self.tokenizer):
+            counts.update(counted)
+            prune(counts, self.config.text.max_words)
+        return counts
+
+    def choose_words(self, words: Sequence[str]) -> None:
+        self.words = distinct_words(words)
+        self.vocabulary = Vocabulary.of(self.words)
+        rows = sum(shard.rows for shard in self.shards.values())
+        log.info("Read %s rows; the vocabulary has %s words.", f"{rows:,}", f"{len(self.words):,}")
+
+    def shard_texts(self, task: str, name: str) -> list[Texts]:
+        return [tuple(texts) for *_, texts in self.shards[name].read()]
+
+    def shard(self, task: str, name: str) -> Rows:
+        labels, _, texts = zip(*self.shards[name].read(), strict=True)
+        rows = Rows.from_texts(texts, self.tokenizer, self.vocabulary)
+        return replace(rows, labels=np.array(labels, np.int32))
+
+    def sentences(self) -> list[list[str]]:
+        """For training word vectors: a share of each shard's texts, as the vocabulary's words."""
+        interned, share = {w: w for w in self.words}, MOST_TOKENS / max(self.counts.total(), 1)
+        sentences = [
+            [interned[token] for token in self.tokenizer(text) if token in interned]
+            for shard in self._learnt
+            for *_, texts in itertools.islice(shard.read(), math.ceil(min(share, 1) * shard.rows))
+            for text in texts
+        ]
+        random.Random(self.config.split_seed).shuffle(sentences)
+        return sentences
+
+    def write(self, inputs: dict[str, Any], word_table: Callable[[], np.ndarray]) -> Manifest:
+        """Other processes write the shards, while this one calls `word_table`."""
+        from mtl.data.records.store import write_shard
+
+        folder, vocabulary = self.folder, self.vocabulary
+        written = _each(write_shard, list(self.shards.values()), self.tokenizer, vocabulary, folder)
+        table, checksums = word_table(), dict(written)
+        arrays = {"table": table, "keys": vocabulary.keys, "stems": vocabulary.stems}
+        write_arrays(folder / VECTORS, arrays, {})
+        write_text(folder / WORDS, "".join(f"{word}\n" for word in (*RESERVED, *self.words)))
+        self._now_seen().write(folder / SEEN)
+        checksums |= {name: content_hash(folder / name) for name in (VECTORS, WORDS, SEEN)}
+        shutil.rmtree(folder / "spool")
+        dim, tasks = table.shape[1], self.tasks
+        manifest = Manifest(
+            inputs=inputs, dim=dim, tasks=tasks, warnings=self.warnings, checksums=checksums
+        )
+        manifest.write(folder / MANIFEST)
+        return manifest
+
+    def _now_seen(self) -> Seen:
+        corpus, trained = self.corpus, [self._seen.trained, self.corpus.hashes(TRAIN)]
+        if self.config.teacher is not None:
+            trained.append(np.setdiff1d(corpus.hashes(UNLABELED), corpus.hashes(DEV, TEST)))
+        tuned = np.union1d(self._seen.tuned, corpus.hashes(DEV))
+        return Seen(np.unique(np.concatenate(trained)), tuned)
+
+
+def _each(work: Callable[..., Any], shards: Sequence[Shard], *arguments: Any) -> Iterator[Any]:
+    large = sum(shard.spool.stat().st_size for shard in shards) > PARALLEL_FROM_BYTES
+    jobs = min(joblib.cpu_count(), len(shards)) if large else 1
+    with joblib.parallel_config("loky", idle_worker_timeout=5):
+        parallel = joblib.Parallel(jobs, return_as="generator", max_nbytes=None)
+        return parallel(joblib.delayed(work)(shard, *arguments) for shard in shards)
+
+
+def _count(shard: Shard, tokenizer: Tokenizer) -> Counter[str]:
+    return Counter(token for *_, texts in shard.read() for t in texts for token in tokenizer(t))

@@ -1,0 +1,78 @@
+"""What a set of records holds, and what it was made from. The manifest is written last."""
+
+from pathlib import Path
+from typing import Any
+
+from mtl.config.load import encoder_name
+from mtl.core.objective import OBJECTIVES, Scores
+from mtl.core.stored import Stored, key
+from mtl.core.task import Input, TaskSpec
+from mtl.files import DamagedFile, content_hash
+
+MANIFEST, WORDS, VECTORS, SEEN = "manifest.json", "vocabulary.txt", "vectors.npz", "seen.npz"
+DEFAULT_DIM = 128
+_TRAINING_ONLY = ("symmetric", "weight", "class_weights")
+
+
+class TaskRecords(Stored):
+    source: str = key("source")  # the key under `tasks` that it comes from
+    pair: bool = key("pair")
+    labels: list[str] = key("labels")
+    label_counts: list[int] = key("label_counts")  # in train
+    columns: dict[str, Any] = key("columns")
+    shards: dict[str, dict[str, int]] = key("shards", {})  # split: {file: rows}
+    taught: dict[str, int] = key("taught", {})  # split: rows with a teacher's answer
+    teacher_scores: dict[str, Scores] = key("teacher_scores", {})  # on dev and test
+    objective: str | None = key("objective", None)
+
+    def rows(self, split: str) -> int:
+        return sum(self.shards.get(split, {}).values())
+
+    def spec(self, name: str, symmetric: bool = False) -> TaskSpec:
+        input, objective = Input(self.pair, symmetric), OBJECTIVES[self.objective]
+        return TaskSpec(name=name, input=input, labels=self.labels, objective=objective)
+
+
+class Manifest(Stored):
+    version = 1
+    inputs: dict[str, Any] = key("inputs")
+    dim: int = key("dim")
+    tasks: dict[str, TaskRecords] = key("tasks")
+    warnings: list[str] = key("warnings")
+    checksums: dict[str, str] = key("checksums")
+
+
+def inputs_of(plain: dict[str, Any]) -> dict[str, Any]:
+    """The part of `by_content` that decides what the records hold."""
+    vectors = {k: plain["vectors"][k] for k in ("source", "dim", "max_words")}
+    tasks = [
+        [name, {k: value for k, value in task.items() if k not in _TRAINING_ONLY}]
+        for name, task in plain["tasks"].items()
+    ]
+    inputs = {k: plain[k] for k in ("text", "split_seed", "teacher", "start_from")}
+    if encoder_name(plain["teacher"]):
+        inputs["teacher_tokens"] = plain["distill"]["max_tokens"]
+        if plain["model"]["pools"] != "auto":
+            inputs["teacher_pools"] = plain["model"]["pools"]
+    elif plain["teacher"]:
+        inputs["target"] = plain["target"]  # it can decide whom the teacher teaches
+    return inputs | {"tasks": tasks, "vectors": vectors}
+
+
+def reusable(folder: Path, inputs: dict[str, Any] | None) -> Manifest | None:
+    """The folder's manifest, if its records are whole and, where given, made from `inputs`."""
+    try:
+        manifest = Manifest.read(folder / MANIFEST)
+    except DamagedFile:
+        return None
+
+    def with_dim(given: dict[str, Any]) -> dict[str, Any]:
+        vectors = given["vectors"]
+        auto = manifest.dim if vectors["source"].startswith("sha256:") else DEFAULT_DIM
+        return given | {"vectors": vectors | {"dim": auto} if vectors["dim"] == "auto" else vectors}
+
+    same = (inputs is None or with_dim(manifest.inputs) == with_dim(inputs)) and all(
+        (folder / name).is_file() and content_hash(folder / name) == checksum
+        for name, checksum in manifest.checksums.items()
+    )
+    return manifest if same else None

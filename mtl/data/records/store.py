@@ -1,0 +1,97 @@
+"""A prepared set of records, read through `tf.data` a shard at a time."""
+
+from collections import OrderedDict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtl.backend import tf
+from mtl.core.task import INPUTS, Input, Texts
+from mtl.data.records.manifest import MANIFEST, VECTORS, Manifest
+from mtl.data.records.source import RowSource
+from mtl.data.records.spool import Shard
+from mtl.files import DamagedFile, content_hash, read_arrays
+from mtl.text.rows import Rows
+from mtl.text.tokenizer import Tokenizer
+from mtl.text.vocabulary import Vocabulary
+
+CACHED_BYTES = 600_000_000
+_IDS = ("ids", "ids_b")
+
+
+class Records(RowSource):
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = Manifest.read(folder / MANIFEST)
+        self.tasks = self.manifest.tasks
+        text = self.manifest.inputs["text"]
+        self.tokenizer = Tokenizer(text["tokenizer"], text["max_tokens"])
+        self.vocabulary = Vocabulary(**read_arrays(folder / VECTORS, ["keys", "stems"])[0])
+        self._cache: OrderedDict[str, Rows] = OrderedDict()
+
+    def vectors(self) -> np.ndarray:
+        return read_arrays(self.folder / VECTORS, ["table"])[0]["table"]
+
+    def shard(self, task: str, name: str) -> Rows:
+        if name not in self._cache:
+            info = self.tasks[task]
+            keys = _IDS[: Input(info.pair).sides]
+            features = {key: tf.io.RaggedFeature(tf.int64) for key in keys}
+            if info.taught:
+                nothing = np.zeros(len(info.labels), np.float32)
+                features["teacher"] = tf.io.FixedLenFeature(nothing.shape, tf.float32, nothing)
+            parsed = self._parse(name, features | {"label": tf.io.FixedLenFeature([], tf.int64)})
+            ids = np.concatenate([parsed[key].values.numpy() for key in keys])
+            lengths = np.stack([np.diff(parsed[key].row_splits.numpy()) for key in keys])
+            rows = Rows.from_packed(ids, lengths, parsed["label"].numpy())
+            teacher = parsed["teacher"].numpy() if info.taught else None
+            self._cache[name] = replace(rows, teacher=teacher)
+            while len(self._cache) > 1 and sum(map(_bytes, self._cache.values())) > CACHED_BYTES:
+                self._cache.popitem(last=False)
+        self._cache.move_to_end(name)
+        return self._cache[name]
+
+    def shard_texts(self, task: str, name: str) -> list[Texts]:
+        keys = Input(self.tasks[task].pair).names
+        parsed = self._parse(name, {key: tf.io.FixedLenFeature([], tf.string) for key in keys})
+        return list(zip(*(map(bytes.decode, parsed[key].numpy()) for key in keys), strict=True))
+
+    def _parse(self, name: str, features: dict[str, Any]) -> dict[str, Any]:
+        path = self.folder / name
+        try:
+            with tf.device("CPU"):
+                whole = tf.data.TFRecordDataset(str(path)).batch(100_000).get_single_element()
+                return tf.io.parse_example(whole, features)
+        except tf.errors.OpError as error:
+            raise DamagedFile(
+                f"{path} is missing or damaged. Run the same `mtl train` to write it again."
+            ) from error
+
+
+def write_shard(
+    shard: Shard, tokenizer: Tokenizer, vocabulary: Vocabulary, folder: Path
+) -> tuple[str, str]:
+    """Returns the file's name and checksum."""
+    answers = np.load(shard.answers) if shard.answers.exists() else np.zeros((shard.rows, 0))
+    try:
+        with tf.io.TFRecordWriter(str(folder / shard.name)) as writer:
+            for (label, row, texts), answer in zip(shard.read(), answers, strict=True):
+                example = tf.train.Example()
+                feature = example.features.feature
+                feature["label"].int64_list.value.append(label)
+                feature["row"].int64_list.value.append(row)
+                for name, ids, text in zip(INPUTS, _IDS, texts, strict=False):
+                    feature[name].bytes_list.value.append(text.encode())
+                    feature[ids].int64_list.value.extend(vocabulary.encode(tokenizer(text)))
+                if answer.any():
+                    feature["teacher"].float_list.value.extend(answer)
+                writer.write(example.SerializeToString(deterministic=True))
+    except tf.errors.OpError as error:
+        raise OSError(error.message) from None
+    return shard.name, content_hash(folder / shard.name)
+
+
+def _bytes(rows: Rows) -> int:
+    return sum(array.nbytes for array in vars(rows).values() if array is not None)

@@ -1,0 +1,116 @@
+"""Stratified splits that keep a group of rows on one side."""
+
+import hashlib
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mtl.files import read_arrays, write_arrays
+
+MOST_DEV_ROWS, ENOUGH_DEV_ROWS = 5_000, 100
+
+
+class Seen(NamedTuple):
+    """The content hashes of the rows that a run, or one that it started from, has used."""
+
+    trained: np.ndarray
+    tuned: np.ndarray  # dev rows, which made its choices
+
+    def write(self, path: Path) -> None:
+        write_arrays(path, {"trained": self.trained, "tuned": self.tuned}, {})
+
+    @classmethod
+    def read(cls, path: Path) -> "Seen":
+        return cls(*read_arrays(path, ["trained", "tuned"])[0].values())
+
+
+NOTHING_SEEN = Seen(np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
+def text_hash(text: str) -> int:
+    """Equal for texts that differ only in case, in spacing, or in how accents are encoded."""
+    return _hash(unicodedata.normalize("NFC", text))
+
+
+def row_hash(texts: Sequence[str]) -> int:
+    return text_hash("\0".join(texts))
+
+
+def row_hashes(texts: Sequence[str]) -> tuple[int, int, int]:
+    """`row_hash`, and the two others that `Seen` may know the row by.
+
+    Runs of mtl 0.1 hashed a text as it was written, which may have been decomposed.
+    """
+    text = "\0".join(texts)
+    if text.isascii():
+        return (_hash(text),) * 3
+    return text_hash(text), _hash(text), _hash(unicodedata.normalize("NFD", text))
+
+
+def among(hashes: ArrayLike, stored: np.ndarray) -> np.ndarray:
+    """For each row's `row_hashes`: whether the row is one of those stored."""
+    return np.asarray(np.isin(np.reshape(hashes, (-1, 3)), stored).any(1))
+
+
+def _hash(text: str) -> int:
+    digest = hashlib.blake2b("".join(text.casefold().split()).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def wanted_rows(size: float | None, rows: int) -> int:
+    """The rows that a `dev` or `test` setting asks for."""
+    if size is None:
+        return max(1, min(max(rows // 10, min(rows // 5, ENOUGH_DEV_ROWS)), MOST_DEV_ROWS))
+    return size if isinstance(size, int) else max(1, round(size * rows))
+
+
+def hold_out(
+    labels: np.ndarray, groups: np.ndarray, count: int, seed: int, barred: np.ndarray | None = None
+) -> np.ndarray:
+    """A mask of about `count` rows in the labels' proportions. Each class keeps a row outside it.
+
+    Groups are drawn in the order of a hash of their content, so the rows' order does not matter.
+    One with a `barred` row is never drawn.
+    """
+    keys, group_of, sizes = np.unique(_mix(groups, seed), return_inverse=True, return_counts=True)
+    members = labels[np.argsort(group_of, kind="stable")].tolist()
+    left = np.bincount(labels)
+    exact = left * count / len(labels)
+    quota = np.minimum(np.floor(exact).astype(int), np.maximum(left - 1, 0))
+    neediest = np.argsort(quota - exact, kind="stable")
+    quota[neediest[(quota < left - 1)[neediest]][: max(count - quota.sum(), 0)]] += 1
+
+    taken = np.zeros(len(keys), bool)
+    free = np.bincount(group_of, barred) == 0 if barred is not None else ~taken
+    room, remaining, missing = quota.tolist(), left.tolist(), count
+    bounds = np.concatenate([[0], np.cumsum(sizes)]).tolist()
+    # First within each label's quota, then within the total, then one group too large for it.
+    for stage in range(3):
+        for group in np.flatnonzero(free & ~taken).tolist():
+            if missing <= 0 or (stage == 2 and missing < count):
+                break
+            inside = members[bounds[group] : bounds[group + 1]]
+            needs = Counter(inside) if len(inside) > 1 else {inside[0]: 1}
+            if (
+                all(remaining[label] > n for label, n in needs.items())
+                and (stage > 0 or all(room[label] >= n for label, n in needs.items()))
+                and (stage > 1 or len(inside) <= missing)
+            ):
+                taken[group] = True
+                missing -= len(inside)
+                for label, n in needs.items():
+                    room[label] -= n
+                    remaining[label] -= n
+    return taken[group_of]
+
+
+def _mix(values: np.ndarray, seed: int) -> np.ndarray:
+    mixed = values.astype(np.int64).view(np.uint64) ^ np.uint64(text_hash(str(seed)) % 2**64)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
+    return mixed

@@ -1,0 +1,1 @@
+"""Trials, which turn a config and records into scored models, and comparing them."""

@@ -1,0 +1,94 @@
+"""The TF-IDF baseline that `mtl compare` holds every variant against.
+
+It shares only the tokenizer with the model, and reads whole texts.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+from sklearn.svm import LinearSVC
+
+from mtl.core.labels import Pool, pool_of
+from mtl.core.task import Texts
+from mtl.data.records.source import RowSource
+from mtl.files import Arrays
+from mtl.text.tokenizer import Tokenizer
+
+MOST_FEATURES_TIMES_CLASSES = 50_000_000
+
+
+class Baseline:
+    """Sublinear TF-IDF of word 1- and 2-grams.
+
+    Texts: a linear SVM, with two classes on features scaled by |naive-Bayes log ratio| + 0.25.
+    Pairs: logistic regression on u∘v, |u − v|, the cosine, the length difference and overlaps.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, rows: Sequence[Texts], labels: np.ndarray) -> None:
+        self._split, self._pair = tokenizer.split, len(rows[0]) == 2
+        self._tfidf = TfidfVectorizer(
+            tokenizer=tokenizer.split,
+            token_pattern=None,
+            lowercase=False,
+            ngram_range=(1, 2),
+            sublinear_tf=True,
+            max_features=MOST_FEATURES_TIMES_CLASSES // len(set(labels.tolist())),
+        )
+        matrix = self._tfidf.fit_transform(text for row in rows for text in row)
+        self._scale = np.ones(matrix.shape[1])
+        classes = np.unique(labels)
+        if len(classes) == 2 and not self._pair:
+            p, q = (1 + matrix[labels == label].getnnz(0) for label in classes)
+            self._scale = np.abs(np.log(p / p.sum() / (q / q.sum()))) + 0.25
+        of_pairs, of_texts = LogisticRegression(C=3, max_iter=1000), LinearSVC(random_state=0)
+        self._model = of_pairs if self._pair else of_texts
+        self._model.fit(self._features(rows) if self._pair else self._scaled(matrix), labels)
+
+    def predict(self, rows: Sequence[Texts]) -> np.ndarray:
+        return self._model.predict(self._features(rows))
+
+    def _scaled(self, matrix: scipy.sparse.csr_matrix) -> scipy.sparse.csr_matrix:
+        return normalize(matrix.multiply(self._scale).tocsr())
+
+    def _features(self, rows: Sequence[Texts]) -> scipy.sparse.csr_matrix:
+        sides = [self._tfidf.transform(side) for side in zip(*rows, strict=True)]
+        if not self._pair:
+            return self._scaled(sides[0])
+        product = sides[0].multiply(sides[1])
+        overlaps = [_overlaps(*map(self._split, row)) for row in rows]
+        return scipy.sparse.hstack(
+            [product, abs(sides[0] - sides[1]), product.sum(1), np.array(overlaps)], "csr"
+        )
+
+
+def _overlaps(a: list[str], b: list[str]) -> list[float]:
+    found = [abs(len(a) - len(b)) / max(len(a), len(b), 1)]
+    for n in (1, 2, 3):
+        x, y = (Counter(zip(*(t[i:] for i in range(n)), strict=False)) for t in (a, b))
+        common = (x & y).total()
+        found += [common / max(side.total(), 1) for side in (x, y, x | y)]
+    return found
+
+
+def tfidf_predictions(records: RowSource, pools: list[Pool], splits: dict[str, str]) -> Arrays:
+    """Pooled text tasks are fitted together. Dev rows that are not scored are trained on too."""
+    fitted, predictions = {}, {}
+    for task, split in splits.items():
+        info = records.tasks[task]
+        maps = pool_of(task, len(info.labels), [] if info.pair else pools).maps
+        if tuple(maps) not in fitted:
+            parts = [(t, s) for t in maps for s in ("train", "dev") if s != splits.get(t)]
+            texts = [row for part in parts for row in records.texts(*part)]
+            labels = np.concatenate([maps[t].send(records.rows(t, s).labels) for t, s in parts])
+            known = list(itertools.compress(texts, labels >= 0))
+            fitted[tuple(maps)] = Baseline(records.tokenizer, known, labels[labels >= 0])
+        predictions[task] = (
+            maps[task].inverse().send(fitted[tuple(maps)].predict(records.texts(task, split)))
+        )
+    return predictions

@@ -1,0 +1,54 @@
+"""Paired confidence intervals that allow for both the luck of the rows and that of the seeds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+RESAMPLES = 300
+# For one task: the true labels, and two variants' predictions, each [seeds, rows].
+Contest = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def quick_score(predicted: np.ndarray, truth: np.ndarray, metric: str) -> float:
+    """As `metrics.label_scores`. A bootstrap would spend minutes in scikit-learn's input checks."""
+    if metric == "accuracy":
+        return float(np.mean(predicted == truth))
+    both = np.bincount(np.concatenate([predicted, truth]) + 1)
+    right = np.bincount(truth[predicted == truth] + 1, minlength=len(both))
+    return float(np.mean(2 * right[both > 0] / both[both > 0]))
+
+
+def paired_interval(contests: Sequence[Contest], metric: str) -> tuple[float, float, float]:
+    """The first variant's lead over the second, averaged over tasks, with its 95% interval.
+
+    The variance is that of a bootstrap over rows, plus that of the mean over seeds.
+    """
+
+    def leads(resample: np.random.Generator | None) -> np.ndarray:
+        by_task = []
+        for truth, *variants in contests:
+            rows = resample.integers(len(truth), size=len(truth)) if resample else slice(None)
+            a, b = ([quick_score(p[rows], truth[rows], metric) for p in v] for v in variants)
+            by_task.append(np.subtract(a, b))
+        return np.mean(by_task, 0)
+
+    by_seed, random = leads(None), np.random.default_rng(0)
+    resampled = np.array([leads(random) for _ in range(RESAMPLES)])
+    of_rows, of_seeds = float(resampled.mean(1).var(ddof=1)), 0.0
+    if len(by_seed) > 1:
+        # Seeds also differ just by erring on other rows, and the bootstrap has counted that.
+        counted = (resampled - by_seed).var(1, ddof=1).mean()
+        of_seeds = max(float(by_seed.var(ddof=1) - counted), 0) / len(by_seed)
+    variance, lead = of_rows + of_seeds, float(by_seed.mean())
+    if variance == 0:
+        return lead, lead, lead
+    rows = max(sum(len(truth) - 1 for truth, *_ in contests), 1)
+    # Welch and Satterthwaite's degrees of freedom: a few seeds say little about their spread.
+    freedom = variance**2 / (of_rows**2 / rows + of_seeds**2 / max(len(by_seed) - 1, 1))
+    margin = float(stats.t.ppf(0.975, freedom) * np.sqrt(variance))
+    return lead, lead - margin, lead + margin
+
+
+def verdict(low: float, high: float) -> str:
+    return "helped" if low > 0 else "hurt" if high < 0 else "no difference"

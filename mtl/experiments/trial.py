@@ -1,0 +1,144 @@
+"""One trial: from a config and records to each task's kept model and its scores."""
+
+import logging
+import platform
+import time
+from importlib import metadata
+
+from mtl.config.schema import Config
+from mtl.core.parameters import size_of
+from mtl.data.records.store import Records
+from mtl.export.graph import check_size
+from mtl.files import Arrays
+from mtl.ngrams.pools import as_listed
+from mtl.report.probe import probe
+from mtl.runs.changes import as_begun, pinned_form
+from mtl.runs.folder import RunFolder
+from mtl.runs.state import Inheritance, Metrics, Plain
+from mtl.training import loop
+from mtl.training.checkpoints import read_weights
+from mtl.training.distributed.devices import Devices
+from mtl.training.phases import JOINT
+from mtl.training.progress import Evaluation, OnStep
+from mtl.training.resolve import ResolvedConfig, resolve
+from mtl.training.selection import Selector
+from mtl.transfer.warm_start.earlier_run import EarlierRun
+from mtl.transfer.warm_start.weights import WarmStart
+from mtl.version import VERSION
+
+log = logging.getLogger(__name__)
+Predictions = dict[str, Arrays]  # the kept models' probabilities, by task and held-out split
+_LIBRARIES = ("tensorflow", "numpy", "numba", "gensim", "scikit-learn", "scipy")
+
+
+def resolve_for(run: RunFolder, config: Config, records: Records) -> ResolvedConfig:
+    """For a run that has begun, what was decided then stays."""
+    if run.has_training():
+        return resolve(as_begun(config, run.state()), records, run.state().inherited)
+    inherited = EarlierRun(config.start_from).inheritance() if config.start_from else Inheritance()
+    return resolve(config, records, inherited)
+
+
+def run_trial(
+    requested: Plain,
+    resolved: ResolvedConfig,
+    records: Records,
+    run: RunFolder,
+    devices: Devices,
+    on_step: OnStep | None,
+) -> Predictions:
+    """Train in the folder `run`, or go on there. It leaves the kept models and metrics.json."""
+    config, began = resolved.config, time.monotonic()
+    for network in (n for phase in resolved.phases for n in phase.networks.values()):
+        table = len(records.vocabulary) * (network.shape.backbone.dim + 4)
+        check_size(network.task.name, 4 * (table + size_of(network.shape.layout())) + 30_000_000)
+    _announce(resolved, records, devices)
+    earlier = EarlierRun(config.start_from) if config.start_from else None
+    start = WarmStart(earlier, resolved, records) if earlier else None
+    frozen = earlier if config.train.freeze_shared else None
+    with run.updating() as state:
+        state.requested, state.pinned = requested, pinned_form(requested, config)
+        state.finished = False
+        state.carried = frozen.tasks if frozen else []
+        state.tasks, state.inherited = [*resolved.tasks, *state.carried], resolved.inherited
+        state.exported = [config.target] if config.target is not None else list(resolved.tasks)
+        state.exported += frozen.state.exported if frozen else []
+        state.versions, state.start = _versions(), start.describe() if start else None
+    run.write_config(config)
+    log.debug("Versions: %s", state.versions)
+    if state.start:
+        log.info("Loaded from %s: %s.", config.start_from, "; ".join(state.start["loaded"]))
+        log.info("New: %s.", "; ".join(state.start["new"]) or "nothing")
+
+    weights, ngrams = (start.weights, start.ngrams) if start else (None, None)
+    progress = loop.train(resolved, records, run, devices, weights, on_step)
+    trained = time.monotonic()
+    selector = Selector(resolved, records, run.checkpoints, ngrams)
+    predictions = _keep(selector, progress.evaluations, run, frozen)
+    with run.updating() as state:
+        seconds = {"train": trained - began, "keep": time.monotonic() - trained}
+        state.stops, state.seconds = progress.stops, {k: round(s, 1) for k, s in seconds.items()}
+    return predictions
+
+
+def _keep(
+    selector: Selector, evaluations: list[Evaluation], run: RunFolder, frozen: EarlierRun | None
+) -> Predictions:
+    config, records, first = selector.config, selector.records, selector.resolved.phases[0]
+    results, predictions, written = Metrics(optimistic=["dev"]), {}, set()
+    for metric in run.state().metrics:
+        for kept, dev, contest in selector.select(evaluations, metric):
+            written |= {path := run.kept(kept.task, metric), kept.save(path)}
+            if metric == config.train.metric:
+                predictions[kept.task] = {"dev": dev} | kept.predict_splits(records, ["test"])
+                results.tasks[kept.task] = kept.score_splits(records, predictions[kept.task])
+                results.sharing = {kept.task: contest} if contest else results.sharing
+    if frozen:
+        written |= frozen.copy_models(run)
+        results.tasks |= Metrics.read(frozen.folder.metrics).tasks
+    for stale in set((run.path / "kept").glob("*.npz")) - written:
+        stale.unlink()
+
+    teacher = {t: info.teacher_scores for t, info in records.tasks.items() if info.teacher_scores}
+    results.teacher = teacher or None
+    if config.train.probe and first.name == JOINT:
+        last = read_weights(run.checkpoints, [e for e in evaluations if e.phase == JOINT][-1])
+        results.probe = probe(first, config.target, last, records)
+    if results.probe:
+        shares = ", ".join(f"{name} {value:.1%}" for name, value in results.probe.items())
+        log.info("A fresh probe names the task from the features: %s.", shares)
+    results.write(run.metrics)
+    return predictions
+
+
+def _announce(resolved: ResolvedConfig, records: Records, devices: Devices) -> None:
+    """Say what is about to be trained, and which settings will have no effect."""
+    model, train, tasks = resolved.config.model, resolved.config.train, resolved.tasks
+    for warning in records.manifest.warnings:
+        log.debug("Warning about the data: %s", warning)
+    log.info("Training on %s, with sharing: %s.", devices.name, model.sharing)
+    if (train.finetune or train.guard) and model.sharing == "none":
+        log.warning("train.finetune and train.guard do nothing without sharing.")
+    if train.schedule != "sampled" and any(task.settings.weight != 1 for task in tasks.values()):
+        log.warning("A task's weight does nothing under the schedule %s.", train.schedule)
+    for pool in (as_listed(pool, tasks) for pool in resolved.pools):
+        if len(set(map(tuple, pool.values()))) == 1:
+            log.info("Pooled, since their labels mean the same: %s.", ", ".join(pool))
+        else:
+            named = [
+                [f"{task} {label!r}" for label in labels[:10]] for task, labels in pool.items()
+            ]
+            matched = "; ".join(map(" = ".join, zip(*named, strict=True)))
+            log.info("Pooled, with these labels matched: %s.", matched)
+    if not resolved.pools and model.sharing != "none" and len(tasks) > 1:
+        log.info("No labels are pooled. If some tasks' labels mean the same, set model.pools.")
+
+
+def _versions() -> dict[str, str]:
+    found = {"mtl": VERSION, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        try:
+            found[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:  # installed under another name, as tensorflow-cpu
+            found[name] = __import__(name).__version__
+    return found

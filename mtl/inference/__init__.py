@@ -1,1 +1,0 @@
-"""Loading exports and predicting with them. Nothing here needs the trainer."""

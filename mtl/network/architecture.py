@@ -1,0 +1,108 @@
+"""The shape of one task's network, and the weights that it needs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mtl.core.objective import OBJECTIVES, Objective
+from mtl.core.parameters import Layout, Weight, dense_layout
+from mtl.core.task import Input
+from mtl.network.backbone import BACKBONES, Backbone
+
+DISCRIMINATOR_UNITS = 64
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Tasks with equal architectures share one traced graph."""
+
+    input: Input
+    objective: Objective
+    classes: int
+    backbone: Backbone
+    comparison: str | None  # of a pair's texts: aligned or bilinear
+    encoders: tuple[str, ...]  # shared, private, or both
+    pooled: bool  # whether a second head is shared with tasks whose labels mean the same
+    widths: tuple[int, ...]
+    filters: int
+    hidden: int
+
+    def to_json(self) -> dict[str, Any]:
+        kinds = {"objective": self.objective.name, "backbone": self.backbone.name}
+        return {
+            "classes": self.classes,
+            "pairs": self.comparison,
+            "symmetric": self.input.symmetric,
+            "encoders": self.encoders,
+            "pooled": self.pooled,
+            "dim": self.backbone.dim,
+            "widths": self.widths,
+            "filters": self.filters,
+            "hidden": self.hidden,
+        } | {key: name for key, name in kinds.items() if name}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Architecture":
+        return cls(
+            input=Input(stored["pairs"] is not None, stored["symmetric"]),
+            objective=OBJECTIVES[stored.get("objective")],
+            classes=stored["classes"],
+            backbone=BACKBONES[stored.get("backbone")](stored["dim"]),
+            comparison=stored["pairs"],
+            encoders=tuple(stored["encoders"]),
+            pooled=stored["pooled"],
+            widths=tuple(stored["widths"]),
+            filters=stored["filters"],
+            hidden=stored["hidden"],
+        )
+
+    @property
+    def aligned(self) -> bool:
+        return self.comparison == "aligned"
+
+    @property
+    def maxima(self) -> int:
+        """The max-pooled features of one encoder."""
+        return len(self.widths) * self.filters
+
+    def parts(self) -> dict[str, Layout]:
+        """The weights above the backbone, by who uses them. Only `own` is this task's alone."""
+        shared, private = (name in self.encoders for name in ("shared", "private"))
+        own = (self._encoder("private") + self._alignment("private")) * private
+        parts = {
+            "shared": self._encoder("shared") * shared,
+            "shared_alignment": self._alignment("shared") * shared,
+            "pool": self._head("pool", 1) * self.pooled,
+            "own": own + self._head("head", len(self.encoders)),
+        }
+        return {role: layout for role, layout in parts.items() if layout}
+
+    def layout(self) -> Layout:
+        return sum(self.parts().values(), ())
+
+    def _taps(self, name: str, inputs: int) -> Weight:
+        return Weight(name, (sum(self.widths), self.filters, inputs), (3 * inputs) ** -0.5)
+
+    def _encoder(self, name: str) -> Layout:
+        bias = Weight(f"{name}/bias", (len(self.widths), self.filters), 0)
+        return self._taps(f"{name}/taps", self.backbone.dim), bias
+
+    def _alignment(self, name: str) -> Layout:
+        token = dense_layout(f"{name}/token", 2 * self.backbone.dim + 2, self.filters)
+        return (self._taps(f"{name}/alignment_taps", self.backbone.dim + 2), *token) * self.aligned
+
+    def _head(self, name: str, encoders: int) -> Layout:
+        size = encoders * (self.maxima + self.filters * self.aligned)
+        layout: Layout = ()
+        if self.comparison == "bilinear":
+            layout += (Weight(f"{name}/bilinear", (size, size), 1 / size),)
+            size = (1 if self.input.symmetric else 2) * size + 1
+        elif self.aligned:
+            size *= 3 if self.input.symmetric else 4
+        if self.hidden:
+            layout += dense_layout(f"{name}/hidden", size, self.hidden)
+        return layout + dense_layout(f"{name}/out", self.hidden or size, self.classes)
+
+
+def discriminator_layout(features: int, tasks: int) -> Layout:
+    hidden = dense_layout("discriminator/hidden", features, DISCRIMINATOR_UNITS)
+    return hidden + dense_layout("discriminator/out", DISCRIMINATOR_UNITS, tasks)

@@ -1,0 +1,1 @@
+"""The convolution for CPUs, compiled with numba."""

@@ -1,0 +1,84 @@
+"""The encoders and heads of one task."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mtl.backend import tf
+from mtl.network.alignment import align
+from mtl.network.architecture import Architecture
+from mtl.network.convolution import Convolution, Packed
+
+Weights = Mapping[str, tf.Tensor]
+Dropout = Callable[[tf.Tensor], tf.Tensor]
+LEAK = 0.1
+
+
+def joined(
+    shape: Architecture, weights: Weights, concat: Callable[..., Any] = tf.concat
+) -> dict[str, Any]:
+    """The encoders' weights side by side, for one convolution. An export stores them so."""
+
+    def both(name: str, axis: int) -> tf.Tensor:
+        return concat([weights[f"{encoder}/{name}"] for encoder in shape.encoders], axis)
+
+    found = {"taps": both("taps", 1), "bias": both("bias", 1)}
+    if shape.aligned:
+        found["taps"] = concat([found["taps"], both("alignment_taps", 1)], 2)
+        found |= {"token/kernel": both("token/kernel", 1), "token/bias": both("token/bias", 0)}
+    return found
+
+
+def encode(
+    shape: Architecture, weights: Weights, batch: Packed, convolve: Convolution
+) -> dict[str, tf.Tensor]:
+    """Each encoder's features of each text, maxima first."""
+    vectors, batch = shape.backbone.vectors(weights, batch)
+    both, index = weights if "taps" in weights else joined(shape, weights), batch.word
+    if shape.aligned:
+        vectors, index = align(vectors, batch), tf.range(tf.size(index))
+    maxima = convolve(vectors, index, both["taps"], batch, shape.widths) + both["bias"]
+    halves = tf.split(tf.nn.leaky_relu(maxima, LEAK), len(shape.encoders), 2)
+    features = [tf.reshape(half, [-1, shape.maxima]) for half in halves]
+    if shape.aligned:
+        # A max says whether something differs; a mean over the tokens says how much.
+        tokens = tf.nn.leaky_relu(vectors @ both["token/kernel"] + both["token/bias"], LEAK)
+        sums = tf.math.unsorted_segment_sum(tokens, batch.text, tf.size(batch.lengths))
+        means = tf.split(sums / tf.cast(batch.lengths, sums.dtype)[:, None], len(features), 1)
+        features = [tf.concat(pooled, 1) for pooled in zip(features, means, strict=True)]
+    return dict(zip(shape.encoders, features, strict=True))
+
+
+def classify(
+    shape: Architecture, weights: Weights, features: Weights, dropout: Dropout = tf.identity
+) -> tf.Tensor:
+    """The logits of each row."""
+    logits = _head(
+        shape, weights, "head", tf.concat([features[e] for e in shape.encoders], 1), dropout
+    )
+    if shape.pooled:
+        pooled = _head(shape, weights, "pool", features["shared"], dropout)
+        logits += tf.gather(pooled, weights["pool/order"], axis=1)
+    return logits
+
+
+def dense(weights: Weights, name: str, inputs: tf.Tensor) -> tf.Tensor:
+    return inputs @ weights[f"{name}/kernel"] + weights[f"{name}/bias"]
+
+
+def _head(
+    shape: Architecture, weights: Weights, name: str, x: tf.Tensor, dropout: Dropout
+) -> tf.Tensor:
+    if shape.input.pair:
+        u, v = tf.split(x, 2)
+        sides = [u + v] if shape.input.symmetric else [u, v]
+        if shape.aligned:
+            x = tf.concat([*sides, tf.abs(u - v), u * v], 1)
+        else:
+            form = weights[f"{name}/bilinear"]
+            form = (form + tf.transpose(form)) / 2 if shape.input.symmetric else form
+            similarity = tf.reduce_sum(u @ form * v, 1, keepdims=True)
+            x = tf.concat([sides[0], similarity, *sides[1:]], 1)
+    x = dropout(x)
+    if shape.hidden:
+        x = tf.nn.leaky_relu(dense(weights, f"{name}/hidden", x), LEAK)
+    return dense(weights, f"{name}/out", x)

@@ -1,0 +1,124 @@
+"""The linear path's features, in core ops. Fitting and exports run this same code."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mtl.backend import tf
+from mtl.core.task import Input
+from mtl.network.convolution import text_of_tokens
+from mtl.network.layers import Weights
+from mtl.network.quantise import rows_of
+from mtl.network.tracing import length_of
+from mtl.ngrams.table import KINDS, PAIR_SUMMARIES, channels
+from mtl.text.graph import find_sorted
+from mtl.text.vocabulary import VARIANTS
+
+_PRIME, _MULTIPLIER = 268_435_399, 1_000_000_007
+_PAIR_KIND_WEIGHTS = np.array([1, 0.6, 0.3, 0.6, 0.3], np.float32)
+
+
+class Counts(NamedTuple):
+    """The distinct n-grams of each row."""
+
+    row: tf.Tensor
+    key: tf.Tensor
+    count: tf.Tensor  # [n-grams, sides]
+
+
+class Features(NamedTuple):
+    row: tf.Tensor
+    column: tf.Tensor
+    value: tf.Tensor
+
+
+def count_ngrams(sides: int, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor) -> Counts:
+    text, starts = text_of_tokens(lengths)
+    left = tf.gather(starts + lengths, text) - tf.range(tf.size(ids))
+    size = length_of(weights["stems"])
+    stems = tf.where(
+        ids < size, tf.gather(weights["stems"], tf.minimum(ids, size - 1)), (ids - size) // VARIANTS
+    )
+
+    keys: list[tf.Tensor] = []
+    fits = []
+    for symbols, longest in ((ids, 3), (stems, 2)):
+        padded = tf.pad(tf.cast(symbols, tf.int64), [[0, longest]])
+        hashed = tf.zeros_like(ids, tf.int64)
+        for n in range(longest):
+            hashed = (hashed + padded[n : n - longest] + 1) * _MULTIPLIER % _PRIME
+            keys.append(hashed * 8 + len(keys))
+            fits.append(left > n)
+    whole = tf.reshape(tf.where(tf.concat(fits, 0)), [-1])
+    text = tf.gather(tf.tile(text, [KINDS]), whole)
+    rows = tf.maximum(tf.size(lengths) // sides, 1)
+    distinct, which = tf.unique(
+        tf.cast(text % rows, tf.int64) * 2**31 + tf.gather(tf.concat(keys, 0), whole)
+    )
+    count = tf.math.unsorted_segment_sum(
+        tf.ones_like(text, tf.float32), which * sides + text // rows, tf.size(distinct) * sides
+    )
+    row, key = distinct // 2**31, distinct % 2**31
+    return Counts(tf.cast(row, tf.int32), tf.cast(key, tf.int32), tf.reshape(count, [-1, sides]))
+
+
+def features(input: Input, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor) -> Features:
+    """Sublinear TF-IDF of unit length; for pairs, what the sides have and lack in common."""
+    sides, symmetric = input.sides, input.symmetric
+    row, key, count = count_ngrams(sides, weights, ids, lengths)
+    rows = tf.size(lengths) // sides
+    slot, found = find_sorted(weights["ngrams/keys"], key)
+    scale = tf.where(found, rows_of(weights, "ngrams/scale", slot), weights["ngrams/unseen"])
+    frequency = tf.where(count > 0, 1 + tf.math.log(tf.maximum(count, 1.0)), 0.0)
+
+    def unit(value: tf.Tensor) -> tf.Tensor:
+        squares = tf.math.unsorted_segment_sum(value * value, row, rows)
+        return value * tf.gather(tf.math.rsqrt(squares + 1e-12), row)
+
+    if sides == 1:
+        return Features(row, slot, unit(frequency * scale[:, None])[:, 0])
+
+    # No IDF here: the difference between two texts often lies in a common word, such as "not".
+    a, b = tf.unstack(unit(frequency * tf.gather(_PAIR_KIND_WEIGHTS, key % 8)[:, None]), axis=1)
+    values = [tf.minimum(a, b), tf.abs(a - b), 0.6 * (a - b)][: channels(input)]
+    known, keys = tf.cast(found, tf.float32), length_of(weights["ngrams/keys"])
+    group = row * KINDS + key % 8
+    summaries = _summaries(group, rows, count, frequency * scale[:, None], symmetric)
+    centred = (tf.reshape(summaries, [-1, PAIR_SUMMARIES]) - weights["ngrams/centre"]) / 2
+    # With its distance from the mean too, each summary can bend once.
+    summaries = tf.reshape(tf.concat([centred, tf.abs(centred)], 1), [-1])
+    cell, size = tf.range(tf.size(summaries)), 2 * PAIR_SUMMARIES
+    columns = [*(slot + i * keys for i in range(len(values))), len(values) * keys + cell % size]
+    parts = [*[row] * len(values), cell // size], columns, [*(v * known for v in values), summaries]
+    return Features(*(tf.concat(part, 0) for part in parts))
+
+
+def _summaries(
+    group: tf.Tensor, rows: tf.Tensor, count: tf.Tensor, value: tf.Tensor, symmetric: bool
+) -> tf.Tensor:
+    """For each row and kind of n-gram: the cosine, and three measures of each side's overlap."""
+    common = tf.reduce_min(count, 1, keepdims=True)
+    squares, products = value * value, tf.reduce_prod(value, 1, keepdims=True)
+    terms = [count, common, squares, squares * tf.sign(common), products]
+    sums = tf.math.unsorted_segment_sum(tf.concat(terms, 1), group, rows * KINDS)
+    total, common, weight, shared_weight, product = tf.split(sums, [2, 1, 2, 2, 1], 1)
+    by_side = [
+        common / tf.maximum(total, 1.0),
+        shared_weight / (weight + 1e-9),
+        tf.math.log1p(total - common) / 2,
+    ]
+    if symmetric:
+        by_side = [tf.stack([tf.reduce_min(x, 1), tf.reduce_max(x, 1)], 1) for x in by_side]
+    cosine = product * tf.math.rsqrt(tf.reduce_prod(weight, 1, keepdims=True) + 1e-12)
+    return tf.concat([cosine, *by_side], 1)
+
+
+def logits(input: Input, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """With two classes one column is stored, and the first class's logit is zero."""
+    row, column, value = features(input, weights, ids, lengths)
+    terms = rows_of(weights, "ngrams/kernel", column) * value[:, None]
+    # In float64, the thousands of terms of a long text add up alike in any order and runtime.
+    rows = tf.size(lengths) // input.sides
+    sums = tf.math.unsorted_segment_sum(tf.cast(terms, tf.float64), row, rows)
+    margins = tf.cast(sums, tf.float32) + weights["ngrams/bias"]
+    return tf.pad(margins, np.array([[0, 0], [int(margins.shape[1] == 1), 0]]))

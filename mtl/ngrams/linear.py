@@ -1,0 +1,84 @@
+"""Linear models, fitted with scikit-learn: on one task's rows, and on a pool's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.linear_model import Ridge
+from sklearn.svm import LinearSVC
+
+from mtl.core.labels import LabelMap, Pool
+from mtl.core.metrics import quiet_fitting
+
+RIDGE = 0.5
+
+
+@dataclass(frozen=True)
+class Linear:
+    kernel: np.ndarray  # [features, classes], or one column for two classes
+    bias: np.ndarray
+
+    @classmethod
+    def of(cls, kernel: np.ndarray, bias: np.ndarray) -> "Linear":
+        """From a column for each class."""
+        if len(bias) == 2:
+            return cls(kernel[:, 1:] - kernel[:, :1], bias[1:] - bias[:1])
+        return cls(kernel, bias)
+
+    def margins(self, matrix: csr_matrix) -> np.ndarray:
+        margins = matrix @ self.kernel + self.bias
+        return np.pad(margins, [(0, 0), (int(margins.shape[1] == 1), 0)])
+
+    def fetched(self, label_map: LabelMap) -> "Linear":
+        """This model for a task whose classes map, one to one, to this one's."""
+        if len(label_map.classes) == 2:
+            return self if label_map.classes[0] == 0 else Linear(-self.kernel, -self.bias)
+        return Linear(label_map.fetch(self.kernel), label_map.fetch(self.bias))
+
+
+def fit_pool(
+    pool: Pool, owner: np.ndarray, labels: np.ndarray, fit: Callable[[Any, np.ndarray], Linear]
+) -> dict[str, list[Linear]]:
+    """For each task: a model of its own rows and, in a pool of several, one of all their rows.
+
+    `owner` names each row's task. `fit` takes a mask of the rows, and those rows' classes.
+    """
+    known, models = labels >= 0, {}
+    common = [fit(known, pool.send(owner, labels)[known])] if len(pool.maps) > 1 else []
+    for task, label_map in pool.maps.items():
+        own = known & (owner == task)
+        models[task] = [fit(own, labels[own]), *(model.fetched(label_map) for model in common)]
+    return models
+
+
+def fit_linear(
+    matrix: csr_matrix, labels: np.ndarray, classes: int, row_weights: np.ndarray | None = None
+) -> Linear:
+    """A linear SVM. A class without rows is never predicted."""
+    present = np.unique(labels)
+    kernel = np.zeros((matrix.shape[1], classes), np.float32)
+    bias = np.full(classes, -2.0, np.float32)
+    bias[present] = 0
+    if len(present) > 1:
+        used = np.flatnonzero(matrix.getnnz(0))
+        svm = LinearSVC(
+            C=0.4 if classes <= 3 else 1, dual=True, tol=1e-2, max_iter=200, random_state=0
+        )
+        with quiet_fitting():
+            svm.fit(matrix[:, used], labels, sample_weight=row_weights)
+        fitted = present[-len(svm.coef_) :]
+        kernel[np.ix_(used, fitted)], bias[fitted] = svm.coef_.T, svm.intercept_
+    return Linear.of(kernel, bias)
+
+
+def fit_taught(matrix: csr_matrix, prob: np.ndarray, row_weights: np.ndarray) -> Linear:
+    """Ridge regression on a teacher's probabilities, scaled to an SVM's margins of -1 to 1.
+
+    Unlike a label, a probability tells how strongly a text speaks for its class.
+    """
+    targets = 2 * prob[:, int(prob.shape[1] == 2) :] - 1
+    ridge = Ridge(alpha=RIDGE, solver="sparse_cg", tol=1e-3).fit(matrix, targets, row_weights)
+    kernel = ridge.coef_.reshape(targets.shape[1], -1).T
+    return Linear(kernel.astype(np.float32), np.ravel(ridge.intercept_).astype(np.float32))

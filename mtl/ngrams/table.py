@@ -1,0 +1,65 @@
+"""Which n-grams a model reads, and how much each counts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtl.core.task import Input
+from mtl.files import Arrays
+
+# A key is a hash × 8 + its kind: words 1 to 3 long, then stems 1 and 2 long.
+KINDS = 5
+PAIR_SUMMARIES = 7 * KINDS
+MOST_KEYS, MOST_WEIGHTS = 600_000, 4_000_000
+TABLES = ("stems", "ngrams/keys", "ngrams/scale", "ngrams/kernel")  # their lengths vary
+INT8_AXES = {"ngrams/kernel": 0, "ngrams/scale": 0}
+# By kind. Naive Bayes ratios tell which phrases matter; without them, the many long n-grams would
+# drown the words.
+_KIND_WEIGHTS = np.array([1, 0.5, 0.3, 1, 0.5])
+_KIND_WEIGHTS_WITH_RATIOS = np.array([1, 1, 1, 0.5, 0.5])
+
+
+@dataclass(frozen=True)
+class NgramTable:
+    input: Input
+    arrays: Arrays  # the weights that `features` reads
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        keys = len(self.arrays["ngrams/keys"])
+        return keys * channels(self.input) + 2 * PAIR_SUMMARIES * self.input.pair
+
+
+def channels(input: Input) -> int:
+    """Features for each n-gram. A pair has what is common, what differs, and in which direction."""
+    return 3 - input.symmetric if input.pair else 1
+
+
+def most_keys(input: Input, classes: int) -> int:
+    return min(MOST_KEYS, MOST_WEIGHTS // (channels(input) * (1 if classes == 2 else classes)))
+
+
+def choose_ngrams(
+    input: Input, classes: int, rows: int, found: np.ndarray, positive: np.ndarray | None
+) -> Arrays:
+    """Keep the commonest. `found` has each row's distinct keys, end to end.
+
+    `positive` marks those from rows of the second of two classes, to favour the telling n-grams.
+    """
+    keys, frequency = np.unique(found, return_counts=True)
+    # Among equally rare n-grams, single words and stems are likeliest to be seen again.
+    length = np.array([1, 2, 3, 1, 2])[keys % 8]
+    kept = np.sort(np.argsort(length - 4 * frequency, kind="stable")[: most_keys(input, classes)])
+    keys, frequency = keys[kept], frequency[kept]
+    scale = 1 + np.log((1 + rows) / (1 + frequency))
+    if not input.pair:
+        scale *= (_KIND_WEIGHTS if positive is None else _KIND_WEIGHTS_WITH_RATIOS)[keys % 8]
+    if positive is not None:
+        ordered = np.sort(found[positive])
+        p = 1 + np.searchsorted(ordered, keys, "right") - np.searchsorted(ordered, keys, "left")
+        q = 2 + frequency - p
+        scale *= np.abs(np.log(p / p.sum() / (q / q.sum()))) + 0.25  # naive Bayes log ratio
+    # An n-gram outside the table has no weight, but two texts can still have it in common.
+    unseen = np.array(scale.max() * input.pair, np.float32)
+    return {"ngrams/keys": keys, "ngrams/scale": scale.astype(np.float32), "ngrams/unseen": unseen}

@@ -1,0 +1,65 @@
+"""How much each encoder's features tell of a text's task: to a fresh classifier, and to the eye."""
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from mtl.core.metrics import quiet_fitting
+from mtl.data.records.store import Records
+from mtl.files import Arrays
+from mtl.model import predictor
+from mtl.text.rows import Rows
+from mtl.training.phases import Network, Phase
+
+MOST_ROWS, FEWEST_ROWS = 200, 4
+MOST_DOTS = 800
+
+
+def _features(network: Network, snapshot: Arrays, rows: Rows) -> Arrays:
+    return predictor.over_rows(
+        predictor.first_features, network.shape, network.weights(snapshot), rows
+    )
+
+
+def probe(
+    phase: Phase, target: str | None, snapshot: Arrays, records: Records
+) -> dict[str, float] | None:
+    """Held-out accuracy on equally many dev rows of each task. None where there are too few.
+
+    Each private encoder is another function, so its features alone would give the task away.
+    The probe therefore reads one task's private encoder (the target's, else the first's) on
+    every task's texts, as it does the shared one.
+    """
+    reader = phase.networks[target or phase.tasks[0]]
+    alike = [t for t in phase.tasks if records.tasks[t].pair == reader.task.input.pair]
+    devs = [records.rows(task, "dev") for task in alike]
+    rows, random = min(MOST_ROWS, *map(len, devs)), np.random.default_rng(0)
+    if len(devs) < 2 or rows < FEWEST_ROWS:
+        return None
+    found = [_features(reader, snapshot, dev[random.permutation(len(dev))[:rows]]) for dev in devs]
+    result, truth = {"chance": 1 / len(devs)}, np.repeat(np.arange(len(devs)), rows)
+    for encoder in reader.shape.encoders:
+        features = np.concatenate([by_encoder[encoder] for by_encoder in found])
+        classifier = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=100))
+        with quiet_fitting():
+            result[encoder] = float(cross_val_score(classifier, features, truth, cv=2).mean())
+    return result
+
+
+def feature_maps(phase: Phase, snapshot: Arrays, records: Records) -> dict[str, dict[str, list]]:
+    """By encoder and task: some training rows' features, on their two main components."""
+    most, maps = int(np.clip(MOST_DOTS // len(phase.tasks), 10, MOST_ROWS)), {}
+    found = {
+        t: _features(n, snapshot, records.rows(t, "train", most)) for t, n in phase.networks.items()
+    }
+    for encoder in phase.networks[phase.tasks[0]].shape.encoders:
+        parts = [features[encoder] for features in found.values()]
+        every = np.pad(np.concatenate(parts), [(0, 0), (0, 1)])  # one filter is one dimension
+        with np.errstate(invalid="ignore", divide="ignore"):  # all rows may be alike
+            flat = PCA(2, random_state=0).fit_transform(every).astype(float).round(4)
+        by_task = np.split(flat, np.cumsum(list(map(len, parts)))[:-1])
+        maps[encoder] = {task: dots.tolist() for task, dots in zip(found, by_task, strict=True)}
+    return maps

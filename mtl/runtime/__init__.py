@@ -1,0 +1,1 @@
+"""Loading exports and predicting with them, without the readers or the config."""

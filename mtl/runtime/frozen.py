@@ -1,0 +1,62 @@
+"""Running a frozen .pb, or the same graph inside a SavedModel."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from mtl.backend import quietly, tf
+from mtl.core.task import Texts
+from mtl.runtime.meta import ExportMeta
+from mtl.runtime.model import Model, not_a_model
+
+
+class FrozenModel(Model):
+    def __init__(self, path: Path, *, saved_model: bool) -> None:
+        try:
+            if saved_model:
+                from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+                graph_def = SavedModel.FromString(path.read_bytes()).meta_graphs[0].graph_def
+            else:
+                graph_def = tf.compat.v1.GraphDef.FromString(path.read_bytes())
+        except (DecodeError, IndexError):
+            raise not_a_model(path, "it is cut short, or no graph") from None
+        meta = _meta(graph_def, path)
+        graph = tf.Graph()
+        try:
+            super().__init__(meta)
+            with graph.as_default():
+                tf.graph_util.import_graph_def(graph_def, name="")
+            # A graph can hold ops that read or write files, or call Python. An export has none.
+            for op in graph.get_operations():
+                calls = "File" in op.type or "Func" in op.type or graph_def.library.function
+                if calls or op.op_def.is_stateful:
+                    raise ValueError(f"it holds the op {op.type}")
+            # Optimizing would copy the constants several times, and gains nothing here.
+            config = tf.compat.v1.ConfigProto(
+                device_count={"GPU": 0}, inter_op_parallelism_threads=-1
+            )
+            config.graph_options.rewrite_options.disable_meta_optimizer = True
+            config.graph_options.optimizer_options.opt_level = -1
+            with quietly():
+                self._session = tf.compat.v1.Session(graph=graph, config=config)
+            feeds = [f"{name}:0" for name in self.input.names]
+            self._run = self._session.make_callable("prob:0", feeds)
+        except (ValueError, KeyError, TypeError, tf.errors.OpError) as error:
+            raise not_a_model(path, error) from None
+
+    def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
+        return self._run(*(np.array(side, object) for side in zip(*rows, strict=True)))
+
+
+def _meta(graph_def: Any, path: Path) -> ExportMeta:
+    try:
+        node = next(node for node in graph_def.node if node.name == "meta")
+        meta = json.loads(tf.make_ndarray(node.attr["value"].tensor).item())
+    except (StopIteration, ValueError, TypeError):
+        raise not_a_model(path, "it has no `meta`") from None
+    return ExportMeta.from_json(meta, path)

@@ -1,0 +1,16 @@
+"""An export's `meta`."""
+
+from typing import Any
+
+from mtl.core.stored import Stored, key
+
+
+class ExportMeta(Stored):
+    version = 1
+    task: str = key("task")
+    labels: list[str] = key("labels")
+    pair: bool = key("pair")
+    columns: dict[str, Any] = key("columns")  # the training file's, a hint for reading other files
+    tokenizer: dict[str, Any] = key("tokenizer")
+    origin: dict[str, Any] = key("origin")  # how it was trained
+    objective: str | None = key("objective", None)

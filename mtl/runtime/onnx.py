@@ -1,0 +1,43 @@
+"""Running an ONNX export on onnxruntime, without TensorFlow."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mtl.core.task import Texts
+from mtl.errors import InputError, require_extra
+from mtl.runtime.meta import ExportMeta
+from mtl.runtime.model import Model, not_a_model
+from mtl.text.rows import Rows
+from mtl.text.vocabulary import Vocabulary
+
+
+class OnnxModel(Model):
+    def __init__(self, path: Path) -> None:
+        require_extra("onnx", "onnxruntime")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(
+                path.read_bytes(), options, ["CPUExecutionProvider"]
+            )
+            properties = self._session.get_modelmeta().custom_metadata_map
+            super().__init__(ExportMeta.from_json(json.loads(properties["meta"]), path))
+            words = json.loads(properties["vocabulary"])
+            self._vocabulary = Vocabulary(
+                np.array(words["keys"], np.int64), np.array(words["stems"], np.int32)
+            )
+        except InputError:
+            raise
+        except Exception as error:  # onnxruntime's errors have no common base
+            raise not_a_model(
+                path, f"it is cut short, or another's: {type(error).__name__}"
+            ) from None
+
+    def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
+        ids, lengths = Rows.from_texts(rows, self.tokenizer, self._vocabulary).packed()
+        return self._session.run(["prob"], {"ids": ids, "lengths": lengths})[0]

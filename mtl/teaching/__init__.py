@@ -1,1 +1,0 @@
-"""Teachers: other models, whose answers are written into the records for the student."""

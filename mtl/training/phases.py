@@ -1,0 +1,99 @@
+"""A phase of training: the networks that it trains, and how their weights are grouped."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mtl.config.schema import Config, one_of
+from mtl.core.labels import Pool, pool_of
+from mtl.core.parameters import ParamGroup, named_arrays
+from mtl.files import Arrays
+from mtl.network.architecture import Architecture, discriminator_layout
+from mtl.network.backbone import Backbone
+from mtl.training.tasks import TrainingTask
+
+JOINT, FINETUNE, ALONE = "joint", "finetune", "alone"
+_ENCODERS = {"none": ("private",), "shared": ("shared",), "shared_private": ("shared", "private")}
+
+
+@dataclass(frozen=True)
+class Network:
+    task: TrainingTask
+    shape: Architecture
+    groups: tuple[ParamGroup, ...]
+    pool: Pool  # of this task alone, unless `shape.pooled`
+
+    @property
+    def pool_order(self) -> np.ndarray:
+        return np.array(self.pool.maps[self.task.name].classes, np.int32)
+
+    def weights(self, snapshot: Arrays) -> Arrays:
+        """What it reads, by name, out of the phase's variables."""
+        weights = {"pool/order": self.pool_order} if self.shape.pooled else {}
+        for group in self.groups:
+            value = snapshot[group.name]
+            weights |= {group.name: value} if group.by_rows else named_arrays(group.layout, value)
+        return weights
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str  # joint, finetune or alone-TASK
+    networks: dict[str, Network]  # by task
+    discriminator: ParamGroup | None
+    steps_per_epoch: int
+    epochs: int
+    eval_every: int
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(self.networks)
+
+    @property
+    def groups(self) -> list[ParamGroup]:
+        """Those of its networks. A shared one stands once for each task."""
+        return [group for network in self.networks.values() for group in network.groups]
+
+
+def shares(phase: str) -> bool:
+    return phase in (JOINT, FINETUNE)
+
+
+def network_for(
+    task: TrainingTask,
+    config: Config,
+    sharing: str,
+    pools: list[Pool],
+    backbone: Backbone,
+    frozen: set[str],
+) -> Network:
+    model, train = config.model, config.train
+    pool = pool_of(task.name, len(task.labels), pools if sharing != "none" else [])
+    shape = Architecture(
+        input=task.input,
+        objective=task.objective,
+        classes=len(task.labels),
+        backbone=backbone,
+        comparison=model.pairs if task.input.pair else None,
+        encoders=_ENCODERS[sharing],
+        pooled=pool in pools,
+        widths=tuple(model.widths),
+        filters=model.filters,
+        hidden=one_of(model.hidden, task.input.kind),
+    )
+    names = {"own": f"task/{task.name}"}
+    if shape.pooled:
+        names["pool"] = f"pool/{pools.index(pool)}" + "/symmetric" * task.input.symmetric
+    # Each task has an optimizer of its own, also for the weights that it shares.
+    moments, groups = f"optimizer/task/{task.name}", []
+    for role, layout in shape.parts().items():
+        name = names.get(role, role)
+        group = ParamGroup(role, name, f"{moments}/{role}", layout, train.optimizer)
+        groups.append(replace(group, weight_decay=train.weight_decay, frozen=role in frozen))
+    return Network(task, shape, (*groups, *backbone.groups(config)), pool)
+
+
+def discriminator_for(networks: list[Network]) -> ParamGroup:
+    layout, name = discriminator_layout(networks[0].shape.maxima, len(networks)), "discriminator"
+    group = ParamGroup(name, name, f"optimizer/{name}", layout, "adam", rate=name)
+    return replace(group, per_task=False, predicts=False)

@@ -1,0 +1,79 @@
+"""A task as training sees it: its weights, its batches and what a teacher adds."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mtl.config.schema import Config, Task
+from mtl.core.labels import label_key
+from mtl.core.task import TaskSpec
+from mtl.data.records.manifest import TaskRecords
+from mtl.text.rows import Rows
+
+SMALLEST_SCALED_BATCH = 8
+MOST_TAUGHT_SHARE = 3  # unlabeled rows in a step, for each labelled one
+
+
+@dataclass(frozen=True)
+class TrainingTask(TaskSpec):
+    stored: TaskRecords
+    settings: Task
+    teacher_weight: float  # 0 for a task without a teacher
+    batch_size: int
+
+    @property
+    def learns_from_unlabeled(self) -> bool:
+        return self.teacher_weight > 0 and self.stored.taught.get("unlabeled", 0) > 0
+
+    @property
+    def batches(self) -> int:
+        """In one pass over its rows."""
+        taught = self.stored.rows("unlabeled") * self.learns_from_unlabeled / MOST_TAUGHT_SHARE
+        return math.ceil(max(self.stored.rows("train"), taught) / self.batch_size)
+
+    def unlabeled_size(self, for_adversary: float) -> int:
+        """The unlabeled rows that join each batch: the adversary's share, or the teacher's."""
+        rows, share = self.stored.rows("unlabeled"), for_adversary
+        if self.learns_from_unlabeled:
+            share = max(share, min(rows / self.stored.rows("train"), MOST_TAUGHT_SHARE))
+        return math.ceil(self.batch_size * share) if rows else 0
+
+    def answers(self, rows: Rows, temperature: float) -> np.ndarray:
+        """The teacher's softened probabilities, or zeros."""
+        if rows.teacher is None or not self.teacher_weight:
+            return np.zeros((len(rows), len(self.labels)), np.float32)
+        return self.objective.softened(rows.teacher, temperature)
+
+    @cached_property
+    def class_weights(self) -> np.ndarray:
+        """Scaled so that the mean over the training rows is 1."""
+        counts, setting = np.array(self.stored.label_counts), self.settings.class_weights
+        if setting == "balanced":
+            weights = 1 / np.maximum(counts, 1)
+        else:
+            given = {label_key(label): weight for label, weight in (setting or {}).items()}
+            weights = np.array([given.get(label_key(label), 1.0) for label in self.labels])
+        return (weights * counts.sum() / (weights @ counts)).astype(np.float32)
+
+
+def training_tasks(config: Config, stored: dict[str, TaskRecords]) -> dict[str, TrainingTask]:
+    def task(name: str, size: int) -> TrainingTask:
+        info, settings = stored[name], config.tasks[stored[name].source]
+        taught = config.distill.weight * any(info.taught.values())
+        spec, batch = vars(info.spec(name, settings.symmetric)), min(size, info.rows("train"))
+        return TrainingTask(info, settings, taught, batch, **spec)
+
+    tasks = {name: task(name, int(config.train.batch_size)) for name in stored}
+    if config.train.scale_batches:
+        pace = pace_setter(tasks, config.target)
+        for name in tasks.keys() - {pace.name}:
+            size = math.ceil(stored[name].rows("train") / pace.batches)
+            tasks[name] = task(name, max(SMALLEST_SCALED_BATCH, size))
+    return tasks
+
+
+def pace_setter(tasks: dict[str, TrainingTask], target: str | None) -> TrainingTask:
+    """The task whose epoch the others' batches are scaled to."""
+    return min(tasks.values(), key=lambda task: task.name == target)

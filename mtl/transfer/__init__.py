@@ -1,0 +1,1 @@
+"""Knowledge from outside the corpora: earlier runs, teachers and pretrained encoders."""

@@ -1,0 +1,1 @@
+"""Teachers: other models, whose answers go into the records for the student."""

@@ -1,0 +1,137 @@
+"""A frozen sentence encoder as a teacher: linear heads on it, mixed with the n-gram path.
+
+It is fitted on training rows alone, and answers each of those from a fit that left it out.
+Otherwise it would only repeat their labels.
+"""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from mtl.core.labels import Pool, pool_of
+from mtl.core.metrics import quiet_fitting
+from mtl.core.task import Texts
+from mtl.data.records.draft import Draft
+from mtl.data.splits import row_hash, text_hash
+from mtl.model.mixing import PULL, fit_mix
+from mtl.ngrams.linear import Linear, fit_linear, fit_pool
+from mtl.ngrams.matrices import fit_table, matrix_of, training_sample
+from mtl.ngrams.pools import pools_for
+from mtl.ngrams.table import NgramTable
+from mtl.text.rows import Rows
+from mtl.transfer.distillation.teacher import Teacher
+from mtl.transfer.encoders.encoder import Encoder
+
+log = logging.getLogger(__name__)
+FOLDS = 3
+MOST_ROWS = 50_000  # of a task, to fit on
+
+
+def features(encoder: Encoder, texts: Sequence[Texts], max_tokens: int) -> np.ndarray:
+    """A text's embedding; for a pair, [u, v, |u − v|, u∘v] and their distance."""
+    sides = [encoder.embed(x, max_tokens).astype(np.float32) for x in zip(*texts, strict=True)]
+    if len(sides) == 1:
+        return sides[0]
+    u, v = sides
+    distance = np.linalg.norm(u - v, axis=1, keepdims=True)
+    return np.hstack([u, v, np.abs(u - v), u * v * np.sqrt(encoder.dim), distance])
+
+
+def fit_head(x: np.ndarray, labels: np.ndarray, classes: int) -> Linear:
+    """Logistic regression. A class without rows is never predicted."""
+    present = np.unique(labels)
+    kernel, bias = np.zeros((x.shape[1], classes), "f"), np.full(classes, -10.0, "f")
+    bias[present] = 0
+    if len(present) > 1:
+        # Encoders differ widely in how far their embeddings lie from the mean.
+        centre = x.mean(0)
+        scale = max(float(np.linalg.norm(x - centre, axis=1).mean()), 1e-6)
+        model = LogisticRegression(C=3 if classes <= 3 else 30, max_iter=100, tol=1e-4)
+        with quiet_fitting():
+            model.fit((x - centre) / scale, labels)
+        fitted = present[-len(model.coef_) :]
+        kernel[:, fitted] = model.coef_.T / scale
+        bias[fitted] = model.intercept_ - centre @ kernel[:, fitted]
+    return Linear.of(kernel, bias)
+
+
+class _Fit(NamedTuple):
+    table: NgramTable
+    pairs: list[tuple[Linear, Linear]]  # a head and an SVM: the task's own, then its pool's
+
+    def parts(self, x: np.ndarray, rows: Rows) -> np.ndarray:
+        matrix = matrix_of(self.table, rows)
+        margins = [m for head, svm in self.pairs for m in (head.margins(x), svm.margins(matrix))]
+        return np.stack(margins, 2)
+
+
+class EncoderTeacher(Teacher):
+    def __init__(self, encoder: Encoder, draft: Draft) -> None:
+        self._encoder, self._max_tokens = encoder, draft.config.distill.max_tokens
+        self._draft, self.tasks = draft, list(draft.tasks)
+        self._specs = {name: task.spec(name) for name, task in draft.tasks.items()}
+        if draft.config.model.pools != "auto":
+            pools_for(draft.config.model.pools, draft, self._specs)  # only to refuse them early
+        self._fits: dict[str, tuple[_Fit, np.ndarray]] = {}
+        self._left_out: dict[str, dict[int, np.ndarray]] = {}
+
+    def study(self) -> None:
+        draft = self._draft
+        # All at once, so that the progress lines can tell how long it will take.
+        every = [
+            text for shard in draft.shards.values() for *_, row in shard.read() for text in row
+        ]
+        self._encoder.embed(every, self._max_tokens)
+        log.info("Fitting the teacher's heads.")
+        pools = pools_for(draft.config.model.pools, draft, self._specs)
+        for task, spec in self._specs.items():
+            if task not in self._fits:
+                self._study_pool(pool_of(task, len(spec.labels), pools))
+
+    def _study_pool(self, pool: Pool) -> None:
+        tasks = list(pool.maps)
+        samples = training_sample(self._draft, tasks, MOST_ROWS)
+        sizes = list(map(len, samples))
+        firsts = (self._draft.texts(t, "train", n) for t, n in zip(tasks, sizes, strict=True))
+        texts = [row for rows in firsts for row in rows]
+        x, rows = features(self._encoder, texts, self._max_tokens), Rows.joined(samples)
+        owner, fold = np.repeat(tasks, sizes), np.array([text_hash(r[0]) % FOLDS for r in texts])
+        parts = np.zeros((len(rows), pool.classes, 2 if len(tasks) == 1 else 4), np.float32)
+        for left_out in (fold == number for number in range(FOLDS)):
+            if left_out.all():
+                continue
+            for task, fit in self._fit(
+                pool, x[~left_out], rows[~left_out], owner[~left_out]
+            ).items():
+                if (mine := left_out & (owner == task)).any():
+                    parts[mine] = fit.parts(x[mine], rows[mine])
+        prior = np.tile([0.7, 1.0], parts.shape[2] // 2) * 2 / parts.shape[2]
+        for task, fit in self._fit(pool, x, rows, owner).items():
+            mine, objective = np.flatnonzero(owner == task), self._specs[task].objective
+            mix = fit_mix(
+                objective, parts[mine], rows.labels[mine], np.ones(len(mine)), prior, PULL
+            )
+            self._fits[task] = fit, mix
+            hashes = (row_hash(texts[row]) for row in mine)
+            self._left_out[task] = dict(zip(hashes, objective.link(parts[mine] @ mix), strict=True))
+
+    def _fit(self, pool: Pool, x: np.ndarray, rows: Rows, owner: np.ndarray) -> dict[str, _Fit]:
+        input, stems = self._specs[next(iter(pool.maps))].input, self._draft.vocabulary.stems
+        table = fit_table(input, rows, stems, pool.classes, pool.send(owner, rows.labels))
+        matrix, given = matrix_of(table, rows), (pool, owner, rows.labels)
+        heads = fit_pool(*given, lambda at, y: fit_head(x[at], y, pool.classes))
+        svms = fit_pool(*given, lambda at, y: fit_linear(matrix[at], y, pool.classes))
+        return {t: _Fit(table, list(zip(heads[t], svms[t], strict=True))) for t in pool.maps}
+
+    def answer(self, task: str, texts: Sequence[Texts]) -> np.ndarray:
+        (fit, mix), draft = self._fits[task], self._draft
+        known = [self._left_out[task].get(row_hash(row)) for row in texts]
+        if others := [row for row, prob in zip(texts, known, strict=True) if prob is None]:
+            rows = Rows.from_texts(others, draft.tokenizer, draft.vocabulary)
+            x = features(self._encoder, others, self._max_tokens)
+            fresh = iter(self._specs[task].objective.link(fit.parts(x, rows) @ mix))
+            known = [next(fresh) if prob is None else prob for prob in known]
+        return np.array(known)

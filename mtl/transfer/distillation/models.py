@@ -1,0 +1,74 @@
+"""An export or a run as a teacher. It reads raw text, so its vocabulary does not matter."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mtl.core.labels import LabelMap
+from mtl.core.task import Texts
+from mtl.data.corpus import DEV, TEST
+from mtl.data.records.draft import Draft
+from mtl.data.splits import among
+from mtl.errors import InputError, some
+from mtl.model.kept import KeptModel, TrainedModel
+from mtl.runs.folder import RunFolder
+from mtl.runtime.load import load
+from mtl.runtime.model import Model
+from mtl.transfer.distillation.teacher import Teacher, other_labels, possible_pupils
+from mtl.transfer.warm_start.earlier_run import EarlierRun
+
+
+class ModelTeacher(Teacher):
+    """A model teaches the task of its name. Where no name is common, labels decide."""
+
+    def __init__(self, path: Path, draft: Draft) -> None:
+        self._pupils: dict[str, tuple[Model, LabelMap]] = {}
+        models = _of_run(path, draft) if RunFolder(path).is_run() else [load(path)]
+        pairings = [(model.task, model) for model in models if model.task in draft.tasks]
+        if not pairings:
+            pairings = [(task, models[0]) for task in possible_pupils(draft)]
+            fitting = [(t, m) for t, m in pairings if _fits(m, draft, t)]
+            pairings = fitting or pairings
+        for task, model in pairings:
+            if model.pair != draft.tasks[task].pair:
+                kinds = ["single texts", "pairs"][:: 1 if model.pair else -1]
+                raise InputError(
+                    f"{path}: the task {task!r} has {kinds[0]}, and the teacher takes {kinds[1]}. "
+                    "Give another teacher."
+                )
+            if not _fits(model, draft, task):
+                raise other_labels(draft, task, model.labels)
+            self._pupils[task] = model, LabelMap.by_name(draft.tasks[task].labels, model.labels)
+        self.tasks = list(self._pupils)
+
+    def answer(self, task: str, texts: Sequence[Texts]) -> np.ndarray:
+        model, label_map = self._pupils[task]
+        return label_map.fetch(model.predict_proba(texts))
+
+
+def _fits(model: Model, draft: Draft, task: str) -> bool:
+    info = draft.tasks[task]
+    return model.pair == info.pair and LabelMap.by_name(info.labels, model.labels).is_one_to_one
+
+
+def _of_run(path: Path, draft: Draft) -> list[Model]:
+    run = EarlierRun(str(path))
+    names = [task for task in run.tasks if task in draft.tasks]
+    if not names and (main := run.folder.main_task()):
+        names = [main]
+    if not names:
+        raise InputError(
+            f"{path}: the teacher's tasks are {some(run.tasks, 10)}, and none of them is a task "
+            f"here. Give one of its exports, such as {run.folder.export(run.tasks[0])}."
+        )
+    held_out = draft.corpus.hashes(DEV, TEST)
+    hashes = np.concatenate(
+        [t.hashes[np.isin(t.split, (DEV, TEST))] for t in draft.corpus.tasks.values()]
+    )
+    if known := len(np.unique(hashes[among(hashes, run.folder.seen().trained), 0])):
+        draft.warnings.append(
+            f"{path}: the teacher was trained on {known:,} of the {len(held_out):,} dev and test "
+            "texts, so its scores will be too high. Give both runs the same dev and test rows."
+        )
+    return [TrainedModel(KeptModel.load(run.folder.kept(t))) for t in names]
