@@ -12,7 +12,8 @@ demo: $(READY)
 	$(BIN)/mtl predict runs/demo/export/rotten_tomatoes.pb data/demo_reviews.txt
 
 test: $(READY) $(if $(MTL_ALL_TESTS),heavy)
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 2 tests/unit
+	$(BIN)/pytest -n 2 --dist worksteal tests/integration
 
 lint: $(READY)
 	$(BIN)/ruff check .

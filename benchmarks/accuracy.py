@@ -18,19 +18,20 @@ import numpy as np
 
 import common
 from mtl.config.load import load_config
-from mtl.config.schema import Train
+from mtl.config.schema import Config, Train
 from mtl.data.records.store import Records
 from mtl.data.splits import text_hash
 from mtl.experiments.baseline import tfidf_predictions
 from mtl.files import write_json
 from mtl.model.kept import KeptModel
 from mtl.runs.folder import RunFolder
+from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
-from mtl.training.distributed.devices import form_team
-from mtl.training.loop import Trainer
-from mtl.training.resolve import Plan
+from mtl.training import loop
+from mtl.training.distributed.devices import find_devices
+from mtl.training.resolve import resolve
 from mtl.training.selection import Selector
-from mtl.workflows.train import share_records, train
+from mtl.workflows.train import train
 
 JOINT_ONLY = ["train.finetune=false", "train.guard=false"]
 VARIANTS = {
@@ -48,8 +49,8 @@ VARIANTS = {
 }
 
 
-def scored_tasks(plan: Plan) -> list[str]:
-    return [plan.config.target] if plan.config.target else list(plan.tasks)
+def scored_tasks(config: Config, records: Records) -> list[str]:
+    return [config.target] if config.target else list(records.tasks)
 
 
 def accuracy(records: Records, predicted: dict[str, np.ndarray], split: str = "test") -> float:
@@ -69,9 +70,9 @@ def without_leaks(records: Records, predicted: dict[str, np.ndarray]) -> float:
 
 def baselines(suite: str) -> dict[str, float]:
     records = common.records_of(suite)
-    plan = Plan(load_config([common.config_of(suite)]), records)
-    tasks, began = scored_tasks(plan), time.monotonic()
-    linear = tfidf_predictions(plan, dict.fromkeys(tasks, "test"))
+    resolved = common.resolved_for(suite, records)
+    tasks, began = scored_tasks(resolved.config, records), time.monotonic()
+    linear = tfidf_predictions(records, resolved.pools, dict.fromkeys(tasks, "test"))
     found = {"tf-idf seconds": time.monotonic() - began, "tf-idf": accuracy(records, linear)}
     found["tf-idf without leaks"] = without_leaks(records, linear)
 
@@ -103,10 +104,10 @@ def measure(suite: str, variant: str, seed: int, threads: int | None) -> dict[st
     config = load_config([common.config_of(suite)], settings)
     run = RunFolder(common.OUT / suite / f"{variant}-{seed}")
     if not run.is_run():
-        share_records(common.records_of(suite).folder, run)
+        common.share_records(common.records_of(suite).folder, run)
     train(config, run.path, export=variant == "defaults")
-    plan = Plan(load_config([run.config]), Records(run.records))
-    records, tasks = plan.records, scored_tasks(plan)
+    records = Records(run.records)
+    tasks = scored_tasks(config, records)
 
     def of_kept(models: list[KeptModel], change: object = dict) -> float:
         used = (
@@ -134,9 +135,9 @@ def measure(suite: str, variant: str, seed: int, threads: int | None) -> dict[st
         found["export MB"] = max(run.export(task).stat().st_size for task in tasks) / 1e6
         found["n-grams only"] = of_kept(kept, lambda w: w | {"network_weight": np.zeros((), "f")})
         # The same training, with fewer candidates to keep.
-        trainer = Trainer(plan, run.path, form_team(config.train))
-        every = trainer.run().evaluations
-        selector = Selector(plan, trainer.checkpoints)
+        resolved = resolve(load_config([run.config]), records, Inheritance())
+        every = loop.train(resolved, records, run, find_devices(config.train)).evaluations
+        selector = Selector(resolved, records, run.checkpoints, None)
         views = {"no averaging": [e for e in every if not e.averaged]}
         if config.target:
             views["joint phase only"] = [e for e in every if e.phase == "joint"]
@@ -144,7 +145,7 @@ def measure(suite: str, variant: str, seed: int, threads: int | None) -> dict[st
                 e for e in every if e.phase != "finetune" and e.phase != "joint"
             ]
         for name, evaluations in views.items():
-            found[name] = of_kept(list(selector.kept_models(evaluations, "accuracy", tasks)))
+            found[name] = of_kept([s.model for s in selector.select(evaluations, "accuracy")])
     shutil.rmtree(run.path)
     return found
 
@@ -178,7 +179,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
-    form_team(Train(threads=arguments.threads))
+    find_devices(Train(threads=arguments.threads))
     for variant in arguments.variant:
         for suite in arguments.suite:
             if variant == "baselines":

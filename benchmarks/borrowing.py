@@ -25,18 +25,18 @@ import common
 from accuracy import accuracy, scored_tasks, without_leaks
 from mtl.config.load import load_config
 from mtl.config.schema import Config, Distill, Train
+from mtl.core.labels import pool_of
 from mtl.data.records.store import Records
 from mtl.experiments.baseline import tfidf_predictions
 from mtl.files import read_json, write_json
 from mtl.model.kept import KeptModel
 from mtl.runs.folder import RunFolder
 from mtl.runtime.load import load
-from mtl.training.distributed.devices import form_team
-from mtl.training.resolve import Plan
+from mtl.training.distributed.devices import find_devices
 from mtl.transfer.distillation.encoder import features, fit_head
 from mtl.transfer.encoders.encoder import open_encoder
 from mtl.workflows.prepare import prepare
-from mtl.workflows.train import share_records, train
+from mtl.workflows.train import train
 
 OUT = common.OUT / "borrowing"
 ENGLISH = "intfloat/e5-small-v2"
@@ -64,7 +64,7 @@ def trained(config: Config, name: str, export: bool = False) -> RunFolder:
     data, run = OUT / f"{name}-data", RunFolder(OUT / f"{name}-{config.seed}")
     if config.start_from is None and not run.is_run():
         prepare(config, data)
-        share_records(data / "records", run)
+        common.share_records(data / "records", run)
     train(config, run.path, export=export)
     return run
 
@@ -72,9 +72,8 @@ def trained(config: Config, name: str, export: bool = False) -> RunFolder:
 def borrowed(suite: str, variant: str, seed: int) -> Figures:
     config = config_for(suite, variant, f"seed={seed}")
     run = trained(config, f"{suite}-{variant}", export=seed == 0)
-    plan = Plan(load_config([run.config]), Records(run.records))
-    records, metrics, predicted = plan.records, read_json(run.metrics), {}
-    for task in scored_tasks(plan):
+    records, metrics, predicted = Records(run.records), read_json(run.metrics), {}
+    for task in scored_tasks(config, records):
         kept = KeptModel.load(run.kept(task, "accuracy"))
         predicted[task] = kept.probabilities(records.rows(task, "test")).argmax(1)
     found = {"": accuracy(records, predicted), "without leaks": without_leaks(records, predicted)}
@@ -90,22 +89,21 @@ def linear_models(suite: str) -> Figures:
     """TF-IDF, and a head on the frozen encoder. Both pool as mtl does, and train on dev too."""
     config = config_for(suite, "defaults", "vectors.source=random")
     prepare(config, OUT / f"{suite}-linear")
-    plan = Plan(config, Records(OUT / f"{suite}-linear/records"))
-    records, tasks, heads, predicted = plan.records, scored_tasks(plan), {}, {}
+    records = Records(OUT / f"{suite}-linear/records")
+    pools, tasks = common.resolved_for(suite, records).pools, scored_tasks(config, records)
+    heads, predicted = {}, {}
     with open_encoder(ENCODERS[suite]) as encoder:
         for task in tasks:
-            alone = {task: records.tasks[task].labels}
-            pair = records.tasks[task].pair
-            pool = alone if pair else next((p for p in plan.pools if task in p), alone)
-            orders = {t: np.array(plan.order_in(t, names)) for t, names in pool.items()}
+            info = records.tasks[task]
+            pool = pool_of(task, len(info.labels), [] if info.pair else pools).maps
             if tuple(pool) not in heads:
                 parts = [(t, split) for t in pool for split in ("train", "dev")]
                 x = features(encoder, [r for p in parts for r in records.texts(*p)], MAX_TOKENS)
-                y = np.concatenate([orders[t][records.rows(t, s).labels] for t, s in parts])
-                heads[tuple(pool)] = fit_head(x, y, len(pool[task]))
+                y = np.concatenate([pool[t].send(records.rows(t, s).labels) for t, s in parts])
+                heads[tuple(pool)] = fit_head(x, y, len(info.labels))
             x = features(encoder, records.texts(task, "test"), MAX_TOKENS)
-            predicted[task] = heads[tuple(pool)].margins(x)[:, orders[task]].argmax(1)
-    linear = tfidf_predictions(plan, dict.fromkeys(tasks, "test"))
+            predicted[task] = pool[task].fetch(heads[tuple(pool)].margins(x)).argmax(1)
+    linear = tfidf_predictions(records, pools, dict.fromkeys(tasks, "test"))
     return {"tf-idf": accuracy(records, linear), "encoder": accuracy(records, predicted)}
 
 
@@ -127,7 +125,7 @@ def speed(suite: str) -> Figures:
     """Raw test texts a second, and MB. The contenders take turns."""
     runs = {variant: RunFolder(OUT / f"{suite}-{variant}-0") for variant in VARIANTS[suite]}
     run = runs[VARIANTS[suite][0]]
-    task = run.state()["exported"][-1]
+    task = run.state().exported[-1]
     texts = Records(run.records).texts(task, "test", 400)
     found = {f"{name} MB": run.export(task).stat().st_size / 1e6 for name, run in runs.items()}
     weights = Path(hf_hub_download(ENCODERS[suite], "model.safetensors"))
@@ -173,7 +171,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
-    form_team(Train(threads=arguments.threads))
+    find_devices(Train(threads=arguments.threads))
     for part in arguments.parts:
         if part == "speed":
             for suite in VARIANTS:

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,9 @@ from filelock import FileLock
 
 from mtl.config.load import load_config
 from mtl.data.records.store import Records
+from mtl.runs.folder import RunFolder
+from mtl.runs.state import Inheritance
+from mtl.training.resolve import ResolvedConfig, resolve
 from mtl.workflows.prepare import prepare
 
 ROOT = Path(__file__).parents[1]
@@ -29,6 +33,16 @@ def records_of(suite: str) -> Records:
     with FileLock(OUT / f"{suite}.lock"):  # several contenders ask at once
         prepare(load_config([config_of(suite)]), OUT / suite / "data")
     return Records(OUT / suite / "data" / "records")
+
+
+def resolved_for(suite: str, records: Records, *settings: str) -> ResolvedConfig:
+    return resolve(load_config([config_of(suite)], settings), records, Inheritance())
+
+
+def share_records(folder: Path, run: RunFolder) -> None:
+    """Let a new run reuse prepared records."""
+    shutil.copytree(folder, run.records)
+    run.begin()
 
 
 def mtl(*arguments: object) -> tuple[float, float]:

@@ -20,7 +20,7 @@ def padded(rows: Rows, length: int, side: int = 0) -> np.ndarray:
 def keras_cnn(shape: Architecture, words: int) -> tf.keras.Model:
     layers = tf.keras.layers
     ids = tf.keras.Input([None], dtype="int32")
-    embedded = layers.Embedding(words, shape.dim)(ids)
+    embedded = layers.Embedding(words, shape.backbone.dim)(ids)
     filters = shape.filters * len(shape.encoders)
     pooled = [
         layers.GlobalMaxPooling1D()(
@@ -65,7 +65,7 @@ class PaddedPairs(tf.keras.Model):
     def __init__(self, shape: Architecture, words: int) -> None:
         super().__init__()
         layers, filters = tf.keras.layers, shape.filters * len(shape.encoders)
-        self.embedding = layers.Embedding(words, shape.dim)
+        self.embedding = layers.Embedding(words, shape.backbone.dim)
         self.convolutions = [layers.Conv1D(filters, w, padding="same") for w in shape.widths]
         self.token, self.dropout = layers.Dense(filters), layers.Dropout(0.3)
         self.hidden, self.out = (
@@ -108,9 +108,9 @@ def torch_step(shape: Architecture, words: int) -> Step:
     import torch
 
     filters = shape.filters * len(shape.encoders)
-    embedding = torch.nn.Embedding(words, shape.dim, sparse=True)
+    embedding = torch.nn.Embedding(words, shape.backbone.dim, sparse=True)
     convolutions = torch.nn.ModuleList(
-        torch.nn.Conv1d(shape.dim, filters, w, padding=w // 2) for w in shape.widths
+        torch.nn.Conv1d(shape.backbone.dim, filters, w, padding=w // 2) for w in shape.widths
     )
     head = torch.nn.Linear(filters * len(shape.widths), shape.classes)
     optimizers = [
@@ -134,6 +134,8 @@ def torch_step(shape: Architecture, words: int) -> Step:
 
 def products_step(shape: Architecture) -> Step:
     """The limit: projecting the batch's distinct words by every tap, and nothing else."""
-    taps = tf.random.normal([shape.dim, sum(shape.widths) * shape.filters * len(shape.encoders)])
-    vectors = tf.random.normal([20_000, shape.dim])
+    taps = tf.random.normal(
+        [shape.backbone.dim, sum(shape.widths) * shape.filters * len(shape.encoders)]
+    )
+    vectors = tf.random.normal([20_000, shape.backbone.dim])
     return lambda rows: vectors[: len(np.unique(rows.packed()[0]))] @ taps

@@ -18,7 +18,7 @@ from mtl.data.records.store import Records
 from mtl.runs.folder import RunFolder
 from mtl.runtime.load import load
 from mtl.workflows.export import export
-from mtl.workflows.train import share_records, train
+from mtl.workflows.train import train
 
 CLIENTS, SECONDS = 16, 5
 
@@ -26,7 +26,7 @@ CLIENTS, SECONDS = 16, 5
 def run_of(suite: str) -> tuple[RunFolder, Records]:
     run = RunFolder(common.OUT / ("whole-run" if suite == "reviews" else f"{suite}/shipping"))
     if not run.is_run():
-        share_records(common.records_of(suite).folder, run)
+        common.share_records(common.records_of(suite).folder, run)
     train(load_config([common.config_of(suite)]), run.path)
     return run, Records(run.records)
 

@@ -23,46 +23,35 @@ import numpy as np
 import common
 import peers
 from mtl.backend import tf
-from mtl.config.load import load_config
 from mtl.config.schema import Train
 from mtl.data.records.batches import Batches
 from mtl.experiments.baseline import tfidf_predictions
+from mtl.runs.folder import RunFolder
 from mtl.runtime.load import load
 from mtl.text.graph import encode
-from mtl.training.distributed.devices import form_team
-from mtl.training.loop import Trainer
-from mtl.training.resolve import Plan
+from mtl.training import loop
+from mtl.training.distributed.devices import find_devices
 
 ROUNDS, SECONDS = 7, 0.6
 WHOLE_RUN = common.OUT / "whole-run"
 Report = Callable[..., None]  # called after each step
 
 
-def plan_of(suite: str, *settings: str) -> Plan:
-    never = ["train.max_epochs=1000", "train.eval_every=1000000"]
-    config = load_config([common.config_of(suite)], [*never, *settings])
-    return Plan(config, common.records_of(suite))
+ENDLESS = ["train.max_epochs=1000", "train.eval_every=1000000"]
 
 
 def run_mtl(
     report: Report, suite: str, batch: int, words: int | None = None, tasks: int | None = None
 ) -> None:
     """The real loop: schedule, input pipeline, adversary, statistics and logs."""
-    team = form_team(Train())
-    plan = plan_of(suite, f"train.batch_size={batch}")
-    records = plan.records
+    devices, records = find_devices(Train()), common.records_of(suite)
     if tasks:
         # Those whose texts are nearest the mean length, so that a step has as many tokens.
         length = {task: records.rows(task, "train").lengths.mean() for task in records.tasks}
         mean = np.mean(list(length.values()))
         nearest = sorted(length, key=lambda task: abs(length[task] - mean))[:tasks]
         records.tasks = {task: records.tasks[task] for task in nearest}
-        plan = Plan(
-            load_config(
-                [common.config_of(suite)], ["train.max_epochs=1000", "train.eval_every=1000000"]
-            ),
-            records,
-        )
+    resolved = common.resolved_for(suite, records, *ENDLESS, f"train.batch_size={batch}")
     if words:
         # The same batches, with their words spread over a larger table.
         table, spread = records.vectors(), words // 50_000
@@ -72,7 +61,7 @@ def run_mtl(
                 ids = records.shard(name, shard).ids
                 ids[:] = np.minimum(ids, len(table)) * spread
     with tempfile.TemporaryDirectory() as folder:
-        Trainer(plan, Path(folder), team, lambda *_: report()).run()
+        loop.train(resolved, records, RunFolder(Path(folder)), devices, on_step=lambda *_: report())
 
 
 def run_peer(
@@ -83,17 +72,18 @@ def run_peer(
     options: Sequence[object] = (),
     buckets: bool = False,
 ) -> None:
-    plan = plan_of(suite, "model.pools=[]")
-    shapes = [plan.architecture(task, plan.phases[0]) for task in plan.tasks]
-    shape, words = max(shapes, key=lambda s: s.classes), len(plan.records.vocabulary)
+    records = common.records_of(suite)
+    phase = common.resolved_for(suite, records, "model.pools=[]").phases[0]
+    shapes = [network.shape for network in phase.networks.values()]
+    shape, words = max(shapes, key=lambda s: s.classes), len(records.vocabulary)
     step = (
         peers.products_step(shape)
         if name == "products"
         else getattr(peers, name)(shape, words, *options)
     )
     batches = []
-    for task in plan.tasks:
-        pool = Batches(plan.records, task, "train", batch * 8, 0)[0]
+    for task in records.tasks:
+        pool = Batches(records, task, "train", batch * 8, 0)[0]
         pool.ids[pool.ids >= words] = 1
         order = np.argsort(pool.lengths.sum(1)) if buckets else np.arange(len(pool))
         batches += [pool[part] for part in order.reshape(8, -1)]
@@ -103,12 +93,12 @@ def run_peer(
 
 
 def run_inference(report: Report, batch: int, keras: bool) -> None:
-    plan = plan_of("reviews", "model.pools=[]")
-    records = plan.records
+    records = common.records_of("reviews")
     texts = [row[0] for task in records.tasks for row in records.texts(task, "test", 64)]
     texts = np.random.default_rng(0).permutation(np.array(texts, object)).tolist()
     if keras:
-        cnn = peers.keras_cnn(plan.architecture("books", plan.phases[0]), len(records.vocabulary))
+        phase = common.resolved_for("reviews", records, "model.pools=[]").phases[0]
+        cnn = peers.keras_cnn(phase.networks["books"].shape, len(records.vocabulary))
 
         @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
         def graph(text: tf.Tensor) -> tf.Tensor:
@@ -242,10 +232,11 @@ def whole_run() -> None:
         f"\nThe default run on reviews: {seconds:.0f} s {stages}, {peak:.2f} GB; exports of "
         f"{size:.1f} MB."
     )
-    plan, began = plan_of("reviews"), time.monotonic()
-    tfidf_predictions(plan, dict.fromkeys(plan.tasks, "test"))
+    records = common.records_of("reviews")
+    pools, began = common.resolved_for("reviews", records).pools, time.monotonic()
+    tfidf_predictions(records, pools, dict.fromkeys(records.tasks, "test"))
     print(f"The linear baseline: {time.monotonic() - began:.0f} s.")
-    _, seconds = common.fit_fasttext(plan.records, list(plan.tasks), lr=0.5, epoch=25, thread=2)
+    _, seconds = common.fit_fasttext(records, list(records.tasks), lr=0.5, epoch=25, thread=2)
     print(f"fastText's fit: {seconds:.0f} s.")
 
 

@@ -2,12 +2,6 @@ import os
 
 import pytest
 
-from mtl.config.schema import Train
-from mtl.training.distributed.devices import form_team
-from support import config_for, mtl, write_pairs, write_texts
-
-# TensorFlow listens only before its first op. One thread, since tests run side by side.
-form_team(Train(device="cpu", threads=1, replicas=2))
 ALL_TESTS = bool(os.environ.get("MTL_ALL_TESTS"))
 
 
@@ -31,22 +25,6 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and ALL_TESTS:
         report.outcome, report.longrepr = "failed", f"no test may skip here: {report.longrepr}"
     return report
-
-
-@pytest.fixture(scope="session")
-def mixed_run(tmp_path_factory):
-    """A finished run of two text tasks and a pair task, without a target. Do not change it."""
-    folder = tmp_path_factory.mktemp("mixed")
-    tasks = {
-        "films": {"train": write_texts(folder / "films.tsv", 300, "film"), "test": 60},
-        "hotels": {"train": write_texts(folder / "hotels.tsv", 200, "hotel", labels=("差", "好"))},
-        "match": {"train": write_pairs(folder / "match.tsv", 300), "symmetric": True},
-    }
-    train = {"max_steps": 150, "eval_every": 50, "log_every": 20, "also_keep": ["loss"]}
-    mtl(
-        "train", config_for(folder, tasks, train=train, model={"l2": 1e-5}), "--out", folder / "run"
-    )
-    return folder / "run"
 
 
 @pytest.fixture(autouse=True)

@@ -14,9 +14,8 @@ from mtl.errors import InputError
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vector_files import read_vectors
 from mtl.workflows.check import check
+from samples import BINARY, ROWS, TEXT, WRITERS
 from support import DATA, ROOT
-from test_reader import ROWS, WRITERS
-from test_vectors import BINARY, TEXT
 
 PIECES = [
     *(bytes([byte]) for byte in b'",;|\t\n\r\0\\{}[]:#&*!-<1 \xff\x85'),

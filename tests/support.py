@@ -11,15 +11,6 @@ import yaml
 from click.testing import CliRunner
 
 from mtl.cli import main
-from mtl.config.load import load_config
-from mtl.data.records.store import Records
-from mtl.training.distributed.devices import form_team
-from mtl.training.progress import Progress
-from mtl.training.resolve import Plan
-from mtl.training.schedules import Lesson
-from mtl.training.state import State
-from mtl.training.stepper import Stepper
-from mtl.workflows.prepare import prepare
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "data"
@@ -71,12 +62,6 @@ def config_for(folder, tasks, **settings):
     return path
 
 
-def plan_for(folder, tasks, **settings):
-    config = load_config([config_for(folder, tasks, **settings)])
-    prepare(config, folder / "run")
-    return Plan(config, Records(folder / "run" / "records"))
-
-
 def mtl(*arguments, status=0, stdin=None):
     result = CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
     assert result.exit_code == status, result.output
@@ -114,31 +99,3 @@ def outcome(run):
         entries,
         {k: newest[k].tobytes() for k in newest if k != "header"},
     )
-
-
-def at_step(monkeypatch, number, action):
-    """Run `action(stepper)` just before this process's step `number`."""
-    original, calls = Stepper.train, iter(range(1, 10**6))
-
-    def train(self, *arguments):
-        if next(calls) == number:
-            action(self)
-        return original(self, *arguments)
-
-    monkeypatch.setattr(Stepper, "train", train)
-
-
-def stepper_for(plan):
-    team = form_team(plan.config.train)
-    with team.strategy.scope():
-        state = State(plan, plan.phases[0])
-    return Stepper(plan, plan.phases[0], state, team), state
-
-
-def step_once(plan, task="a", done=0.5, progress=None):
-    """The change in each variable, the step's statistics and its first replica's feed."""
-    stepper, state = stepper_for(plan)
-    before, order = state.arrays(), stepper.take(Lesson(task), progress or Progress(), done)
-    (statistics,) = stepper.train([order])
-    changes = {name: after - before[name] for name, after in state.arrays().items()}
-    return changes, statistics, stepper.feeds(order)[0][0]

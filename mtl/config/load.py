@@ -128,8 +128,8 @@ def _tasks_of(paths: Sequence[Path]) -> dict[str, Any]:
             )
         if _HELD_OUT_NAME.search(path.name.lower()):
             raise InputError(
-                f"{path} is named like a dev or test set, and would be trained on. Pass it as "
-                "--set tasks.NAME.test=FILE (or .dev), or name it as `train` in a config."
+                f"{path} is named like a dev or test set, and would be trained on. Give it as the "
+                "setting tasks.NAME.test (or .dev), or name it as `train` in a config."
             )
         if name in tasks:
             raise InputError(

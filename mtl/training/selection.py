@@ -91,10 +91,10 @@ class Selector:
     def _calibrate(self, candidates: Sequence[Candidate]) -> None:
         def fit(group: Sequence[Candidate], prior: np.ndarray, pull: float) -> np.ndarray:
             objective = group[0].network.task.objective
-            weights = [objective.row_weights(c.labels, c.network.task.class_weights) for c in group]
-            parts, labels = zip(*((c.parts, c.labels) for c in group), strict=True)
-            parts, labels, weights = map(np.concatenate, (parts, labels, weights))
-            return fit_mix(objective, parts, labels, weights, prior, pull)
+            rows = [objective.row_weights(c.labels, c.network.task.class_weights) for c in group]
+            parts = np.concatenate([c.parts for c in group])
+            labels = np.concatenate([c.labels for c in group])
+            return fit_mix(objective, parts, labels, np.concatenate(rows), prior, pull)
 
         pools = defaultdict(list)
         for candidate in candidates:

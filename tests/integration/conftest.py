@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from filelock import FileLock
+
+from mtl.config.schema import Train
+from mtl.training.distributed.devices import find_devices
+from support import config_for, mtl, write_pairs, write_texts
+
+# TensorFlow listens only before its first op. One thread, since tests run side by side.
+find_devices(Train(device="cpu", threads=1, replicas=2))
+
+
+@pytest.fixture(scope="session")
+def mixed_run(tmp_path_factory):
+    """A finished run of two text tasks and a pair task, without a target. Do not change it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "mixed"
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):  # the first worker trains it for all
+        if not (folder / "run").exists():
+            train_mixed(folder)
+    return folder / "run"
+
+
+def train_mixed(folder):
+    tasks = {
+        "films": {"train": write_texts(folder / "films.tsv", 300, "film"), "test": 60},
+        "hotels": {"train": write_texts(folder / "hotels.tsv", 200, "hotel", labels=("差", "好"))},
+        "match": {"train": write_pairs(folder / "match.tsv", 300), "symmetric": True},
+    }
+    train = {"max_steps": 150, "eval_every": 50, "log_every": 20, "also_keep": ["loss"]}
+    config = config_for(folder, tasks, train=train, model={"l2": 1e-5})
+    mtl("train", config, "--out", folder / "run")

@@ -1,0 +1,214 @@
+"""Pairs, the n-gram path, pooled labels, the guard and the adversary."""
+
+import numpy as np
+import pytest
+
+from mtl.config.load import load_config
+from mtl.errors import InputError
+from mtl.model.kept import KeptModel
+from mtl.ngrams import matrices, table
+from mtl.runs.state import Inheritance
+from mtl.runtime.load import load
+from mtl.training import validation
+from mtl.training.resolve import resolve
+from stepping import records_for, resolved_for
+from support import CUES, as_json, config_for, history, mtl, two_tasks, write_pairs, write_texts
+
+
+def run_of(folder, tasks, name="run", **settings):
+    result = mtl("train", config_for(folder, tasks, **settings), "--out", folder / name)
+    return folder / name, result.stderr
+
+
+def test_aligned_pairs_match_words_that_training_never_saw(tmp_path):
+    run, _ = run_of(
+        tmp_path,
+        {"p": {"train": write_pairs(tmp_path / "p.tsv", 200)}},
+        model={"ngrams": False},
+        train={"max_steps": 80},
+    )
+    model = load(run / "export/p.pb")
+    assert model.predict([("red fox ran", "ran fox red"), ("red fox ran", "old owl sat")]) == [
+        "same",
+        "other",
+    ]
+    ab, ba = model.predict_proba([("w1 w2 w3 w4", "w1 w2"), ("w1 w2", "w1 w2 w3 w4")])
+    assert abs(ab[0] - ba[0]) > 1e-4
+
+
+@pytest.mark.parametrize("pairs", ["aligned", "bilinear"])
+def test_swapping_the_sides_of_a_symmetric_task_changes_nothing(tmp_path, pairs):
+    task = {"train": write_pairs(tmp_path / "p.tsv", 100), "symmetric": True}
+    run, _ = run_of(
+        tmp_path, {"p": task}, model={"pairs": pairs, "calibrate": False}, train={"max_steps": 10}
+    )
+    model, rows = (
+        load(run / "export/p.pb"),
+        [("w1 w2 w3 w4", "w1 w2"), ("w5 new", "w6 w7 w5 w5"), ("", "w1")],
+    )
+    prob = model.predict_proba(rows)
+    np.testing.assert_allclose(prob, model.predict_proba([row[::-1] for row in rows]), atol=1e-6)
+    assert len(set(prob[:, 0])) == 3
+
+
+def test_the_ngram_path_carries_an_untrained_network(tmp_path):
+    tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 200), "test": 60}}
+    train = {"max_steps": 1, "learning_rate": 1e-9}
+    runs = [
+        run_of(tmp_path, tasks, str(n), model={"ngrams": n}, train=train)[0] for n in (True, False)
+    ]
+    with_path, without = (
+        as_json("evaluate", run)["tasks"]["a"]["test"]["accuracy"] for run in runs
+    )
+    assert with_path == 1
+    assert without < 0.8
+    assert b"ngrams" not in (runs[1] / "export/a.pb").read_bytes()
+
+
+def test_without_calibration_the_mix_is_the_default(tmp_path, mixed_run):
+    run, _ = run_of(
+        tmp_path,
+        {"a": two_tasks(tmp_path)["a"]},
+        model={"calibrate": False},
+        train={"max_steps": 5},
+    )
+    assert load(run / "export/a.pb").meta["origin"]["mix"] == [0.5, 1.5]
+    assert load(mixed_run / "export/match.pb").meta["origin"]["mix"] != [0.5, 1.5]
+
+
+def test_the_ngram_path_is_bounded_in_rows_and_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "MOST_WEIGHTS", 4000)
+    monkeypatch.setattr(matrices, "MOST_TOKENS", 2000)
+    labels = [f"c{n}" for n in range(40)]
+    tasks = {
+        "a": {
+            "train": write_texts(tmp_path / "a.tsv", 800, labels=labels, cues=[[x] for x in labels])
+        }
+    }
+    (sample,) = matrices.training_sample(records_for(tmp_path, tasks), ["a"])
+    assert 1500 < sample.lengths.sum() < 2200
+    run, _ = run_of(tmp_path, tasks, train={"max_steps": 1})
+    assert KeptModel.load(run / "kept/a.accuracy.npz").weights["ngrams/kernel"].shape == (100, 40)
+
+
+def four_tasks(folder):
+    other = (("red", "pink"), ("blue", "teal"))
+    kinds = {
+        "base": (("0", "1"), CUES),
+        "opposite": (("1", "0"), CUES),
+        "words": (("no", "yes"), CUES),
+        "colour": (("0", "1"), other),
+    }
+    return {
+        t: {"train": write_texts(folder / f"{t}.tsv", 200, t, labels=x, cues=c)}
+        for t, (x, c) in kinds.items()
+    }
+
+
+def test_pools_follow_the_data_and_not_the_spelling(tmp_path):
+    (pool,) = resolved_for(tmp_path, four_tasks(tmp_path)).config.model.pools
+    assert pool == {"base": ["0", "1"], "opposite": ["1", "0"], "words": ["no", "yes"]}
+
+
+def test_the_config_overrules_the_pools(tmp_path):
+    tasks, forced = four_tasks(tmp_path), [{"base": ["0", "1"], "colour": ["1", "0"]}]
+    assert resolved_for(tmp_path, tasks, model={"pools": []}).pools == []
+    resolved = resolved_for(tmp_path, tasks, model={"pools": forced})
+    colour, words = map(resolved.phases[0].networks.get, ("colour", "words"))
+    assert (colour.pool_order.tolist(), words.shape.pooled) == ([1, 0], False)
+    with pytest.raises(InputError, match="with each of its labels"):
+        resolved_for(tmp_path, tasks, model={"pools": [{"base": ["0", "1"], "words": ["0", "1"]}]})
+
+
+@pytest.mark.parametrize("ngrams", [True, False])
+def test_a_pool_teaches_a_task_words_that_its_own_rows_lack(tmp_path, ngrams):
+    cues = [("bad", "worse"), ("fair", "middling"), ("good", "better")]
+    tasks = {
+        "big": {"train": write_texts(tmp_path / "big.tsv", 600, labels="xyz", cues=cues)},
+        "small": {
+            "train": write_texts(
+                tmp_path / "small.tsv", 90, labels="bca", cues=[c[:1] for c in cues], seed=1
+            ),
+            "dev": write_texts(tmp_path / "dev.tsv", 60, labels="bca", cues=cues, seed=2),
+        },
+    }
+    run, log = run_of(
+        tmp_path, tasks, model={"ngrams": ngrams}, train={"max_steps": 1 if ngrams else 300}
+    )
+    assert "big 'x' = small 'b'; big 'y' = small 'c'; big 'z' = small 'a'" in log
+    assert load(run / "export/small.pb").predict([f"thing1 {c[1]} thing2" for c in cues]) == [
+        "b",
+        "c",
+        "a",
+    ]
+
+
+def test_the_guard_falls_back_to_exactly_the_model_trained_alone(tmp_path, monkeypatch):
+    tasks, settings = two_tasks(tmp_path), {"target": "a", "train": {"max_epochs": 20}}
+    alone, _ = run_of(
+        tmp_path, tasks, "alone", model={"ngrams": False, "sharing": "none"}, **settings
+    )
+    real = validation.dev_logits
+
+    def harmed_by_sharing(network, *arguments):
+        return real(network, *arguments) * ("shared" not in network.shape.encoders)
+
+    monkeypatch.setattr(validation, "dev_logits", harmed_by_sharing)
+    guarded, log = run_of(tmp_path, tasks, "guarded", model={"ngrams": False}, **settings)
+    assert "with sharing and 1.0000 alone, so the model trained alone is kept" in log
+    assert as_json("evaluate", guarded)["tasks"]["a"] == as_json("evaluate", alone)["tasks"]["a"]
+
+
+@pytest.mark.parametrize(
+    ("model", "train", "expected"),
+    [
+        ({}, {}, ["joint", "finetune", "alone-a"]),
+        ({}, {"finetune": False}, ["joint", "alone-a"]),
+        ({"sharing": "shared_private"}, {}, ["joint"]),
+        ({"sharing": "shared"}, {"guard": True}, ["joint", "alone-a"]),
+    ],
+)
+def test_only_auto_adds_phases(tmp_path, model, train, expected):
+    resolved = resolved_for(tmp_path, two_tasks(tmp_path), target="a", model=model, train=train)
+    assert [phase.name for phase in resolved.phases] == expected
+
+
+def test_class_weights_move_the_decision(tmp_path):
+    rows = [f"row{n} same words\t{'rare' if n % 5 == 0 else 'usual'}\n" for n in range(300)]
+    (tmp_path / "a.tsv").write_text("".join(rows))
+    resolved = resolved_for(tmp_path, {"a": {"train": "a.tsv", "class_weights": "balanced"}})
+    assert resolved.tasks["a"].class_weights.tolist() == [2.5, 0.625]
+    for name, weights in (("usual", None), ("rare", {"rare": 20})):
+        task = {"train": "a.tsv", "class_weights": weights}
+        run, _ = run_of(tmp_path, {"a": task}, name, train={"max_steps": 30}, text={"max_words": 2})
+        assert load(run / "export/a.pb").predict(["new same words"]) == [name]
+
+
+@pytest.mark.parametrize(("rows", "batch", "epochs"), [(300, 32, 20), (300_000, 128, 3)])
+def test_defaults_adapt_to_the_size_of_the_data(tmp_path, rows, batch, epochs):
+    records = records_for(tmp_path, {"a": two_tasks(tmp_path)["a"]}, train={"batch_size": "auto"})
+    records.tasks["a"].shards["train"] = {"unread": rows}
+    train = resolve(load_config([tmp_path / "config.yaml"]), records, Inheritance()).config.train
+    assert (train.batch_size, train.max_epochs) == (batch, epochs)
+
+
+def test_the_adversary_hides_the_task_from_the_discriminator_and_a_fresh_probe(tmp_path):
+    tasks = {task: {"train": f"{task}.tsv", "dev": 200} for task in "ab"}
+    for task in tasks:
+        # One word gives the task away, and says nothing about the label.
+        path = tmp_path / f"{task}.tsv"
+        write_texts(path, 500, seed=task)
+        path.write_text(path.read_text().replace("\n", f"\n{task} ").removesuffix(f"{task} "))
+    train = {"max_steps": 500, "max_epochs": 99, "patience": None, "eval_every": 500}
+    found = []
+    for weight in (1e-9, 0.3):
+        model = {"adversarial": weight, "ngrams": False, "word_dropout": 0, "filters": 32}
+        run, _ = run_of(tmp_path, tasks, str(weight), model=model, train=train)
+        guessed = history(run, "train")[-1]["tasks"]["a"]["discriminator_accuracy"]
+        found.append(as_json("evaluate", run)["probe"] | {"discriminator": guessed})
+    unopposed, opposed = found
+    assert opposed["chance"] == 0.5
+    assert opposed["discriminator"] < unopposed["discriminator"] - 0.1
+    assert opposed["shared"] < unopposed["shared"] - 0.08
+    run, _ = run_of(tmp_path, tasks, train={"max_steps": 2, "probe": False})
+    assert "probe" not in as_json("evaluate", run)

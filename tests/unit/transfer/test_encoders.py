@@ -1,0 +1,40 @@
+import pytest
+
+from mtl.config.load import load_config
+from mtl.errors import InputError, RunError
+from mtl.text.tokenizer import Tokenizer
+from mtl.transfer.encoders.cache import Cache
+from mtl.transfer.encoders.words import common_words
+from support import DATA, as_json, config_for, mtl, two_tasks, write_texts
+
+
+def test_an_encoder_is_a_folder_beside_the_config_or_else_a_name(tmp_path):
+    (tmp_path / "here").mkdir()
+    settings = {"teacher": "hf:org/name", "vectors": {"source": "hf:here"}}
+    config = load_config([config_for(tmp_path, two_tasks(tmp_path), **settings)])
+    assert (config.teacher, config.vectors.source) == ("hf:org/name", f"hf:{tmp_path / 'here'}")
+    with pytest.raises(InputError, match="needs a model"):
+        load_config([tmp_path / "config.yaml"], ["teacher='hf:'"])
+
+
+def test_an_encoders_words_are_kept_in_the_corpus_scripts():
+    offered = ["##ing", "The", "the", "猫", "мир", "狗", "猫咪", "dog"]
+    tokenizer = Tokenizer("auto", 9)
+    assert common_words(offered, tokenizer, ["dog"]) == ["the"]
+    assert common_words(offered, tokenizer, ["狗"]) == ["猫"]
+
+
+def test_a_damaged_cache_is_named():
+    cache = Cache("abc")
+    cache.close()
+    cache.path.write_bytes(b"not a database" * 100)
+    with pytest.raises(RunError, match="Delete that file"):
+        Cache("abc")
+
+
+def test_check_suggests_an_encoder_for_a_small_corpus(tmp_path):
+    assert "hf:intfloat/e5-small-v2" in mtl("check", DATA / "products.csv").stdout
+    (chinese,) = as_json("check", DATA / "tickets_zh.jsonl")["hints"]
+    assert "multilingual" in chinese
+    assert "e5" not in chinese
+    assert as_json("check", write_texts(tmp_path / "large.tsv", 5000))["hints"] == []
