@@ -56,8 +56,10 @@ def refuse_part_of_run(path: Path) -> None:
     """Only a run's export/ has room for users' files. The rest is rewritten or removed."""
     real = real_path(path)
     for part in (real, *real.parents):
-        ours = part.name in (*ENTRIES, "inputs", _NEXT, _READY) and part.name != "export"
+        ours = part.name in (*ENTRIES, "inputs", _NEXT, _READY)
         if ours and RunFolder(part.parent).is_run() and (part.parent / "records").is_dir():
+            if part.name == "export":  # also that of a run's replacement
+                return
             raise InputError(f"{path} belongs to the run {part.parent}. Choose another name.")
 
 
