@@ -42,10 +42,11 @@ class FrozenModel(Model):
             )
             config.graph_options.rewrite_options.disable_meta_optimizer = True
             config.graph_options.optimizer_options.opt_level = -1
-            with quietly():
-                self._session = tf.compat.v1.Session(graph=graph, config=config)
             feeds = [f"{name}:0" for name in self.input.names]
-            self._run = self._session.make_callable("prob:0", feeds)
+            with quietly():  # TensorFlow 2.20 also logs at a session's first run
+                self._session = tf.compat.v1.Session(graph=graph, config=config)
+                self._run = self._session.make_callable("prob:0", feeds)
+                self._run(*[[""]] * len(feeds))
         except (ValueError, KeyError, TypeError, tf.errors.OpError) as error:
             raise not_a_model(path, error) from None
 
