@@ -44,7 +44,7 @@ def scores(results: dict[str, Any]) -> Iterator[str]:
             rows.append(["(mean)", shown, "", *cells(means)])
     yield from table(rows, left=2)
     if optimistic:
-        why = "the dev rows chose the model" if "dev" in optimistic else "it has training rows"
+        why = "the dev rows chose the model" if "dev" in optimistic else "the run used such rows"
         yield f"* Optimistic: {why}."
 
 
@@ -53,7 +53,7 @@ def evaluation(results: dict[str, Any]) -> Iterator[str]:
     yield from scores(results)
     for task, splits in results["tasks"].items():
         for split, found in splits.items():
-            if at := found.get("at_precision"):
+            if (at := found.get("at_precision")) and not found.get("trained_on"):
                 yield from _threshold(f"{task}, {split}", at)
     if len(results["tasks"]) > 1:
         yield "Give --task for the details of one."

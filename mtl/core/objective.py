@@ -20,6 +20,10 @@ class Objective:
 
     name: ClassVar[str | None] = None  # in stored files; those that name none have this one
 
+    def targets(self, found: Sequence[str | None], labels: Sequence[str]) -> np.ndarray:
+        places = {label: place for place, label in enumerate(labels)}
+        return np.array([places.get(label or "", -1) for label in found])
+
     def is_known(self, targets: np.ndarray) -> np.ndarray:
         return targets >= 0
 
@@ -48,6 +52,10 @@ class Objective:
     def decide(self, prob: np.ndarray) -> np.ndarray:
         """From probabilities to targets."""
         return prob.argmax(1)
+
+    def log_odds(self, prob: np.ndarray, label: int) -> np.ndarray:
+        prob = prob.astype(np.float64).clip(1e-30)
+        return np.log(prob[:, label] / np.delete(prob, label, 1).sum(1))
 
     def names(self, targets: np.ndarray, labels: Sequence[str]) -> list[Any]:
         return [labels[target] if target >= 0 else None for target in targets.tolist()]

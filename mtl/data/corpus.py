@@ -16,6 +16,7 @@ import numpy as np
 from mtl.config.load import SPLITS, paths_of
 from mtl.config.schema import Config, Reading, Task, safe_name
 from mtl.core.labels import label_key
+from mtl.core.objective import Objective
 from mtl.data.readers.reader import Reader, Row, name_of, open_rows
 from mtl.data.spellings import Spellings
 from mtl.data.splits import NOTHING_SEEN, Seen, among, hold_out, row_hashes, text_hash, wanted_rows
@@ -197,8 +198,7 @@ def _label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
     task.labels = settings.labels or sorted(seen)
     if len(set(map(label_key, task.labels))) < len(task.labels):
         raise InputError(f"tasks.{task.source}.labels lists a label twice. Remove one.")
-    index = {label: number for number, label in enumerate(task.labels)}
-    if unlisted := [label for label in seen if label not in index]:
+    if unlisted := sorted(seen.keys() - set(task.labels), key=seen.__getitem__):
         raise InputError(
             f"{task.spellings.places[seen[unlisted[0]]]}: the label {unlisted[0]!r} is not in "
             f"tasks.{task.source}.labels. List it there, or filter the rows with `where`."
@@ -209,9 +209,9 @@ def _label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
             f"{some(seen)}, and needs at least two. Add rows, or check the `label` column."
         )
     # The last entry serves the spelling NO_LABEL.
-    numbers = [index.get(label or "", NO_LABEL) for label in task.meaning] + [NO_LABEL]
+    numbers = Objective().targets([*task.meaning, None], task.labels)
     skipped = np.array([label is None for label in task.meaning] + [False])
-    task.label = np.array(numbers)[task.spelling]
+    task.label = numbers[task.spelling]
     task.split = np.where(skipped[task.spelling], UNUSED, task.given)
 
 

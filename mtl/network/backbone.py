@@ -23,6 +23,14 @@ class Backbone:
     # of a run store them once.
     tables: ClassVar[tuple[str, ...]] = ("embedding",)
 
+    def to_json(self) -> dict[str, Any]:
+        """Its part of a stored architecture."""
+        return {"dim": self.dim}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Backbone":
+        return cls(stored["dim"])
+
     def groups(self, config: Config) -> tuple[ParamGroup, ...]:
         names, frozen = ("embedding", "embedding", "optimizer/embedding"), config.vectors.frozen
         return (ParamGroup(*names, (), "adagrad", "embedding", frozen=frozen, per_task=False),)

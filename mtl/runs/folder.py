@@ -67,7 +67,8 @@ def _is_replacement(path: Path) -> bool:
     """Whether a folder holds only what a run would have put there."""
     if not path.is_dir() or path.is_symlink():
         return False
-    return all(p.name in ENTRIES or p.name.endswith(PARTIAL) for p in path.iterdir())
+    names = {p.name for p in path.iterdir() if not p.name.endswith(PARTIAL)}
+    return not names or ("run.json" in names and names <= set(ENTRIES))
 
 
 def replace_folder(source: Path, target: Path) -> None:

@@ -14,8 +14,7 @@ def weighty_words(model: Model, row: Texts, label: int, most: int) -> list[dict[
     words = list(dict.fromkeys(token for tokens in sides for token in tokens))
     left_out = [None, *words]
     without = (tuple(essence(t for t in side if t != word) for side in sides) for word in left_out)
-    prob = model.predict_proba(without).astype(np.float64).clip(1e-30)
-    odds = np.log(prob[:, label] / np.delete(prob, label, 1).sum(1))
+    odds = model.objective.log_odds(model.predict_proba(without), label)
     weights = odds[0] - odds[1:]
     order = np.argsort(-weights, kind="stable")[:most]
     return [{"word": words[i], "weight": float(weights[i])} for i in order if weights[i] > 0]

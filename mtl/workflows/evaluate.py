@@ -88,25 +88,27 @@ def score_file(
     resolved = spellings.resolve(reading.multi_label, model.labels)
     for warning in reader.warnings + resolved.warnings:
         log.warning("%s", warning)
-    index = {label: number for number, label in enumerate(model.labels)}
     used = np.array([label is not None for label in resolved.meaning])[spelled]
-    truth = np.array([index.get(label or "", -1) for label in resolved.meaning])[spelled][used]
+    truth = model.objective.targets(resolved.meaning, model.labels)[spelled][used]
+    lacking = ~model.objective.is_known(truth)
     if not used.any():
         raise InputError(f"{path}: no row is left to score. Check `multi_label`.")
-    if (truth < 0).any():
-        unseen = [n for n, label in enumerate(resolved.meaning) if label and label not in index]
+    if lacking.any():
+        unseen = [n for n, x in enumerate(resolved.meaning) if x and x not in model.labels]
         message = (
-            f"{spellings.places[unseen[0]]}: {(truth < 0).sum()} of {len(truth)} rows have a label "
+            f"{spellings.places[unseen[0]]}: {lacking.sum()} of {len(truth)} rows have a label "
             f"that the model lacks ({some(resolved.meaning[n] for n in unseen)}; it has "
             f"{some(model.labels)})."
         )
-        if (truth < 0).mean() > 0.5:
+        if lacking.mean() > 0.5:
             raise InputError(f"{message} Use the model's labels, and check the `label` column.")
         log.warning("%s They count as wrong.", message)
     prob, seen = np.concatenate(parts)[used], run.seen() if run else NOTHING_SEEN
     splits = {"data": report(prob, truth, model.labels, precision)}
     trained, tuned = (among(hashes, stored)[used] for stored in seen)
-    if run is not None:
+    if run is not None and not len(seen.trained):
+        log.warning("%s has lost its records, so rows that it trained on go unnoticed.", run.path)
+    elif run is not None:
         splits["data"]["trained_on"] = int(trained.sum())
     if trained.any():
         rest = "Give other rows." if trained.all() else "`unseen` is the score without them."
@@ -118,5 +120,5 @@ def score_file(
         log.warning("%s: %d rows were dev rows, which chose the model.", path, count)
     if trained.any() and not trained.all():
         splits["unseen"] = report(prob[~trained], truth[~trained], model.labels, precision)
-    optimistic = ["data"] if trained.any() else None
+    optimistic = list(splits)[: 1 + (tuned & ~trained).any()] if trained.any() else None
     return Metrics(tasks={model.task: splits}, optimistic=optimistic).to_json()

@@ -59,9 +59,8 @@ def detect_encoding(path: Path) -> str:
     sound = good >= broken * (1 if broken <= 3 else 2) or start.startswith(codecs.BOM_UTF8)
     if sound and start.count(0) <= 3 + len(start) / 100:
         return "utf-8"
-    web, sample = chardet.EncodingEra.MODERN_WEB, sample or start
     found = chardet.detect(
-        sample, encoding_era=web, max_bytes=_BLOCK, prefer_superset=True, compat_names=False
+        sample or start, max_bytes=_BLOCK, prefer_superset=True, compat_names=False
     )
     if found["encoding"] is None:
         raise InputError(

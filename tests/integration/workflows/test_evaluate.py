@@ -18,9 +18,14 @@ def test_training_rows_are_counted_and_the_others_scored_apart(mixed_run, source
     found = json.loads(result.stdout)
     splits = found["tasks"]["films"]
     assert (splits["data"]["examples"], splits["data"]["trained_on"]) == (300, 180)
-    assert (splits["unseen"]["examples"], found["optimistic"]) == (120, ["data"])
+    assert (splits["unseen"]["examples"], found["optimistic"]) == (
+        120,
+        ["data", "unseen"],
+    )  # dev rows
     assert "was trained on 180 of these 300 rows" in result.stderr
-    assert "unseen" in mtl(*command).stdout
+    printed = mtl(*command, "--precision", 0.9).stdout
+    assert "films, unseen: for a precision" in printed
+    assert "films, data: for a precision" not in printed
 
 
 def test_new_rows_get_one_score_and_no_warning(mixed_run, tmp_path):
@@ -45,3 +50,11 @@ def test_a_threshold_from_few_rows_is_called_so(mixed_run, tmp_path):
     printed = mtl("evaluate", model, "--data", data, "--precision", 0.9).stdout
     assert "Of those 15, 100.0% are right (95% interval 79.6% to 100.0%)" in printed
     assert "too few rows" in printed
+
+
+def test_a_run_without_its_records_does_not_claim_that_the_rows_are_new(mixed_run, tmp_path):
+    run = shutil.copytree(mixed_run, tmp_path / "run", ignore=shutil.ignore_patterns("records"))
+    data = mixed_run.parent / "films.tsv"
+    result = mtl("evaluate", run, "--task", "films", "--data", data, "--json")
+    assert "has lost its records" in result.stderr
+    assert "trained_on" not in result.stdout
