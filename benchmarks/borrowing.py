@@ -25,7 +25,7 @@ import common
 from accuracy import accuracy, scored_tasks, without_leaks
 from mtl.config.load import load_config
 from mtl.config.schema import Config, Distill, Train
-from mtl.core.labels import pool_of
+from mtl.core.labels import whole_pool_of
 from mtl.data.records.store import Records
 from mtl.experiments.baseline import tfidf_predictions
 from mtl.files import read_json, write_json
@@ -95,7 +95,7 @@ def linear_models(suite: str) -> Figures:
     with open_encoder(ENCODERS[suite]) as encoder:
         for task in tasks:
             info = records.tasks[task]
-            pool = pool_of(task, len(info.labels), [] if info.pair else pools).maps
+            pool = whole_pool_of(task, len(info.labels), [] if info.pair else pools).maps
             if tuple(pool) not in heads:
                 parts = [(t, split) for t in pool for split in ("train", "dev")]
                 x = features(encoder, [r for p in parts for r in records.texts(*p)], MAX_TOKENS)

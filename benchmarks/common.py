@@ -22,7 +22,8 @@ from mtl.workflows.prepare import prepare
 
 ROOT = Path(__file__).parents[1]
 OUT = ROOT / "runs" / "benchmarks"
-SUITES = ("reviews", "covid", "sick", "mrpc", "intents")
+SMALL_SUITES = ("finance", "emotion", "sst5", "hwu", "uci")
+SUITES = (*SMALL_SUITES, "reviews", "covid", "sick", "mrpc", "intents")
 
 
 def config_of(suite: str) -> Path:

@@ -12,5 +12,4 @@ tasks:
     train: ../corpora/uci_sentiment/yelp_labelled.txt
     dev: 150
     test: 250
-    max_train: 600
 target: yelp

@@ -88,9 +88,9 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, tasks: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, tasks: Any = None, sample_weight: Any = None) -> Self:
         """X has a text, or a pair, for each row. `tasks` names each row's task."""
-        found = rows_by_task(X, y, tasks)
+        found = rows_by_task(X, y, tasks, sample_weight)
         if self.target is not None and self.target not in found:
             among = "`tasks` is not given" if tasks is None else f"the tasks are {some(found, 25)}"
             raise InputError(f"target is {self.target!r}, but {among}. Name one of `tasks`.")

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +38,7 @@ class TaskRows:
     columns: list[str]
     classes: np.ndarray
     labels: np.ndarray  # indices into `classes`
+    weights: np.ndarray
 
 
 class Fitted:
@@ -78,7 +80,7 @@ def _features(X: Any) -> tuple[list[Texts], list[str]]:
     return [row if isinstance(row, tuple) else (row,) for row in cells], names
 
 
-def rows_by_task(X: Any, y: Any, tasks: Any) -> dict[Any, TaskRows]:
+def rows_by_task(X: Any, y: Any, tasks: Any, sample_weight: Any) -> dict[Any, TaskRows]:
     (texts, columns), labels = _features(X), labels_in(y)
     if any(len(sides) == 2 for sides in texts) and any(
         list(side) == labels for side in zip(*texts, strict=False)
@@ -101,7 +103,20 @@ def rows_by_task(X: Any, y: Any, tasks: Any) -> dict[Any, TaskRows]:
         rows.append(row)
     dtype = getattr(y, "dtype", None)
     classes = {task: _classes([labels[r] for r in rows], dtype) for task, rows in members.items()}
-    return {t: TaskRows([texts[r] for r in members[t]], columns, *classes[t]) for t in members}
+    weights = _weights(sample_weight, len(texts))
+    return {
+        task: TaskRows([texts[r] for r in rows], columns, *classes[task], weights[rows])
+        for task, rows in members.items()
+    }
+
+
+def _weights(sample_weight: Any, rows: int) -> np.ndarray:
+    with suppress(ValueError, TypeError):
+        given = np.asarray(1 if sample_weight is None else sample_weight, float)
+        weights = np.broadcast_to(given, rows)
+        if np.isfinite(weights).all() and weights.min() >= 0 and weights.any():
+            return weights
+    raise InputError(f"Give `sample_weight` a number from 0 up for each of the {rows} rows.")
 
 
 def _classes(labels: list[Any], dtype: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -151,9 +166,11 @@ def fit_tasks(
 
 def _task(task: Any, rows: TaskRows) -> dict[str, Any]:
     labels = _distinct(list(map(cell_of, rows.classes.tolist())), label_key)
-    data = [(*texts, labels[label]) for texts, label in zip(rows.texts, rows.labels, strict=True)]
+    names = (*INPUTS[: len(rows.texts[0])], "label", "sample_weight")
+    cells = zip(rows.texts, rows.labels, rows.weights.tolist(), strict=True)
+    data = [dict(zip(names, (*t, labels[x], weight), strict=True)) for t, x, weight in cells]
     settings: dict[str, Any] = {"train": data, "labels": labels, "max_skipped": len(data)}
-    settings |= {name: name for name in (*INPUTS[: len(rows.texts[0])], "label")}
+    settings |= {name: name for name in names}
     groups = np.array([text_hash(texts[0]) for texts in rows.texts])
     if len(labels) > 1 and not hold_out(rows.labels, groups, 1, 0).any():
         log.warning("%s has too few distinct texts for dev rows, so it may overfit.", task)

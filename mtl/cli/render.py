@@ -22,8 +22,9 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
         yield "".join(segment.text for segment in line).rstrip()
 
 
-def scores(results: dict[str, Any]) -> Iterator[str]:
-    names, optimistic = ("accuracy", "macro_f1", "loss"), results.get("optimistic", ())
+def scores(results: dict[str, Any], first: str = "accuracy") -> Iterator[str]:
+    names = list(dict.fromkeys([first, "accuracy", "macro_f1", "loss"]))
+    optimistic = results.get("optimistic", ())
     teacher = results.get("teacher", {})
     columns = [*names, *["teacher's accuracy"] * bool(teacher)]
     rows = [["task", "split", "rows", *columns]]

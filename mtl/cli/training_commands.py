@@ -64,7 +64,8 @@ def train(inputs: Sequence[Path], out: Path, overwrite: bool, **settings: Any) -
         run = train(config, out, overwrite=overwrite, on_step=on_step)
     if run is None:
         return
-    options.echo(*render.scores(Metrics.read(run.metrics).to_json()))
+    metrics = Metrics.read(run.metrics)
+    options.echo(*render.scores(metrics.to_json(), run.state().metrics[0]))
     exported = run.state().exported
     model = run.export(exported[0])
     pair = Manifest.read(run.records / MANIFEST).tasks[exported[0]].pair
@@ -72,6 +73,8 @@ def train(inputs: Sequence[Path], out: Path, overwrite: bool, **settings: Any) -
     options.echo(f"Model: {model}" if len(exported) == 1 else f"Models: {model.parent}")
     text = "printf 'One text\\tAnother text\\n'" if pair else "echo 'Your text'"
     options.echo(f"Try it: {text} | mtl predict {shlex.quote(str(model))}")
+    if metrics.verdict:
+        options.echo("", *metrics.verdict.sentences)
 
 
 @click.command()

@@ -62,6 +62,9 @@ class Reading(Section):
     multi_label: Literal["error", "first", "skip", "literal"] = setting(
         "error", "What to do with a cell that looks like several labels, such as `billing;refund`."
     )
+    label_map: dict[Label, Label | None] = setting(
+        {}, "Rename labels, or merge them under one name. A label mapped to null is skipped."
+    )
     max_skipped: Auto | Annotated[int, Field(ge=0)] = setting(
         "auto", "Unusable rows allowed in a file. `auto` is 5, or 1% where that is more."
     )
@@ -104,8 +107,15 @@ class Task(Reading):
     max_train: Count | None = setting(None, "Train on a stratified sample of at most these rows.")
     symmetric: bool = setting(False, "Swapping the sides of a pair changes nothing.")
     weight: Positive = setting(1.0, "Multiplies how often the `sampled` schedule draws the task.")
-    class_weights: Literal["balanced"] | dict[Label, Positive] | None = setting(
-        None, "Weigh classes inversely to their size, or as given (others count 1)."
+    class_weights: Literal["auto", "balanced", "square_root"] | dict[Label, Positive] | None = (
+        setting(
+            "auto",
+            "Weigh classes inversely to their size, to its square root, or as given (others count "
+            "1). `auto` is `square_root` for uneven classes under the metric `macro_f1`.",
+        )
+    )
+    sample_weight: Column | None = setting(
+        None, "A column with each training row's weight. A row of weight 0 is left out."
     )
 
 
@@ -169,15 +179,20 @@ class Model(Section):
     )
     pairs: Literal["aligned", "bilinear"] = setting("aligned", "How two texts are compared.")
     ngrams: bool = setting(True, "Mix the network with a linear n-gram model.")
+    char_ngrams: Auto | bool = setting(
+        "auto",
+        "The n-gram model of single texts also reads 2 to 5 characters. `auto` does so where the "
+        "target, or else each task, has at most 100,000 tokens.",
+    )
     calibrate: bool = setting(
         True,
         "Fit the mix and its confidence on dev. If false, the network's logits weigh 0.5, "
         "and the linear models' margins 1.5 together.",
     )
-    pools: Auto | list[dict[str, list[Label]]] = setting(
+    pools: Auto | list[dict[str, list[Label | None]]] = setting(
         "auto",
-        "Tasks whose labels mean the same. Each pool maps its tasks to their labels in matching "
-        "order; `[]` pools nothing. `auto` decides from the training rows.",
+        "Labels that mean the same. Each pool maps its tasks to their labels in matching order, "
+        "with null where a task lacks one; `[]` pools nothing. `auto` decides from the rows.",
     )
 
 
@@ -222,7 +237,11 @@ class Train(Section):
     patience: Count | None = setting(
         4, "Evaluations without a new best dev score that end a phase; null never stops early."
     )
-    metric: Metric = setting("accuracy", "The dev score that stops training and picks the model.")
+    metric: Auto | Metric = setting(
+        "auto",
+        "The dev score that stops training and picks the model. `auto` is `macro_f1` where the "
+        "target's classes are uneven, else `accuracy`.",
+    )
     also_keep: list[Metric] = setting([], "Keep the best model by these too; see `--best`.")
     eval_every: Literal["auto", "epoch"] | Count | dict[str, Count] = setting(
         "auto", "Steps between evaluations. `auto` is an epoch, within 25 to 2,000 steps."
@@ -258,8 +277,25 @@ class Train(Section):
     unlabeled_share: Share = setting(
         0.1, "Unlabeled rows that the adversary also sees, as a share of the batch."
     )
+    few_rows: Auto | bool = setting(
+        "auto",
+        "Train the target, or the only task, in the way that suits few rows. `auto` does so up to "
+        "2,000 rows.",
+    )
+    refit: Auto | bool = setting(
+        "auto",
+        "When all is chosen, train the target's model on its dev rows too. `auto` does so under "
+        "`few_rows`, unless they came from a file of their own or would exceed `max_train`.",
+    )
+    head_start: Auto | Share = setting(
+        "auto",
+        "The share of the joint phase in which the `sampled` schedule trains only the other "
+        "tasks. `auto` is 0.5 under `few_rows` if they have three times the target's rows.",
+    )
     finetune: Auto | bool = setting(
-        "auto", "Close with a phase on the target. `auto` does so under `model.sharing: auto`."
+        "auto",
+        "Close with a phase on the target. `auto` does so under `model.sharing: auto`, unless "
+        "there is a `head_start`.",
     )
     guard: Auto | bool = setting(
         "auto", "Also train the target alone, and keep that model if it is better on dev."

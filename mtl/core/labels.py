@@ -24,8 +24,8 @@ class LabelMap:
     others: int  # how many classes the other has
 
     @classmethod
-    def by_name(cls, own: Sequence[str], other: Sequence[str]) -> "LabelMap":
-        places = {label_key(label): place for place, label in enumerate(other)}
+    def by_name(cls, own: Sequence[str], other: Sequence[str | None]) -> "LabelMap":
+        places = {label_key(label): place for place, label in enumerate(other) if label}
         return cls(tuple(places.get(label_key(label), -1) for label in own), len(other))
 
     @property
@@ -51,7 +51,7 @@ class LabelMap:
 
 @dataclass(frozen=True)
 class Pool:
-    """Tasks whose labels mean the same, each with the map from its classes to the pool's."""
+    """Tasks with labels in common, each with the map from its classes to the pool's."""
 
     maps: Mapping[str, LabelMap]
 
@@ -63,6 +63,11 @@ class Pool:
     def classes(self) -> int:
         return next(iter(self.maps.values())).others
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether its tasks have all their labels in common."""
+        return all(label_map.is_one_to_one for label_map in self.maps.values())
+
     def send(self, owner: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Rows' classes as the pool's. `owner` names each row's task."""
         pooled = targets.copy()
@@ -73,3 +78,7 @@ class Pool:
 
 def pool_of(task: str, classes: int, pools: Sequence[Pool]) -> Pool:
     return next((pool for pool in pools if task in pool.maps), Pool.alone(task, classes))
+
+
+def whole_pool_of(task: str, classes: int, pools: Sequence[Pool]) -> Pool:
+    return pool_of(task, classes, [pool for pool in pools if pool.is_whole])

@@ -4,10 +4,8 @@ The texts go to a callback as they pass; what stays in memory is a few numbers f
 """
 
 import itertools
-from array import array
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,63 +15,14 @@ from mtl.config.load import SPLITS, paths_of
 from mtl.config.schema import Config, Reading, Task, safe_name
 from mtl.core.labels import label_key
 from mtl.core.objective import Objective
-from mtl.data.readers.reader import Reader, Row, name_of, open_rows
-from mtl.data.spellings import Spellings
-from mtl.data.splits import NOTHING_SEEN, Seen, among, hold_out, row_hashes, text_hash, wanted_rows
+from mtl.data.holding_out import drop_trained, keep_apart, split_rows
+from mtl.data.readers.reader import Reader, Row, open_rows
+from mtl.data.splits import NOTHING_SEEN, Seen, row_hashes, text_hash
+from mtl.data.tasks import DEV, NO_LABEL, TEST, TRAIN, UNUSED, Corpus, TaskCorpus
 from mtl.errors import InputError, some
 
-TRAIN, DEV, TEST, UNLABELED, UNUSED = range(5)
 MAX_TASKS = 500
-NO_LABEL = -1  # of unlabeled rows, and of held-out rows whose label training never saw
 Visit = Callable[[str, str, Row], None]  # task, the split that the file is given for, row
-
-
-@dataclass
-class TaskCorpus:
-    """One task's rows, in the order read."""
-
-    name: str
-    source: str  # the key under `tasks` that it comes from
-    columns: Reading
-    files: dict[str, list[dict[str, Any]]]
-    spellings: Spellings = field(default_factory=Spellings)
-    raw: array = field(default_factory=lambda: array("q"))
-    labels: list[str] = field(default_factory=list)
-    meaning: list[str | None] = field(default_factory=list)
-    label: np.ndarray = field(init=False)
-    split: np.ndarray = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.pair = self.columns.text_b is not None
-
-    def file(self, split: int) -> Path | str:
-        """The split's first, as messages name it."""
-        name = SPLITS[split]
-        return name_of(Path(self.files[name][0]["path"]), f"tasks.{self.source}.{name}")
-
-    def finish(self) -> None:
-        table = np.frombuffer(self.raw, np.int64).reshape(-1, 7)
-        # given: the split of the row's file. content: a hash of its texts.
-        self.given, self.spelling, self.group, self.line, self.content = table.T[:5]
-        self.hashes = table[:, 4:]  # `row_hashes`
-
-
-@dataclass
-class Corpus:
-    tasks: dict[str, TaskCorpus] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-    def hashes(self, *splits: int) -> np.ndarray:
-        found = [task.content[np.isin(task.split, splits)] for task in self.tasks.values()]
-        return np.unique(np.concatenate(found))
-
-    @cached_property
-    def trainers(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each task's distinct training texts, sorted together by hash, and their tasks' names."""
-        found = {name: np.unique(t.content[t.split == TRAIN]) for name, t in self.tasks.items()}
-        hashes, names = np.concatenate(list(found.values())), np.array(list(found), object)
-        order = np.argsort(hashes, kind="stable")
-        return hashes[order], np.repeat(names, list(map(len, found.values())))[order]
 
 
 def read_corpus(
@@ -82,17 +31,22 @@ def read_corpus(
     """Without `must_split`, a task too small for its splits is only a warning."""
     corpus = Corpus()
     for source, settings in config.tasks.items():
-        for task in _read_source(source, settings, corpus, visit):
+        tasks = _read_source(source, settings, corpus, visit)
+        for task in tasks:
             task.finish()
             _label_rows(task, settings, corpus.warnings)
-            try:
-                _drop_trained(task, seen, corpus.warnings)
-                _split_rows(task, settings, config.split_seed, seen, corpus.warnings)
-            except InputError as error:
-                if must_split:
-                    raise
-                corpus.warnings.append(str(error))
-            _check_labels(task, settings, corpus.warnings)
+        _check_label_map(tasks, settings, corpus.warnings)
+    for task in sorted(corpus.tasks.values(), key=lambda task: task.name != config.target):
+        settings = config.tasks[task.source]
+        try:
+            drop_trained(task, seen, corpus.warnings)
+            split_rows(task, settings, config.split_seed, seen, corpus)
+        except InputError as error:
+            if must_split:
+                raise
+            corpus.warnings.append(str(error))
+        _check_labels(task, settings, corpus.warnings)
+    keep_apart(corpus, config)
     if config.target is not None and config.target not in corpus.tasks:
         raise InputError(
             f"target {config.target!r} is not among the tasks {some(corpus.tasks, 25)}."
@@ -143,7 +97,9 @@ def _read_source(source: str, settings: Task, corpus: Corpus, visit: Visit) -> l
 
 
 def _open(path: Path, source: str, settings: Task, split: str, columns: Reading | None) -> Any:
-    extra = {"split_by": settings.split_by, "group": settings.group if split == "train" else None}
+    extra = {"split_by": settings.split_by}
+    if split == "train":
+        extra |= {"group": settings.group, "sample_weight": settings.sample_weight}
     pair = None if columns is None else columns.text_b is not None
     hint = None if columns is None else named_only(columns)
     reading: Reading = settings
@@ -176,6 +132,17 @@ def _add(task: TaskCorpus, row: Row, reader: Reader, split: str) -> None:
     if "group" in reader.extra and (value := row.cells[reader.extra["group"]].strip()):
         group = text_hash(value)
     task.raw.extend((SPLITS.index(split), spelling, group, row.line, *hashes))
+    task.weights.append(_weight(row, reader) if "sample_weight" in reader.extra else 1)
+
+
+def _weight(row: Row, reader: Reader) -> float:
+    cell = row.cells[reader.extra["sample_weight"]]
+    with suppress(ValueError):
+        if 0 <= float(cell) < 1e30:
+            return float(cell)
+    raise InputError(
+        f"{reader.path}:{row.line}: the `sample_weight` is {cell!r:.40}. Give a number from 0 up."
+    )
 
 
 def _describe(path: Path, reader: Reader) -> dict[str, Any]:
@@ -190,10 +157,13 @@ def _describe(path: Path, reader: Reader) -> dict[str, Any]:
 
 
 def _label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
-    resolved = task.spellings.resolve(settings.multi_label, settings.labels or ())
+    resolved = task.spellings.resolve(
+        settings.multi_label, settings.labels or (), settings.label_map
+    )
     warnings += resolved.warnings
     task.meaning = resolved.meaning
-    trained = np.unique(task.spelling[task.given == TRAIN]).tolist()
+    weightless = np.array(task.weights) == 0
+    trained = np.unique(task.spelling[(task.given == TRAIN) & ~weightless]).tolist()
     seen = {label: number for number in trained if (label := task.meaning[number]) is not None}
     task.labels = settings.labels or sorted(seen)
     if len(set(map(label_key, task.labels))) < len(task.labels):
@@ -212,58 +182,16 @@ def _label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
     numbers = Objective().targets([*task.meaning, None], task.labels)
     skipped = np.array([label is None for label in task.meaning] + [False])
     task.label = numbers[task.spelling]
-    task.split = np.where(skipped[task.spelling], UNUSED, task.given)
+    task.split = np.where(skipped[task.spelling] | weightless, UNUSED, task.given)
 
 
-def _drop_trained(task: TaskCorpus, seen: Seen, warnings: list[str]) -> None:
-    for split in (DEV, TEST):
-        rows = task.split == split
-        if not (trained := rows & among(task.hashes, seen.trained)).any():
-            continue
-        found = (
-            f"{task.file(split)}: the run in `start_from` was trained on "
-            f"{trained.sum():,} of the {rows.sum():,} {SPLITS[split]} rows of {task.name!r}, the "
-            f"first on line {task.line[trained][0]}."
+def _check_label_map(tasks: list[TaskCorpus], settings: Task, warnings: list[str]) -> None:
+    found = {label_key(spelling) for task in tasks for spelling in task.spellings.numbers}
+    if absent := [label for label in settings.label_map if label_key(label) not in found]:
+        warnings.append(
+            f"tasks.{tasks[0].source}.label_map names {some(absent)}, which no row has. The rows "
+            f"have {some(tasks[0].spellings.numbers, 25)}."
         )
-        if trained.sum() == rows.sum():
-            raise InputError(f"{found} Give rows that it has not seen.")
-        warnings.append(f"{found} They are left out; remove them from the file.")
-        task.split[trained] = UNUSED
-
-
-def _split_rows(
-    task: TaskCorpus, settings: Task, seed: int, seen: Seen, warnings: list[str]
-) -> None:
-    total = int((task.split == TRAIN).sum())
-    for split, size in ((TEST, settings.test), (DEV, settings.dev)):
-        if isinstance(size, str | list) or (size is None and split == TEST):
-            continue
-        rows = np.flatnonzero(task.split == TRAIN)
-        count, key = wanted_rows(size, total), f"tasks.{task.source}.{SPLITS[split]}"
-        if count >= len(rows):
-            raise InputError(f"{key} asks for {count} rows of the {len(rows)} left. Lower it.")
-        barred = among(task.hashes[rows], np.concatenate(seen[: 1 + (split == TEST)]))
-        held = hold_out(task.label[rows], task.group[rows], count, seed + split, barred)
-        if barred.any() and held.sum() < 0.8 * count:
-            found = (
-                f"{task.name}: {held.sum():,} of {count:,} {SPLITS[split]} rows could be split "
-                "off, since the run in `start_from` has used the others."
-            )
-            if not held.any():
-                raise InputError(f"{found} Add new rows, or give {key} a file.")
-            warnings.append(f"{found} Add new rows for a steadier score.")
-        if not held.any():
-            raise InputError(
-                f"{task.file(TRAIN)}: no {SPLITS[split]} rows can be split off the "
-                f"task {task.name!r}, since each label keeps a row and each group stays whole. "
-                f"Add rows, check the `label` and `group` columns, or give {key} a file."
-            )
-        task.split[rows[held]] = split
-    rows = np.flatnonzero(task.split == TRAIN)
-    if settings.max_train is not None and settings.max_train < len(rows):
-        identity = task.content[rows] + np.arange(len(rows))
-        surplus = hold_out(task.label[rows], identity, len(rows) - settings.max_train, seed)
-        task.split[rows[surplus]] = UNUSED
 
 
 def _check_labels(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtl.config.load import SPLITS
-from mtl.data.corpus import DEV, TEST, TRAIN, Corpus, TaskCorpus
+from mtl.data.tasks import DEV, TEST, TRAIN, Corpus, TaskCorpus
 
 SERIOUS_SHARE = 0.02
 
@@ -82,12 +82,6 @@ def _sizes(task: TaskCorpus) -> list[Finding]:
         message = (
             f"{task.name}: {thin.size} labels, such as {task.labels[thin[0]]!r}, have fewer than "
             "3 training rows. Check their spelling, add rows, or merge them with others."
-        )
-        findings.append(Finding(message, True))
-    if counts.max() > 0.9 * counts.sum():
-        message = (
-            f"{task.name}: {counts.max() / counts.sum():.0%} of the rows have one label, so "
-            "accuracy says little. Set train.metric=macro_f1 and `class_weights: balanced`."
         )
         findings.append(Finding(message, True))
     return findings

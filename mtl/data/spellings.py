@@ -3,7 +3,7 @@
 import html
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,18 +41,23 @@ class Spellings:
         self.counts[number] += 1
         return number
 
-    def resolve(self, multi_label: str, known: Sequence[str] = ()) -> Labels:
-        """`known` labels keep their spelling, and are never taken for several."""
-        listed = {label_key(label): label for label in known}
+    def resolve(
+        self, multi_label: str, known: Sequence[str], label_map: Mapping[str, str | None]
+    ) -> Labels:
+        """`known` labels keep their spelling. They and mapped ones are never taken for several."""
+        renamed = {label_key(old): new for old, new in label_map.items()}
+        listed = {label_key(label): label for label in (*filter(None, renamed.values()), *known)}
         alone = {*map(label_key, self.numbers), *listed}
         meant: list[str | None] = []
         several = []
         for number, spelling in enumerate(self.numbers):
-            literal = multi_label == "literal" or label_key(spelling) in listed
+            key = label_key(spelling)
+            literal = multi_label == "literal" or key in listed or key in renamed
             parts = [spelling] if literal else _parts(spelling, alone)
             if len(parts) > 1:
                 several.append(number)
-            meant.append(None if len(parts) > 1 and multi_label == "skip" else parts[0])
+            label = renamed.get(label_key(parts[0]), parts[0]) or None
+            meant.append(None if len(parts) > 1 and multi_label == "skip" else label)
         warnings = [self._several(several, multi_label)] if several else []
 
         variants: dict[str, Counter[str]] = {}

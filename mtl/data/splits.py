@@ -70,12 +70,17 @@ def wanted_rows(size: float | None, rows: int) -> int:
 
 
 def hold_out(
-    labels: np.ndarray, groups: np.ndarray, count: int, seed: int, barred: np.ndarray | None = None
+    labels: np.ndarray,
+    groups: np.ndarray,
+    count: int,
+    seed: int,
+    barred: np.ndarray | None = None,
+    first: np.ndarray | None = None,
 ) -> np.ndarray:
     """A mask of about `count` rows in the labels' proportions. Each class keeps a row outside it.
 
     Groups are drawn in the order of a hash of their content, so the rows' order does not matter.
-    One with a `barred` row is never drawn.
+    One with a `barred` row is never drawn, and those with a `first` row are drawn before others.
     """
     keys, group_of, sizes = np.unique(_mix(groups, seed), return_inverse=True, return_counts=True)
     members = labels[np.argsort(group_of, kind="stable")].tolist()
@@ -89,9 +94,10 @@ def hold_out(
     free = np.bincount(group_of, barred) == 0 if barred is not None else ~taken
     room, remaining, missing = quota.tolist(), left.tolist(), count
     bounds = np.concatenate([[0], np.cumsum(sizes)]).tolist()
+    order = np.argsort(np.bincount(group_of, first) == 0, kind="stable")
     # First within each label's quota, then within the total, then one group too large for it.
     for stage in range(3):
-        for group in np.flatnonzero(free & ~taken).tolist():
+        for group in order[(free & ~taken)[order]].tolist():
             if missing <= 0 or (stage == 2 and missing < count):
                 break
             inside = members[bounds[group] : bounds[group + 1]]
@@ -107,6 +113,12 @@ def hold_out(
                     room[label] -= n
                     remaining[label] -= n
     return taken[group_of]
+
+
+def deal_folds(labels: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarray:
+    """Each row's fold. A group stays whole, and each label's groups go to the folds in turn."""
+    _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(labels[first], kind="stable"))[group_of] % folds
 
 
 def _mix(values: np.ndarray, seed: int) -> np.ndarray:

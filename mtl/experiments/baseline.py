@@ -1,7 +1,4 @@
-"""The TF-IDF baseline that `mtl compare` holds every variant against.
-
-It shares only the tokenizer with the model, and reads whole texts.
-"""
+"""The linear baselines that a run and a comparison are held against. They read whole texts."""
 
 import itertools
 from collections import Counter
@@ -9,18 +6,21 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse
+from scipy.linalg import solve_triangular
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_union
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from mtl.core.labels import Pool, pool_of
+from mtl.core.labels import Pool, whole_pool_of
+from mtl.core.metrics import quiet_fitting
 from mtl.core.task import Texts
 from mtl.data.records.source import RowSource
 from mtl.files import Arrays
 from mtl.text.tokenizer import Tokenizer
 
-MOST_FEATURES_TIMES_CLASSES = 50_000_000
+MOST_FEATURES_TIMES_CLASSES, MOST_ROTATED_ROWS = 50_000_000, 2_000
 
 
 class Baseline:
@@ -76,18 +76,46 @@ def _overlaps(a: list[str], b: list[str]) -> list[float]:
     return found
 
 
+def ten_lines(rows: Sequence[Texts], labels: np.ndarray, asked: Sequence[Texts]) -> np.ndarray:
+    """What a user would write first: TF-IDF of words and characters, and logistic regression."""
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+    texts, asked_texts = (["\n".join(row) for row in side] for side in (rows, asked))
+    has_words = any(map(words.build_tokenizer(), texts))
+    union = make_union(*[words] * has_words, characters)
+    x, asked_x = union.fit_transform(texts), union.transform(asked_texts)
+    if len(rows) <= MOST_ROTATED_ROWS:
+        # The same fit in the space that the rows span, which has far fewer dimensions.
+        factor = np.linalg.cholesky((x @ x.T).toarray() + 1e-8 * np.eye(len(rows)))
+        x, asked_x = factor, solve_triangular(factor, (x @ asked_x.T).toarray(), lower=True).T
+    with quiet_fitting():
+        model = LogisticRegression(C=10, class_weight="balanced", max_iter=1000)
+        return model.fit(x, labels).predict(asked_x)
+
+
+def own_rows(records: RowSource, task: str, scored: str) -> tuple[list[Texts], np.ndarray]:
+    """The task's labelled rows, but for the split that is scored."""
+    splits = [split for split in ("train", "dev") if split != scored]
+    texts = [row for split in splits for row in records.texts(task, split)]
+    labels = np.concatenate([records.rows(task, split).labels for split in splits])
+    return list(itertools.compress(texts, labels >= 0)), labels[labels >= 0]
+
+
+def ten_lines_predictions(records: RowSource, splits: dict[str, str]) -> Arrays:
+    return {t: ten_lines(*own_rows(records, t, s), records.texts(t, s)) for t, s in splits.items()}
+
+
 def tfidf_predictions(records: RowSource, pools: list[Pool], splits: dict[str, str]) -> Arrays:
     """Pooled text tasks are fitted together. Dev rows that are not scored are trained on too."""
     fitted, predictions = {}, {}
     for task, split in splits.items():
         info = records.tasks[task]
-        maps = pool_of(task, len(info.labels), [] if info.pair else pools).maps
+        maps = whole_pool_of(task, len(info.labels), [] if info.pair else pools).maps
         if tuple(maps) not in fitted:
-            parts = [(t, s) for t in maps for s in ("train", "dev") if s != splits.get(t)]
-            texts = [row for part in parts for row in records.texts(*part)]
-            labels = np.concatenate([maps[t].send(records.rows(t, s).labels) for t, s in parts])
-            known = list(itertools.compress(texts, labels >= 0))
-            fitted[tuple(maps)] = Baseline(records.tokenizer, known, labels[labels >= 0])
+            parts = {t: own_rows(records, t, splits.get(t, "")) for t in maps}
+            texts = [row for rows, _ in parts.values() for row in rows]
+            labels = np.concatenate([maps[t].send(own) for t, (_, own) in parts.items()])
+            fitted[tuple(maps)] = Baseline(records.tokenizer, texts, labels)
         predictions[task] = (
             maps[task].inverse().send(fitted[tuple(maps)].predict(records.texts(task, split)))
         )

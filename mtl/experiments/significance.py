@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
+from mtl.core.metrics import wilson_interval
+
 RESAMPLES = 300
 # For one task: the true labels, and two variants' predictions, each [seeds, rows].
 Contest = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -48,6 +50,16 @@ def paired_interval(contests: Sequence[Contest], metric: str) -> tuple[float, fl
     freedom = variance**2 / (of_rows**2 / rows + of_seeds**2 / max(len(by_seed) - 1, 1))
     margin = float(stats.t.ppf(0.975, freedom) * np.sqrt(variance))
     return lead, lead - margin, lead + margin
+
+
+def score_interval(predicted: np.ndarray, truth: np.ndarray, metric: str) -> tuple[float, float]:
+    """At 95%: Wilson's for accuracy, else a bootstrap over the rows."""
+    if metric == "accuracy":
+        return wilson_interval(quick_score(predicted, truth, metric), len(truth))
+    draws = np.random.default_rng(0).integers(len(truth), size=(RESAMPLES, len(truth)))
+    scores = [quick_score(predicted[rows], truth[rows], metric) for rows in draws]
+    low, high = np.quantile(scores, [0.025, 0.975]).tolist()
+    return low, high
 
 
 def verdict(low: float, high: float) -> str:

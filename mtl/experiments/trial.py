@@ -3,23 +3,28 @@
 import logging
 import platform
 import time
+from functools import partial
 from importlib import metadata
 
 from mtl.config.schema import Config
 from mtl.core.parameters import size_of
 from mtl.data.records.store import Records
+from mtl.errors import some
+from mtl.experiments.verdict import sharing_lead
 from mtl.export.graph import check_size
-from mtl.files import Arrays
-from mtl.ngrams.pools import as_listed
+from mtl.model.held_out import HeldOut
+from mtl.ngrams.pools import Listed, as_listed
 from mtl.report.probe import probe
 from mtl.runs.changes import as_begun, pinned_form
-from mtl.runs.folder import RunFolder
+from mtl.runs.folder import BEFORE_REFIT, RunFolder
 from mtl.runs.state import Inheritance, Metrics, Plain
 from mtl.training import loop
 from mtl.training.checkpoints import read_weights
+from mtl.training.defaults import is_uneven
 from mtl.training.distributed.devices import Devices
 from mtl.training.phases import JOINT
 from mtl.training.progress import Evaluation, OnStep
+from mtl.training.refit import refit_network
 from mtl.training.resolve import ResolvedConfig, resolve
 from mtl.training.selection import Selector
 from mtl.transfer.warm_start.earlier_run import EarlierRun
@@ -27,7 +32,7 @@ from mtl.transfer.warm_start.weights import WarmStart
 from mtl.version import VERSION
 
 log = logging.getLogger(__name__)
-Predictions = dict[str, Arrays]  # the kept models' probabilities, by task and held-out split
+Predictions = dict[str, HeldOut]  # by task
 _LIBRARIES = ("tensorflow", "numpy", "numba", "gensim", "scikit-learn", "scipy")
 
 
@@ -58,7 +63,7 @@ def run_trial(
     frozen = earlier if config.train.freeze_shared else None
     with run.updating() as state:
         state.requested, state.pinned = requested, pinned_form(requested, config)
-        state.finished = False
+        state.finished, state.label_maps = False, resolved.label_maps or state.label_maps
         state.carried = frozen.tasks if frozen else []
         state.tasks, state.inherited = [*resolved.tasks, *state.carried], resolved.inherited
         state.exported = [config.target] if config.target is not None else list(resolved.tasks)
@@ -73,7 +78,8 @@ def run_trial(
     weights, ngrams = (start.weights, start.ngrams) if start else (None, None)
     progress = loop.train(resolved, records, run, devices, weights, on_step)
     trained = time.monotonic()
-    selector = Selector(resolved, records, run.checkpoints, ngrams)
+    refit = partial(refit_network, resolved, records, devices, progress)
+    selector = Selector(resolved, records, run.checkpoints, ngrams, refit)
     predictions = _keep(selector, progress.evaluations, run, frozen)
     with run.updating() as state:
         seconds = {"train": trained - began, "keep": time.monotonic() - trained}
@@ -87,12 +93,18 @@ def _keep(
     config, records, first = selector.config, selector.records, selector.resolved.phases[0]
     results, predictions, written = Metrics(optimistic=["dev"]), {}, set()
     for metric in run.state().metrics:
-        for kept, dev, contest in selector.select(evaluations, metric):
+        for kept, before_refit, chosen, rivals in selector.select(evaluations, metric):
             written |= {path := run.kept(kept.task, metric), kept.save(path)}
+            held_out = HeldOut(kept.task, {"dev": chosen.prob})
+            if before_refit is not None:
+                written |= {path := path.with_suffix(BEFORE_REFIT), before_refit.save(path)}
+                written.add(held_out.store(run, records, metric))
             if metric == config.train.metric:
-                predictions[kept.task] = {"dev": dev} | kept.predict_splits(records, ["test"])
-                results.tasks[kept.task] = kept.score_splits(records, predictions[kept.task])
-                results.sharing = {kept.task: contest} if contest else results.sharing
+                held_out.prob.update(kept.predict_splits(records, ["test"]))
+                predictions[kept.task] = held_out
+                results.tasks[kept.task] = held_out.scores(records)
+                if len(rivals) > 1:
+                    results.sharing = {kept.task: sharing_lead(rivals[0], rivals[1], metric)}
     if frozen:
         written |= frozen.copy_models(run)
         results.tasks |= Metrics.read(frozen.folder.metrics).tasks
@@ -106,7 +118,7 @@ def _keep(
         results.probe = probe(first, config.target, last, records)
     if results.probe:
         shares = ", ".join(f"{name} {value:.1%}" for name, value in results.probe.items())
-        log.info("A fresh probe names the task from the features: %s.", shares)
+        log.debug("A fresh probe names the task from the features: %s.", shares)
     results.write(run.metrics)
     return predictions
 
@@ -121,17 +133,28 @@ def _announce(resolved: ResolvedConfig, records: Records, devices: Devices) -> N
         log.warning("train.finetune and train.guard do nothing without sharing.")
     if train.schedule != "sampled" and any(task.settings.weight != 1 for task in tasks.values()):
         log.warning("A task's weight does nothing under the schedule %s.", train.schedule)
-    for pool in (as_listed(pool, tasks) for pool in resolved.pools):
-        if len(set(map(tuple, pool.values()))) == 1:
-            log.info("Pooled, since their labels mean the same: %s.", ", ".join(pool))
-        else:
-            named = [
-                [f"{task} {label!r}" for label in labels[:10]] for task, labels in pool.items()
-            ]
-            matched = "; ".join(map(" = ".join, zip(*named, strict=True)))
-            log.info("Pooled, with these labels matched: %s.", matched)
+    for name, task in tasks.items():
+        if task.settings.class_weights == "square_root" and is_uneven(task.stored.label_counts):
+            share = max(task.stored.label_counts) / task.stored.rows("train")
+            message = "%s has uneven classes (%.0f%% in one): rare ones weigh more, and %s decides."
+            log.info(message, name, 100 * share, train.metric)
+    for pool in resolved.pools:
+        _announce_pool(as_listed(pool, tasks))
     if not resolved.pools and model.sharing != "none" and len(tasks) > 1:
-        log.info("No labels are pooled. If some tasks' labels mean the same, set model.pools.")
+        log.info("No labels are pooled. If some mean the same, name them alike with `label_map`.")
+
+
+def _announce_pool(pool: Listed) -> None:
+    classes = [
+        {task: label for task, label in zip(pool, labels, strict=True) if label is not None}
+        for labels in zip(*pool.values(), strict=True)
+    ]
+    if all(len(set(same.values())) == 1 for same in classes):
+        names = some((next(iter(same.values())) for same in classes), 10)
+        log.info("Pooled, since the labels %s mean the same: %s.", names, ", ".join(pool))
+    else:
+        matched = (" = ".join(f"{t} {x!r}" for t, x in same.items()) for same in classes[:10])
+        log.info("Pooled, with these labels matched: %s.", "; ".join(matched))
 
 
 def _versions() -> dict[str, str]:

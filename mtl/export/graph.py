@@ -1,6 +1,7 @@
 """The frozen graph: raw text in, probabilities out, in core ops and constants only."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from mtl.model import predictor
 from mtl.model.kept import KeptModel
 from mtl.network import layers
 from mtl.network.convolution import Convolution, convolve
+from mtl.ngrams.table import SPELLING
 from mtl.text.graph import encode
 
 MOST_BYTES = 2_000_000_000  # protobuf's limit is 2 GiB
@@ -37,25 +39,26 @@ def _frozen(kept: KeptModel) -> tuple[Any, dict[str, tf.Tensor], dict[str, tf.Te
         with tf.name_scope("tokenizer"):
             # Stacking, unlike joining, refuses sides of unequal size.
             texts = tf.reshape(tf.stack(list(inputs.values())), [-1])
-            ids, lengths = encode(texts, kept.tokenizer, kept.vocabulary)
-        outputs = add_model(kept, ids, lengths, convolve)
+            encoded = encode(texts, kept.tokenizer, kept.vocabulary, kept.spelled)
+        outputs = add_model(kept, encoded, convolve)
     graph_def = graph.as_graph_def()
     _strip_defaults(graph_def, graph)
     return graph_def, inputs, outputs
 
 
 def add_model(
-    kept: KeptModel, ids: tf.Tensor, lengths: tf.Tensor, convolution: Convolution
+    kept: KeptModel, inputs: Sequence[tf.Tensor], convolution: Convolution
 ) -> dict[str, tf.Tensor]:
     """Add the model to the current graph, with its weights as constants. Returns its outputs."""
     check_size(kept.task, sum(array.nbytes for array in kept.weights.values()))
     arrays = layers.joined(kept.shape, kept.weights, np.concatenate)
     unused = {"keys", *kept.shape.encoders, *["stems"] * ("ngrams/keys" not in kept.weights)}
     arrays |= {k: v for k, v in kept.weights.items() if k.split("/")[0] not in unused}
+    arrays.pop(SPELLING, None)
     with tf.name_scope("weights"):
         weights = {name: tf.constant(array, name=name) for name, array in arrays.items()}
     with tf.name_scope("model"):
-        logits = predictor.logits((kept.shape, convolution), weights, ids, lengths)
+        logits = predictor.logits((kept.shape, convolution), weights, *inputs)
     return kept.shape.objective.graph_outputs(logits, kept.labels)
 
 

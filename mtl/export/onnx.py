@@ -3,11 +3,15 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from mtl.backend import tf
 from mtl.errors import require_extra
 from mtl.export.graph import add_model
 from mtl.model.kept import KeptModel
-from mtl.network.convolution import convolve_by_gathers
+from mtl.network.convolution import convolve_by_gathers, text_of_tokens
+from mtl.ngrams.table import SPELLING
+from mtl.text.vocabulary import UNKNOWN
 
 
 def to_onnx(kept: KeptModel) -> Any:
@@ -18,8 +22,15 @@ def to_onnx(kept: KeptModel) -> Any:
 
     with tf.Graph().as_default():
         inputs = [tf.compat.v1.placeholder(tf.int32, [None], name) for name in ("ids", "lengths")]
-        prob = add_model(kept, inputs[0], inputs[1], convolve_by_gathers)["prob"]
+        read = list(inputs)
+        if kept.spelled:
+            inputs.append(tf.compat.v1.placeholder(tf.int32, [None], "characters"))
+            read.append(_given_or_known(inputs[2], inputs[0], kept.weights[SPELLING]))
+        prob = add_model(kept, read, convolve_by_gathers)["prob"]
     model = translate(inputs, prob)
+    if kept.spelled:  # an input with a default may be left out
+        nothing = onnx.numpy_helper.from_array(np.zeros(0, np.int32), "characters")
+        model.graph.initializer.append(nothing)
     vocabulary = {"keys": kept.vocabulary.keys.tolist(), "stems": kept.vocabulary.stems.tolist()}
     properties = {"meta": kept.meta().to_json(), "vocabulary": vocabulary}
     onnx.helper.set_model_props(
@@ -27,3 +38,13 @@ def to_onnx(kept: KeptModel) -> Any:
     )
     onnx.checker.check_model(model)
     return model
+
+
+def _given_or_known(given: tf.Tensor, ids: tf.Tensor, spelling: np.ndarray) -> tf.Tensor:
+    """A client that gives only ids gets the characters of the words in the vocabulary."""
+    bounds = np.append(np.flatnonzero(spelling == ord(" ")), len(spelling)).astype(np.int32)
+    word = tf.where(ids < len(bounds) - 1, ids, UNKNOWN)
+    token, starts = text_of_tokens(tf.gather(np.diff(bounds), word))
+    place = tf.gather(tf.gather(bounds, word) - starts, token) + tf.range(tf.size(token))
+    count = tf.where(tf.size(given) > 0, tf.size(given), tf.size(place))
+    return tf.gather(tf.concat([given, tf.gather(spelling, place)], 0), tf.range(count))

@@ -15,14 +15,14 @@ from mtl.model import predictor
 from mtl.network import tracing
 from mtl.network.architecture import Architecture
 from mtl.network.quantise import quantise
-from mtl.ngrams.table import INT8_AXES
+from mtl.ngrams.table import INT8_AXES, SPELLING
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model
 from mtl.text.rows import Rows
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has no character n-grams, and no pools of only some labels
 
 
 @dataclass
@@ -44,6 +44,11 @@ class KeptModel:
         """The names of the weights that the tasks of a run often have in common."""
         return (*self.shape.backbone.tables, "keys", "stems")
 
+    @property
+    def spelled(self) -> bool:
+        """Whether its rows need their characters."""
+        return SPELLING in self.weights
+
     def probabilities(self, rows: Rows) -> np.ndarray:
         logits = predictor.over_rows(predictor.logits, self.shape, self.weights, rows)
         return self.shape.objective.link(logits)
@@ -51,14 +56,8 @@ class KeptModel:
     def predict_splits(self, records: RowSource, splits: Sequence[str]) -> Arrays:
         """The probabilities of the rows in each of these splits that the task has."""
         found = [split for split in splits if records.tasks[self.task].rows(split)]
-        return {split: self.probabilities(records.rows(self.task, split)) for split in found}
-
-    def score_splits(
-        self, records: RowSource, prob: Arrays, precision: float | None = None
-    ) -> dict[str, Any]:
-        truth = {split: records.rows(self.task, split).labels for split in prob}
-        report = self.shape.objective.report
-        return {split: report(prob[split], truth[split], self.labels, precision) for split in prob}
+        rows = (records.rows(self.task, split, spelled=self.spelled) for split in found)
+        return dict(zip(found, map(self.probabilities, rows), strict=True))
 
     def network_only(self) -> "KeptModel":
         kept = {k: v for k, v in self.weights.items() if not k.startswith("ngrams/")}
@@ -117,4 +116,7 @@ class TrainedModel(Model):
         self._kept = replace(kept, weights=tracing.tensors(kept.weights))
 
     def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
-        return self._kept.probabilities(Rows.from_texts(rows, self.tokenizer, self._vocabulary))
+        ids = Rows.from_texts(rows, self.tokenizer, self._vocabulary)
+        return self._kept.probabilities(
+            ids.spelled(rows, self.tokenizer) if self._kept.spelled else ids
+        )

@@ -12,7 +12,7 @@ from mtl.network.convolution import Convolution, pack
 from mtl.network.layers import Weights
 from mtl.network.quantise import rows_of
 from mtl.ngrams import features as ngrams
-from mtl.ngrams.table import TABLES
+from mtl.ngrams.table import SPELLING, TABLES
 from mtl.text.rows import Rows
 
 CHUNK_TOKENS = 8_000
@@ -32,13 +32,13 @@ def first_features(static: Static, weights: Weights, ids: tf.Tensor, lengths: tf
     return {k: tf.split(x, shape.input.sides)[0][:, : shape.maxima] for k, x in found.items()}
 
 
-def logits(static: Static, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+def logits(static: Static, weights: Weights, *inputs: tf.Tensor) -> tf.Tensor:
     """The network's logits; for a kept model, scaled and with the n-gram path's added."""
-    result = layers.classify(static[0], weights, features(static, weights, ids, lengths))
+    result = layers.classify(static[0], weights, features(static, weights, *inputs[:2]))
     if "network_weight" in weights:
         result *= weights["network_weight"]
     if "ngrams/kernel" in weights:
-        result += ngrams.logits(static[0].input, weights, ids, lengths)
+        result += ngrams.logits(static[0].input, weights, *inputs)
     return result
 
 
@@ -48,8 +48,9 @@ def over_rows(
     """`first_features` or `logits` of any number of rows, on this machine's fastest path."""
     from mtl.network.kernels.fused import choose_convolution
 
-    static, weights = (shape, choose_convolution()), tracing.tensors(weights)
+    static = shape, choose_convolution()
+    weights = tracing.tensors({name: w for name, w in weights.items() if name != SPELLING})
     tables = {"keys", *TABLES, *(t + end for t in shape.backbone.tables for end in ("", "_step"))}
     chunks = rows.chunks(CHUNK_TOKENS)
-    parts = [tracing.call(function, static, weights, tables, *c.packed()) for c in chunks]
+    parts = [tracing.call(function, static, weights, tables, *c.inputs()) for c in chunks]
     return tf.nest.map_structure(lambda *pieces: np.concatenate(pieces), *parts)

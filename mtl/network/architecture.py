@@ -21,7 +21,7 @@ class Architecture:
     backbone: Backbone
     comparison: str | None  # of a pair's texts: aligned or bilinear
     encoders: tuple[str, ...]  # shared, private, or both
-    pooled: bool  # whether a second head is shared with tasks whose labels mean the same
+    pool_classes: int  # those of a second head, which it shares with its pool; 0 without one
     widths: tuple[int, ...]
     filters: int
     hidden: int
@@ -34,6 +34,7 @@ class Architecture:
             "symmetric": self.input.symmetric,
             "encoders": self.encoders,
             "pooled": self.pooled,
+            "pool_classes": self.pool_classes,
             **self.backbone.to_json(),
             "widths": self.widths,
             "filters": self.filters,
@@ -49,11 +50,15 @@ class Architecture:
             backbone=BACKBONES[stored.get("backbone")].from_json(stored),
             comparison=stored["pairs"],
             encoders=tuple(stored["encoders"]),
-            pooled=stored["pooled"],
+            pool_classes=stored.get("pool_classes", stored["classes"] * stored["pooled"]),
             widths=tuple(stored["widths"]),
             filters=stored["filters"],
             hidden=stored["hidden"],
         )
+
+    @property
+    def pooled(self) -> bool:
+        return self.pool_classes > 0
 
     @property
     def aligned(self) -> bool:
@@ -71,8 +76,8 @@ class Architecture:
         parts = {
             "shared": self._encoder("shared") * shared,
             "shared_alignment": self._alignment("shared") * shared,
-            "pool": self._head("pool", 1) * self.pooled,
-            "own": own + self._head("head", len(self.encoders)),
+            "pool": self._head("pool", 1, self.pool_classes) * self.pooled,
+            "own": own + self._head("head", len(self.encoders), self.classes),
         }
         return {role: layout for role, layout in parts.items() if layout}
 
@@ -90,7 +95,7 @@ class Architecture:
         token = dense_layout(f"{name}/token", 2 * self.backbone.dim + 2, self.filters)
         return (self._taps(f"{name}/alignment_taps", self.backbone.dim + 2), *token) * self.aligned
 
-    def _head(self, name: str, encoders: int) -> Layout:
+    def _head(self, name: str, encoders: int, classes: int) -> Layout:
         size = encoders * (self.maxima + self.filters * self.aligned)
         layout: Layout = ()
         if self.comparison == "bilinear":
@@ -100,7 +105,7 @@ class Architecture:
             size *= 3 if self.input.symmetric else 4
         if self.hidden:
             layout += dense_layout(f"{name}/hidden", size, self.hidden)
-        return layout + dense_layout(f"{name}/out", self.hidden or size, self.classes)
+        return layout + dense_layout(f"{name}/out", self.hidden or size, classes)
 
 
 def discriminator_layout(features: int, tasks: int) -> Layout:

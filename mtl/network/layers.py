@@ -57,7 +57,8 @@ def classify(
     )
     if shape.pooled:
         pooled = _head(shape, weights, "pool", features["shared"], dropout)
-        logits += tf.gather(pooled, weights["pool/order"], axis=1)
+        # A label that the pool lacks has the order -1, and gets nothing from it.
+        logits += tf.gather(tf.pad(pooled, [[0, 0], [1, 0]]), weights["pool/order"] + 1, axis=1)
     return logits
 
 

@@ -1,5 +1,6 @@
 """The linear path's features, in core ops. Fitting and exports run this same code."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ from mtl.network.convolution import text_of_tokens
 from mtl.network.layers import Weights
 from mtl.network.quantise import rows_of
 from mtl.network.tracing import length_of
-from mtl.ngrams.table import KINDS, PAIR_SUMMARIES, channels
+from mtl.ngrams.table import CHARACTERS, KINDS, PAIR_SUMMARIES, channels
 from mtl.text.graph import find_sorted
 from mtl.text.vocabulary import VARIANTS
 
 _PRIME, _MULTIPLIER = 268_435_399, 1_000_000_007
+LONGEST = 5  # of the character n-grams
 _PAIR_KIND_WEIGHTS = np.array([1, 0.6, 0.3, 0.6, 0.3], np.float32)
 
 
@@ -32,7 +34,22 @@ class Features(NamedTuple):
     value: tf.Tensor
 
 
-def count_ngrams(sides: int, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor) -> Counts:
+def _character_ngrams(characters: tf.Tensor, text: tf.Tensor) -> Iterator[tuple[tf.Tensor, ...]]:
+    """For each length: keys, whether each lies in one token and the spaces around it, and texts."""
+    padded = tf.cast(tf.concat([characters, [ord(" ")] * LONGEST], 0), tf.int64)
+    codes = [padded[n : n - LONGEST] for n in range(LONGEST)]
+    letter = [tf.not_equal(code, ord(" ")) for code in codes]
+    owner = tf.gather(text, tf.cumsum(1 - tf.cast(letter[0], tf.int32)) - 1)
+    hashed, fits = (codes[0] + 1) * _MULTIPLIER % _PRIME, letter[0] | letter[1]
+    for n in range(1, LONGEST):
+        hashed = (hashed + codes[n] + 1) * _MULTIPLIER % _PRIME
+        yield hashed * 8 + CHARACTERS, fits, owner
+        fits &= letter[n]
+
+
+def count_ngrams(
+    sides: int, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor, *characters: tf.Tensor
+) -> Counts:
     text, starts = text_of_tokens(lengths)
     left = tf.gather(starts + lengths, text) - tf.range(tf.size(ids))
     size = length_of(weights["stems"])
@@ -40,21 +57,19 @@ def count_ngrams(sides: int, weights: Weights, ids: tf.Tensor, lengths: tf.Tenso
         ids < size, tf.gather(weights["stems"], tf.minimum(ids, size - 1)), (ids - size) // VARIANTS
     )
 
-    keys: list[tf.Tensor] = []
-    fits = []
+    found: list[tuple[tf.Tensor, ...]] = []
     for symbols, longest in ((ids, 3), (stems, 2)):
         padded = tf.pad(tf.cast(symbols, tf.int64), [[0, longest]])
         hashed = tf.zeros_like(ids, tf.int64)
         for n in range(longest):
             hashed = (hashed + padded[n : n - longest] + 1) * _MULTIPLIER % _PRIME
-            keys.append(hashed * 8 + len(keys))
-            fits.append(left > n)
-    whole = tf.reshape(tf.where(tf.concat(fits, 0)), [-1])
-    text = tf.gather(tf.tile(text, [KINDS]), whole)
+            found.append((hashed * 8 + len(found), left > n, text))
+    found += _character_ngrams(characters[0], text) if characters else ()
+    keys, fits, text = (tf.concat(part, 0) for part in zip(*found, strict=True))
+    whole = tf.reshape(tf.where(fits), [-1])
+    text = tf.gather(text, whole)
     rows = tf.maximum(tf.size(lengths) // sides, 1)
-    distinct, which = tf.unique(
-        tf.cast(text % rows, tf.int64) * 2**31 + tf.gather(tf.concat(keys, 0), whole)
-    )
+    distinct, which = tf.unique(tf.cast(text % rows, tf.int64) * 2**31 + tf.gather(keys, whole))
     count = tf.math.unsorted_segment_sum(
         tf.ones_like(text, tf.float32), which * sides + text // rows, tf.size(distinct) * sides
     )
@@ -62,21 +77,28 @@ def count_ngrams(sides: int, weights: Weights, ids: tf.Tensor, lengths: tf.Tenso
     return Counts(tf.cast(row, tf.int32), tf.cast(key, tf.int32), tf.reshape(count, [-1, sides]))
 
 
-def features(input: Input, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor) -> Features:
+def features(input: Input, weights: Weights, *inputs: tf.Tensor) -> Features:
     """Sublinear TF-IDF of unit length; for pairs, what the sides have and lack in common."""
     sides, symmetric = input.sides, input.symmetric
-    row, key, count = count_ngrams(sides, weights, ids, lengths)
-    rows = tf.size(lengths) // sides
+    row, key, count = count_ngrams(sides, weights, *inputs)
+    rows = tf.size(inputs[1]) // sides
     slot, found = find_sorted(weights["ngrams/keys"], key)
-    scale = tf.where(found, rows_of(weights, "ngrams/scale", slot), weights["ngrams/unseen"])
+    unseen = weights["ngrams/unseen"]
+    unseen = tf.gather(unseen, key % 8) if unseen.shape.rank else unseen
+    scale = tf.where(found, rows_of(weights, "ngrams/scale", slot), unseen)
     frequency = tf.where(count > 0, 1 + tf.math.log(tf.maximum(count, 1.0)), 0.0)
 
-    def unit(value: tf.Tensor) -> tf.Tensor:
-        squares = tf.math.unsorted_segment_sum(value * value, row, rows)
-        return value * tf.gather(tf.math.rsqrt(squares + 1e-12), row)
+    def unit(value: tf.Tensor, part: tf.Tensor = row, parts: tf.Tensor = rows) -> tf.Tensor:
+        squares = tf.math.unsorted_segment_sum(value * value, part, parts)
+        return value * tf.gather(tf.math.rsqrt(squares + 1e-12), part)
 
     if sides == 1:
-        return Features(row, slot, unit(frequency * scale[:, None])[:, 0])
+        value = frequency[:, 0] * scale
+        if inputs[2:]:  # words and characters each make half of the squared length
+            value = unit(value, 2 * row + key % 8 // CHARACTERS, 2 * rows) * 0.5**0.5
+        else:
+            value = unit(value)
+        return Features(row, slot, tf.where(found, value, 0.0))
 
     # No IDF here: the difference between two texts often lies in a common word, such as "not".
     a, b = tf.unstack(unit(frequency * tf.gather(_PAIR_KIND_WEIGHTS, key % 8)[:, None]), axis=1)
@@ -113,12 +135,12 @@ def _summaries(
     return tf.concat([cosine, *by_side], 1)
 
 
-def logits(input: Input, weights: Weights, ids: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+def logits(input: Input, weights: Weights, *inputs: tf.Tensor) -> tf.Tensor:
     """With two classes one column is stored, and the first class's logit is zero."""
-    row, column, value = features(input, weights, ids, lengths)
+    row, column, value = features(input, weights, *inputs)
     terms = rows_of(weights, "ngrams/kernel", column) * value[:, None]
     # In float64, the thousands of terms of a long text add up alike in any order and runtime.
-    rows = tf.size(lengths) // input.sides
+    rows = tf.size(inputs[1]) // input.sides
     sums = tf.math.unsorted_segment_sum(tf.cast(terms, tf.float64), row, rows)
     margins = tf.cast(sums, tf.float32) + weights["ngrams/bias"]
     return tf.pad(margins, np.array([[0, 0], [int(margins.shape[1] == 1), 0]]))

@@ -1,11 +1,11 @@
 """Linear models, fitted with scikit-learn: on one task's rows, and on a pool's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, hstack
 from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
@@ -13,6 +13,7 @@ from mtl.core.labels import LabelMap, Pool
 from mtl.core.metrics import quiet_fitting
 
 RIDGE = 0.5
+STACK_SHARE = 0.1  # the squared length of all stacked margins, where the n-grams have 1
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,36 @@ def fit_linear(
         fitted = present[-len(svm.coef_) :]
         kernel[np.ix_(used, fitted)], bias[fitted] = svm.coef_.T, svm.intercept_
     return Linear.of(kernel, bias)
+
+
+def fit_stacked(
+    matrix: csr_matrix, labels: np.ndarray, classes: int, row_weights: np.ndarray, stack: "Stack"
+) -> Linear:
+    """A linear SVM that also reads other tasks' margins. Those are linear too, so it stays so."""
+    margins = matrix @ stack.kernel - stack.mean
+    both = fit_linear(hstack([matrix, margins], "csr"), labels, classes, row_weights)
+    own, of_margins = np.split(both.kernel, [matrix.shape[1]])
+    return Linear(own + stack.kernel @ of_margins, both.bias - stack.mean @ of_margins)
+
+
+class Stack(NamedTuple):
+    """Other tasks' linear models side by side, scaled to serve as features."""
+
+    kernel: np.ndarray
+    mean: np.ndarray
+
+    @classmethod
+    def of(cls, models: Sequence[Linear], matrix: csr_matrix) -> "Stack":
+        kernel = np.hstack([model.kernel for model in models])
+        spread = (matrix @ kernel).std(0).clip(1e-2)
+        kernel *= np.sqrt(STACK_SHARE / kernel.shape[1]) / spread
+        return cls(kernel, (matrix @ kernel).mean(0))
+
+
+def balanced(labels: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """The weights, scaled so that every class has the same part of their sum."""
+    sums = np.bincount(labels, row_weights)
+    return row_weights * (sums[sums > 0].mean() / sums[labels].clip(1e-30))
 
 
 def fit_taught(matrix: csr_matrix, prob: np.ndarray, row_weights: np.ndarray) -> Linear:

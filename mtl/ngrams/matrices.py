@@ -10,7 +10,7 @@ from mtl.core.task import Input
 from mtl.data.records.source import RowSource
 from mtl.network import tracing
 from mtl.ngrams.features import count_ngrams, features
-from mtl.ngrams.table import PAIR_SUMMARIES, TABLES, NgramTable, choose_ngrams
+from mtl.ngrams.table import PAIR_SUMMARIES, SPELLING, TABLES, NgramTable, choose_ngrams
 from mtl.text.rows import Rows
 
 MOST_TOKENS = 4_000_000  # larger corpora are sampled
@@ -23,8 +23,8 @@ def training_sample(
 ) -> list[Rows]:
     """The tasks' rows, with the largest tasks cut until all fit the bounds."""
     sizes = np.array([records.tasks[task].rows(split) for task in tasks])
-    tokens = np.array([records.rows(task, split, 1000).lengths.sum(1).mean() for task in tasks])
-    classes = len(records.tasks[tasks[0]].labels)
+    tokens = np.array([records.tokens(task, split) for task in tasks]) / sizes
+    classes = max(len(records.tasks[task].labels) for task in tasks)
     cap = min(int(sizes.max()), most or 2**62)
     while cap > 1 and (
         np.minimum(sizes, cap) @ tokens > MOST_TOKENS
@@ -35,19 +35,28 @@ def training_sample(
 
 
 def fit_table(
-    input: Input, rows: Rows, stems: np.ndarray, classes: int, labels: np.ndarray | None
+    input: Input,
+    rows: Rows,
+    stems: np.ndarray,
+    classes: int,
+    labels: np.ndarray | None,
+    few: int = 0,
 ) -> NgramTable:
-    """`labels` lets texts of two classes favour the n-grams that tell them apart."""
+    """`labels` lets texts of two classes favour the n-grams that tell them apart.
+
+    The first `few` rows are those of a task with few rows, which the table is to serve.
+    """
     weights, keys, owners, start = tracing.tensors({"stems": stems}), [], [], 0
     for chunk in rows.chunks(_CHUNK_TOKENS):
-        row, key, _ = tracing.call(count_ngrams, input.sides, weights, TABLES, *chunk.packed())
+        row, key, _ = tracing.call(count_ngrams, input.sides, weights, TABLES, *chunk.inputs())
         keys.append(key)
         owners.append(start + row)
         start += len(chunk)
     positive = None
     if labels is not None and classes == 2 and not input.pair:
         positive = (labels == 1)[np.concatenate(owners)]
-    arrays = choose_ngrams(input, classes, len(rows), np.concatenate(keys), positive)
+    favoured = np.concatenate(owners) < few if few else None
+    arrays = choose_ngrams(input, classes, len(rows), np.concatenate(keys), positive, favoured)
     table = NgramTable(input, {"stems": stems, **arrays})
     if input.pair:
         centre = table.arrays["ngrams/centre"] = np.zeros(PAIR_SUMMARIES, np.float32)
@@ -57,9 +66,9 @@ def fit_table(
 
 
 def matrix_of(table: NgramTable, rows: Rows) -> scipy.sparse.csr_matrix:
-    weights, blocks = tracing.tensors(table.arrays), []
+    weights, blocks = tracing.tensors({k: v for k, v in table.arrays.items() if k != SPELLING}), []
     for chunk in rows.chunks(_CHUNK_TOKENS):
-        row, column, value = tracing.call(features, table.input, weights, TABLES, *chunk.packed())
+        row, column, value = tracing.call(features, table.input, weights, TABLES, *chunk.inputs())
         entries = (value[value != 0], (row[value != 0], column[value != 0]))
         blocks.append(scipy.sparse.csr_matrix(entries, shape=(len(chunk), table.width)))
     return scipy.sparse.vstack(blocks, "csr")

@@ -1,43 +1,65 @@
-"""Which tasks' labels mean the same. Spelling is no evidence; predicting each other's rows is."""
+"""Which labels tasks have in common: as `model.pools` lists them, or as the rows show."""
 
-import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 
-import numpy as np
-from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import cohen_kappa_score
-
+from mtl.config.schema import Config
 from mtl.core.labels import LabelMap, Pool
-from mtl.core.metrics import quiet_fitting
-from mtl.core.task import Input, TaskSpec
+from mtl.core.task import TaskSpec
 from mtl.data.records.source import RowSource
 from mtl.errors import InputError, some, suggest
-from mtl.ngrams.linear import fit_linear
-from mtl.ngrams.matrices import fit_table, matrix_of, training_sample
-from mtl.text.rows import Rows
+from mtl.ngrams.evidence import Evidence, Link
 
-log = logging.getLogger(__name__)
-Listed = dict[str, list[str]]  # a pool in a config: each task's labels, in the pool's order
-SAMPLE_ROWS = 5_000
-LEAST_KAPPA, LEAST_Z = 0.15, 3.5
+Listed = dict[str, list[str | None]]  # a pool in a config: each task's labels, in the pool's order
+LabelMaps = dict[str, dict[str, str]]  # for some tasks, a `label_map` that the rows suggest
 
 
 def pools_for(
-    setting: list[Listed] | str, records: RowSource, tasks: Mapping[str, TaskSpec]
-) -> list[Pool]:
-    """Those that `model.pools` lists, or for `auto` those that the training rows show."""
-    if not isinstance(setting, str):
+    config: Config, records: RowSource, tasks: Mapping[str, TaskSpec]
+) -> tuple[list[Pool], LabelMaps]:
+    if not isinstance(setting := config.model.pools, str):
         listed = Counter(task for pool in setting for task in pool)
-        return [_checked(pool, tasks, listed) for pool in setting]
-    alike = defaultdict(list)
-    for task in tasks.values():
-        alike[task.input.pair, len(task.labels)].append(task)
-    return [pool for group in alike.values() if group[1:] for pool in _pools_among(records, group)]
+        return [_checked(pool, tasks, listed) for pool in setting], {}
+    pools: list[Pool] = []
+    suggested: LabelMaps = {}
+    for pair in (False, True):
+        alike = {name: task for name, task in tasks.items() if task.input.pair == pair}
+        given = {t: config.tasks[records.tasks[t].source].label_map for t in alike}
+        evidence = Evidence(records, alike, given)
+        found = join_links(evidence.links(), alike)
+        pools += found
+        suggested |= evidence.suggestions(config.target, found)
+    return pools, suggested
+
+
+def join_links(links: list[Link], tasks: Mapping[str, TaskSpec]) -> list[Pool]:
+    """Linked labels form a class, which never takes two labels of one task."""
+    class_of: dict[tuple[str, int], dict[str, int]] = {}
+    group_of = {task: {task} for task in tasks}
+    for ends in links:
+        a, b = (class_of.get(end, dict([end])) for end in ends)
+        if not a.keys() & b.keys():
+            class_of |= dict.fromkeys((a | b).items(), a | b)
+            group = group_of[ends[0][0]] | group_of[ends[1][0]]
+            group_of |= dict.fromkeys(group, group)
+    pools = []
+    for members in dict.fromkeys(tuple(t for t in tasks if t in group_of[task]) for task in tasks):
+        numbers: dict[frozenset[tuple[str, int]], int] = {}
+        classes: dict[str, list[int]] = {task: [] for task in members}
+        for task in members:
+            for label in range(len(tasks[task].labels)):
+                same = frozenset(class_of.get((task, label), {}).items())
+                classes[task].append(numbers.setdefault(same, len(numbers)) if same else -1)
+        if numbers:
+            pools.append(Pool({t: LabelMap(tuple(c), len(numbers)) for t, c in classes.items()}))
+    return pools
 
 
 def as_listed(pool: Pool, tasks: Mapping[str, TaskSpec]) -> Listed:
-    return {t: [tasks[t].labels[c] for c in m.inverse().classes] for t, m in pool.maps.items()}
+    return {
+        task: [[*tasks[task].labels, None][c] for c in label_map.inverse().classes]
+        for task, label_map in pool.maps.items()
+    }
 
 
 def _checked(pool: Listed, tasks: Mapping[str, TaskSpec], listed: Counter[str]) -> Pool:
@@ -46,71 +68,15 @@ def _checked(pool: Listed, tasks: Mapping[str, TaskSpec], listed: Counter[str]) 
         if task not in tasks:
             raise InputError(f"model.pools: {task!r} is not a task. {suggest(task, tasks)}")
         maps[task] = LabelMap.by_name(labels := tasks[task].labels, names)
-        if not maps[task].is_one_to_one or listed[task] > 1:
+        found = sum(place >= 0 for place in maps[task].classes)
+        if not 0 < found == len(names) - names.count(None) or listed[task] > 1:
             raise InputError(
-                f"model.pools: list {task!r} once, with each of its labels: {some(labels, 25)}."
+                f"model.pools: list {task!r} once, with some of its labels, each once: "
+                f"{some(labels, 25)}."
             )
     if len({(tasks[t].input.pair, len(names)) for t, names in pool.items()}) != 1 or len(pool) < 2:
         raise InputError(
-            "model.pools: a pool has two or more tasks with equally many labels, all texts or all "
-            "pairs."
+            "model.pools: a pool has two or more tasks, all of texts or all of pairs. Their lists "
+            "are equally long, with null where a task lacks a label."
         )
     return Pool(maps)
-
-
-def _pools_among(records: RowSource, specs: Sequence[TaskSpec]) -> Iterator[Pool]:
-    tasks, classes = [spec.name for spec in specs], len(specs[0].labels)
-    input = Input(specs[0].input.pair, all(spec.input.symmetric for spec in specs))
-    most = min(SAMPLE_ROWS, max(500, 2 * SAMPLE_ROWS // len(tasks)))
-    samples = dict(zip(tasks, training_sample(records, tasks, most), strict=True))
-    everything = Rows.joined(list(samples.values()))
-    table = fit_table(input, everything, records.vocabulary.stems, classes, None)
-    matrices = {task: matrix_of(table, rows) for task, rows in samples.items()}
-    models = {t: fit_linear(matrices[t], samples[t].labels, classes) for t in tasks}
-    waiting = sorted(tasks, key=lambda task: -records.tasks[task].rows("train"))
-    while waiting:
-        maps = dict(Pool.alone(newest := waiting.pop(0), classes).maps)
-        votes = {task: np.zeros((len(samples[task]), classes)) for task in waiting}
-        while waiting:
-            model = models[newest].fetched(maps[newest].inverse())
-            for task in waiting:
-                votes[task] += model.margins(matrices[task])
-            matches = {task: match(votes[task], samples[task].labels) for task in waiting}
-            newest = max(waiting, key=lambda task: matches[task][1])
-            if (agreement := matches[newest][1]) < LEAST_KAPPA:
-                break
-            log.debug("%s joins the pool of %s: kappa %.2f.", newest, next(iter(maps)), agreement)
-            maps[newest] = matches[newest][0]
-            waiting.remove(newest)
-        if len(maps) > 1:
-            yield Pool({task: maps[task] for task in tasks if task in maps})
-
-
-def match(margins: np.ndarray, labels: np.ndarray) -> tuple[LabelMap, float]:
-    """Which of another model's classes each label is, and the kappa of that reading.
-
-    Kappa is measured on rows that did not choose the reading.
-    """
-    classes = margins.shape[1]
-    centred = margins - margins.mean(0)  # the other corpus has other class sizes
-
-    def best_order(rows: np.ndarray) -> np.ndarray:
-        affinity = np.zeros((classes, classes))
-        np.add.at(affinity, labels[rows], centred[rows])
-        return linear_sum_assignment(affinity, maximize=True)[1]
-
-    odd = np.arange(len(labels)) % 2 == 1
-    truth = np.where(odd, best_order(~odd)[labels], best_order(odd)[labels])
-    reading = LabelMap(tuple(best_order(np.ones_like(odd)).tolist()), classes)
-    return reading, kappa(truth, centred.argmax(1))
-
-
-def kappa(truth: np.ndarray, predicted: np.ndarray) -> float:
-    """Cohen's kappa, or 0 where it could be chance."""
-    counts = Counter(predicted.tolist())
-    chance = sum(counts[label] for label in truth.tolist()) / len(truth) ** 2
-    if not 0 < chance < 1:
-        return 0.0
-    with quiet_fitting():
-        found = float(cohen_kappa_score(truth, predicted))
-    return found if found >= LEAST_Z * np.sqrt(chance / (1 - chance) / len(truth)) else 0.0

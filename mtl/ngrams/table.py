@@ -7,16 +7,20 @@ import numpy as np
 from mtl.core.task import Input
 from mtl.files import Arrays
 
-# A key is a hash × 8 + its kind: words 1 to 3 long, then stems 1 and 2 long.
-KINDS = 5
+# A key is a hash × 8 + its kind: words 1 to 3 long, then stems 1 and 2 long, and
+# for single texts CHARACTERS.
+KINDS = CHARACTERS = 5
+SPELLING = (
+    "ngrams/spelling"  # the vocabulary's characters. Only models that read characters have it.
+)
 PAIR_SUMMARIES = 7 * KINDS
 MOST_KEYS, MOST_WEIGHTS = 600_000, 4_000_000
 TABLES = ("stems", "ngrams/keys", "ngrams/scale", "ngrams/kernel")  # their lengths vary
 INT8_AXES = {"ngrams/kernel": 0, "ngrams/scale": 0}
 # By kind. Naive Bayes ratios tell which phrases matter; without them, the many long n-grams would
 # drown the words.
-_KIND_WEIGHTS = np.array([1, 0.5, 0.3, 1, 0.5])
-_KIND_WEIGHTS_WITH_RATIOS = np.array([1, 1, 1, 0.5, 0.5])
+_KIND_WEIGHTS = np.array([1, 0.5, 0.3, 1, 0.5, 1])
+_KIND_WEIGHTS_WITH_RATIOS = np.array([1, 1, 1, 0.5, 0.5, 1])
 
 
 @dataclass(frozen=True)
@@ -41,16 +45,25 @@ def most_keys(input: Input, classes: int) -> int:
 
 
 def choose_ngrams(
-    input: Input, classes: int, rows: int, found: np.ndarray, positive: np.ndarray | None
+    input: Input,
+    classes: int,
+    rows: int,
+    found: np.ndarray,
+    positive: np.ndarray | None,
+    favoured: np.ndarray | None = None,
 ) -> Arrays:
     """Keep the commonest. `found` has each row's distinct keys, end to end.
 
     `positive` marks those from rows of the second of two classes, to favour the telling n-grams.
+    `favoured` marks those of a task with few rows.
     """
     keys, frequency = np.unique(found, return_counts=True)
     # Among equally rare n-grams, single words and stems are likeliest to be seen again.
-    length = np.array([1, 2, 3, 1, 2])[keys % 8]
-    kept = np.sort(np.argsort(length - 4 * frequency, kind="stable")[: most_keys(input, classes)])
+    length = np.array([1, 2, 3, 1, 2, 2])[keys % 8]
+    rank = length - 4 * frequency
+    if favoured is not None:
+        rank -= 8 * np.isin(keys, found[favoured])
+    kept = np.sort(np.argsort(rank, kind="stable")[: most_keys(input, classes)])
     keys, frequency = keys[kept], frequency[kept]
     scale = 1 + np.log((1 + rows) / (1 + frequency))
     if not input.pair:
@@ -62,4 +75,7 @@ def choose_ngrams(
         scale *= np.abs(np.log(p / p.sum() / (q / q.sum()))) + 0.25  # naive Bayes log ratio
     # An n-gram outside the table has no weight, but two texts can still have it in common.
     unseen = np.array(scale.max() * input.pair, np.float32)
+    if favoured is not None and not input.pair:
+        # It counts towards a text's length, as those of a held-out row inside the table do.
+        unseen = (_KIND_WEIGHTS * (1 + np.log((1 + rows) / 2))).astype(np.float32)
     return {"ngrams/keys": keys, "ngrams/scale": scale.astype(np.float32), "ngrams/unseen": unseen}

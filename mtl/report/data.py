@@ -12,7 +12,8 @@ import numpy as np
 from mtl.config.schema import Config
 from mtl.core.objective import merit
 from mtl.data.records.store import Records
-from mtl.files import Arrays, read_arrays
+from mtl.files import read_arrays
+from mtl.model.held_out import HeldOut
 from mtl.report.probe import feature_maps
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Metrics
@@ -27,9 +28,8 @@ Entries = list[dict[str, Any]]
 
 
 def report_data(
-    resolved: ResolvedConfig, records: Records, run: RunFolder, predictions: dict[str, Arrays]
+    resolved: ResolvedConfig, records: Records, run: RunFolder, predictions: dict[str, HeldOut]
 ) -> dict[str, Any]:
-    """`predictions` has each task's dev probabilities."""
     metrics, config, state = Metrics.read(run.metrics), resolved.config, run.state()
     entries = list(map(json.loads, run.history.read_bytes().splitlines()))
     tasks, phases, began, sharing = {}, [], 0, None
@@ -37,7 +37,7 @@ def report_data(
         teacher, contest = (metrics.teacher or {}).get(name, {}), (metrics.sharing or {}).get(name)
         tasks[name] = {"scores": scores, "teacher": teacher, "contest": contest, "carried": True}
         if name in resolved.tasks:
-            tasks[name] |= _trained(resolved.tasks[name], records, run, predictions[name]["dev"])
+            tasks[name] |= _trained(resolved.tasks[name], records, run, predictions[name])
     for phase in resolved.phases:
         if own := [entry for entry in entries if entry["phase"] == phase.name]:
             phases.append(
@@ -50,6 +50,7 @@ def report_data(
         "target": config.target,
         "metric": config.train.metric,
         "tasks": tasks,
+        "verdict": metrics.verdict.sentences if metrics.verdict else [],
         "phases": phases,
         "sharing": sharing,
         "start": state.start,
@@ -59,10 +60,11 @@ def report_data(
 
 
 def _trained(
-    task: TrainingTask, records: Records, run: RunFolder, prob: np.ndarray
+    task: TrainingTask, records: Records, run: RunFolder, held_out: HeldOut
 ) -> dict[str, Any]:
     """The mistakes are from dev: whoever studies the test rows' will soon have tuned on them."""
-    truth, texts = records.rows(task.name, "dev").labels, records.texts(task.name, "dev")
+    truth, texts = held_out.labels(records, "dev"), held_out.texts(records, "dev")
+    prob = held_out.prob["dev"]
     wrong = np.flatnonzero((task.objective.decide(prob) != truth).reshape(len(truth), -1).any(1))
     worst = wrong[np.argsort(-prob[wrong].max(1), kind="stable")][:MISTAKES]
     origin = read_arrays(run.kept(task.name), [])[1]["origin"]
@@ -70,7 +72,7 @@ def _trained(
         "carried": False,
         "train_rows": task.stored.rows("train"),
         "commonest": task.labels[int(np.argmax(task.stored.label_counts))],
-        "kept": {key: origin[key] for key in ("phase", "step", "averaged")},
+        "kept": {key: origin.get(key) for key in ("phase", "step", "averaged", "refit")},
         "mistakes": [task.example([*map(_shortened, texts[r])], truth[r], prob[r]) for r in worst],
     }
 

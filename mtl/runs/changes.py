@@ -34,6 +34,10 @@ def by_content(config: Config) -> Plain:
 
 def pinned_form(requested: Plain, resolved: Config) -> Plain:
     pinned = requested | resolved.model_dump(mode="json", include={"model", "train"})
+    pinned["tasks"] = {
+        name: task | {"class_weights": resolved.tasks[name].class_weights}
+        for name, task in requested["tasks"].items()
+    }
     return pinned | {"vectors": requested["vectors"] | {"dim": resolved.vectors.dim}}
 
 
@@ -67,10 +71,12 @@ def describe(keys: list[str], new: Plain, state: RunState) -> str:
 def as_begun(config: Config, state: RunState) -> Config:
     """The config with each `auto` as the run decided it when it began."""
     plain = config.model_dump()
-    for section in ("model", "train"):
-        for key, then in state.requested.get(section, {}).items():
-            if then == plain[section][key] == "auto":
-                plain[section][key] = state.pinned[section][key]
+    forms = plain, state.requested, state.pinned
+    sections = [[form[name] for form in forms] for name in ("model", "train")]
+    for name in plain["tasks"].keys() & state.requested["tasks"]:
+        sections.append([form["tasks"][name] for form in forms])
+    for now, requested, pinned in sections:
+        now |= {key: pinned[key] for key, then in requested.items() if then == now[key] == "auto"}
     return Config.model_validate(plain)
 
 

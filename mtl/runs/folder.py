@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from mtl.config.load import map_paths
@@ -16,9 +17,10 @@ from mtl.data.readers.reader import STORED_ROWS
 from mtl.data.records.manifest import SEEN
 from mtl.data.splits import NOTHING_SEEN, Seen
 from mtl.errors import InputError, option, printable, some, suggest
-from mtl.files import PARTIAL, DamagedFile, copy_file, real_path, write_text
+from mtl.files import PARTIAL, DamagedFile, copy_file, read_arrays, real_path, write_text
 from mtl.runs.state import RunState
 
+BEFORE_REFIT, HELD_OUT = ".before-refit.npz", ".held-out.npz"  # beside a refitted kept model
 _NEXT, _READY = ".next", ".ready"  # a replacement while it trains, and once it has succeeded
 _LOGS = ("tensorboard", "train.log", "history.jsonl", "metrics.json", "report.html")
 # The state comes last: a folder is not taken for the new run until all the rest has arrived.
@@ -103,6 +105,11 @@ class RunFolder:
             )
         return self.path / "kept" / f"{task}.{metric or metrics[0]}.npz"
 
+    def before_refit(self, task: str, metric: str | None = None) -> Path:
+        """The kept model as it was before it trained on any dev row."""
+        kept = self.kept(task, metric)
+        return path if (path := kept.with_suffix(BEFORE_REFIT)).exists() else kept
+
     def export(self, task: str) -> Path:
         return self.path / "export" / f"{task}.pb"
 
@@ -153,6 +160,12 @@ class RunFolder:
     def seen(self) -> Seen:
         """A run that was copied without its records knows none."""
         return Seen.read(self.records / SEEN) if self.records.exists() else NOTHING_SEEN
+
+    def trained_on(self, task: str) -> np.ndarray:
+        """The hashes of the texts that the task's kept model has learnt from, in any task."""
+        held_out = self.kept(task).with_suffix(HELD_OUT)
+        refitted = [read_arrays(held_out)[0]["hashes"]] if held_out.exists() else []
+        return np.concatenate([self.seen().trained, *refitted])
 
     def has_training(self) -> bool:
         stored = any(self.checkpoints.glob("step-*.npz")) or self.metrics.exists()

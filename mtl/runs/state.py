@@ -1,6 +1,7 @@
 """run.json and metrics.json."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from mtl.core.objective import Scores
 from mtl.core.stored import Stored, key
@@ -15,8 +16,29 @@ class Inheritance(Stored):
     alignment: bool = key("alignment", False)
 
 
+# What version 1 lacked, or could not leave to `auto`, and how it behaved.
+_VERSION_1: dict[str, Plain] = {
+    "model": {"char_ngrams": False},
+    "train": {"metric": "accuracy", "few_rows": False, "refit": False, "head_start": 0},
+    "task": {"class_weights": None},
+}
+
+
+def _upgraded(plain: Plain, requested: bool) -> Plain:
+    """A default that was not asked for then counts as `auto`, decided as it then behaved."""
+
+    def section(given: Plain, old: Plain) -> Plain:
+        found = old | given
+        return found | {k: "auto" for k in old if requested and found[k] == old[k]}
+
+    added: Plain = {"label_map": {}, "sample_weight": None}
+    tasks = {t: section(added | task, _VERSION_1["task"]) for t, task in plain["tasks"].items()}
+    sections = {name: section(plain[name], _VERSION_1[name]) for name in ("model", "train")}
+    return plain | sections | {"tasks": tasks}
+
+
 class RunState(Stored):
-    version = 1
+    version = 2
     requested: Plain = key("requested", {})  # empty until training begins
     pinned: Plain = key("pinned", {})  # the same, with each `auto` as it was decided
     finished: bool = key("finished", False)
@@ -29,11 +51,37 @@ class RunState(Stored):
     stops: dict[str, str] = key("stops", {})  # why each phase ended
     seconds: dict[str, float] = key("seconds", {})  # by stage
 
+    label_maps: dict[str, dict[str, str]] = key("label_maps", {})  # those that the rows suggest
+
+    @classmethod
+    def from_json(cls, stored: Any, source: Path | str) -> Self:
+        state = super().from_json(stored, source)
+        if stored["format_version"] == 1 and state.requested:
+            state.requested = _upgraded(state.requested, requested=True)
+            state.pinned = _upgraded(state.pinned, requested=False)
+        return state
+
     @property
     def metrics(self) -> list[str]:
         """Those that a model is kept by. The first one's is exported."""
         train = self.pinned["train"]
         return list(dict.fromkeys([train["metric"], *train["also_keep"]]))
+
+
+class Verdict(Stored):
+    """On the target, or the only task."""
+
+    task: str = key("task")
+    split: str = key("split")  # test, dev, or folds
+    examples: int = key("examples")
+    metric: str = key("metric")
+    score: float = key("score")
+    interval: list[float] = key("interval")
+    majority: float = key("majority")
+    baseline: float | None = key("baseline", None)  # where it is quick to fit
+    baseline_lead: list[float] | None = key("baseline_lead", None)  # with its interval's ends
+    sharing_lead: list[float] | None = key("sharing_lead", None)  # likewise, on dev
+    sentences: list[str] = key("sentences", [])
 
 
 class Metrics(Stored):
@@ -42,3 +90,4 @@ class Metrics(Stored):
     sharing: dict[str, Scores] | None = key("sharing", None)  # dev scores, `shared` and `alone`
     teacher: dict[str, dict[str, Scores]] | None = key("teacher", None)
     probe: Scores | None = key("probe", None)
+    verdict: Verdict | None = key("verdict", None)

@@ -39,5 +39,8 @@ class OnnxModel(Model):
             ) from None
 
     def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
-        ids, lengths = Rows.from_texts(rows, self.tokenizer, self._vocabulary).packed()
-        return self._session.run(["prob"], {"ids": ids, "lengths": lengths})[0]
+        ids = Rows.from_texts(rows, self.tokenizer, self._vocabulary)
+        if self._session.get_overridable_initializers():
+            ids = ids.spelled(rows, self.tokenizer)
+        feed = dict(zip(("ids", "lengths", "characters"), ids.inputs(), strict=False))
+        return self._session.run(["prob"], feed)[0]

@@ -1,12 +1,19 @@
 """The tokenizer and the vocabulary in core TensorFlow ops, for exports."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from mtl.backend import tf
 from mtl.text.tokenizer import DROP, JOIN, PLANE, SPACE, Tokenizer, classify
 from mtl.text.vocabulary import EMPTY, MULTIPLIERS, STEM_LENGTH, STEMS, VARIANTS, Vocabulary
+
+
+class _Letters(NamedTuple):
+    code: tf.Tensor
+    token: tf.Tensor
+    offset: tf.Tensor  # within the token
 
 
 @cache
@@ -24,11 +31,12 @@ def find_sorted(table: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor
 
 
 def encode(
-    texts: tf.Tensor, tokenizer: Tokenizer, vocabulary: Vocabulary
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """The ids of all texts end to end, and each text's number of ids, which is at least one."""
+    texts: tf.Tensor, tokenizer: Tokenizer, vocabulary: Vocabulary, spelled: bool = False
+) -> tuple[tf.Tensor, ...]:
+    """As `Rows.inputs`: all ids end to end, each text's number of them, and the characters."""
     count = tf.size(texts)
-    keys, stems, text_of = _tokens(texts, tokenizer.mode)
+    keys, stems, text_of, letters = _tokens(texts, tokenizer.mode)
+    tokens = tf.size(keys)
     lengths = tf.math.unsorted_segment_sum(tf.ones_like(text_of), text_of, count)
 
     position = tf.range(tf.size(keys)) - tf.gather(tf.cumsum(lengths, exclusive=True), text_of)
@@ -47,11 +55,24 @@ def encode(
     lengths = tf.minimum(tf.maximum(lengths, 1), tokenizer.max_tokens)
     slot = tf.gather(tf.cumsum(lengths, exclusive=True), text_of) + position
     assert EMPTY == 0  # the sum leaves zeros in the slots of empty texts
-    return tf.math.unsorted_segment_sum(ids, slot, tf.reduce_sum(lengths)), lengths
+    ids = tf.math.unsorted_segment_sum(ids, slot, tf.reduce_sum(lengths))
+    if not spelled:
+        return ids, lengths
+    slot_of_token = tf.math.unsorted_segment_sum(slot + 1, kept, tokens) - 1  # -1 if it was cut
+    return ids, lengths, _spell(letters, slot_of_token, tf.size(ids))
 
 
-def _tokens(texts: tf.Tensor, mode: str) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Each token's key, stem key and text number."""
+def _spell(letters: _Letters, slot_of_token: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
+    slot = tf.gather(slot_of_token, letters.token)
+    used = _indices((slot >= 0) & (letters.offset < len(MULTIPLIERS)))
+    slot, offset, code = (tf.gather(x, used) for x in (slot, letters.offset, letters.code))
+    sizes = 1 + tf.math.unsorted_segment_sum(tf.ones_like(slot), slot, slots)
+    place = tf.gather(tf.cumsum(sizes, exclusive=True), slot) + 1 + offset
+    return ord(" ") + tf.math.unsorted_segment_sum(code - ord(" "), place, tf.reduce_sum(sizes))
+
+
+def _tokens(texts: tf.Tensor, mode: str) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, _Letters]:
+    """Each token's key, stem key and text number, and all tokens' characters."""
     # The leading space keeps a word from running on from the text before.
     splits, codes = tf.raw_ops.UnicodeDecode(
         input=tf.strings.join([" ", texts]), input_encoding="UTF-8", Tsplits=tf.int32
@@ -67,7 +88,8 @@ def _tokens(texts: tf.Tensor, mode: str) -> tuple[tf.Tensor, tf.Tensor, tf.Tenso
     first, inside = _indices(begins), _indices(solid)
     token = tf.gather(tf.cumsum(tf.cast(begins, tf.int32)), inside) - 1
     offset = tf.minimum(inside - tf.gather(first, token), len(MULTIPLIERS))
-    terms = tf.cast(tf.gather(folded, inside), tf.int64)
+    letters = _Letters(tf.gather(folded, inside), token, offset)
+    terms = tf.cast(letters.code, tf.int64)
     terms *= tf.gather(tf.constant([*MULTIPLIERS, 0], tf.int64), offset)
     stem_terms = terms * tf.cast(offset < STEM_LENGTH, tf.int64)
     keys, stems = (
@@ -75,7 +97,7 @@ def _tokens(texts: tf.Tensor, mode: str) -> tuple[tf.Tensor, tf.Tensor, tf.Tenso
     )
     starts = tf.gather(visible, first)
     text_of = tf.raw_ops.UpperBound(sorted_inputs=splits[None], values=starts[None])[0] - 1
-    return keys, stems, text_of
+    return keys, stems, text_of, letters
 
 
 def _indices(mask: tf.Tensor) -> tf.Tensor:

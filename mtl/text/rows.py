@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mtl.text.tokenizer import Tokenizer
-from mtl.text.vocabulary import Vocabulary
+from mtl.text.vocabulary import Vocabulary, code_points, spell
 
 
 @dataclass(frozen=True)
@@ -16,15 +16,16 @@ class Rows:
     starts: np.ndarray  # [rows, sides]: where in `ids` each text begins
     lengths: np.ndarray  # [rows, sides]
     labels: np.ndarray  # [rows]; -1 where there is none
+    weights: np.ndarray  # [rows]
     teacher: np.ndarray | None = None  # [rows, classes]: probabilities, or zeros for no answer
+    characters: "Rows | None" = None  # the same rows, with `spell`'s code points as their ids
 
     @classmethod
     def from_packed(cls, ids: np.ndarray, lengths: np.ndarray, labels: np.ndarray) -> "Rows":
         """The inverse of `packed`. `lengths` is [sides, rows]."""
         starts = (np.cumsum(lengths) - lengths.ravel()).reshape(lengths.shape)
-        return cls(
-            ids.astype(np.int32), starts.T, lengths.T.astype(np.int32), labels.astype(np.int32)
-        )
+        ids, lengths, labels = (x.astype(np.int32) for x in (ids, lengths, labels))
+        return cls(ids, starts.T, lengths.T, labels, np.ones(len(labels), np.float32))
 
     @classmethod
     def from_texts(
@@ -46,16 +47,30 @@ class Rows:
         lengths = np.concatenate([part.lengths for part in parts]).T
         rows = cls.from_packed(ids, lengths, np.concatenate([part.labels for part in parts]))
         answers = [part.teacher for part in parts if part.teacher is not None]
-        return (
-            replace(rows, teacher=np.concatenate(answers)) if len(answers) == len(parts) else rows
+        characters = [part.characters for part in parts if part.characters is not None]
+        return replace(
+            rows,
+            weights=np.concatenate([part.weights for part in parts]),
+            teacher=np.concatenate(answers) if len(answers) == len(parts) else None,
+            characters=cls.joined(characters) if len(characters) == len(parts) else None,
         )
+
+    def spelled(self, texts: Sequence[tuple[str, ...]] | None, tokenizer: Tokenizer) -> "Rows":
+        """With the characters of these single texts. Without `texts`, each token has none."""
+        if texts is None:
+            spellings = [" " * tokens for tokens in self.lengths[:, 0]]
+        else:
+            spellings = [spell(tokenizer(text)) for (text,) in texts]
+        lengths = np.array([list(map(len, spellings))])
+        characters = Rows.from_packed(code_points("".join(spellings)), lengths, self.labels)
+        return replace(self, characters=characters)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, index: np.ndarray | slice) -> "Rows":
-        teacher = None if self.teacher is None else self.teacher[index]
-        return Rows(self.ids, self.starts[index], self.lengths[index], self.labels[index], teacher)
+        parts = {k: v[index] for k, v in vars(self).items() if k != "ids" and v is not None}
+        return replace(self, **parts)
 
     def _side(self, side: int) -> np.ndarray:
         lengths = self.lengths[:, side]
@@ -66,6 +81,15 @@ class Rows:
         """All ids end to end and each text's length: every first text, then every second."""
         sides = [self._side(side) for side in range(self.lengths.shape[1])]
         return np.concatenate(sides), self.lengths.T.ravel()
+
+    def each(self) -> list[bytes]:
+        """Each row's ids, as a key that tells equal rows."""
+        spans = np.stack([self.starts, self.starts + self.lengths], 2).tolist()
+        return [b" ".join(self.ids[a:b].tobytes() for a, b in row) for row in spans]
+
+    def inputs(self) -> tuple[np.ndarray, ...]:
+        """What a model reads: `packed`, and then all characters end to end if there are any."""
+        return (*self.packed(), *(self.characters.packed()[:1] if self.characters else ()))
 
     def chunks(self, tokens: int) -> Iterator["Rows"]:
         """Consecutive parts of about `tokens` tokens, or more for pairs of unequal length."""

@@ -33,6 +33,15 @@ def word_stem(word: str) -> int:
     return word_key(word[:STEM_LENGTH]) % STEMS
 
 
+def spell(tokens: Sequence[str]) -> str:
+    """What character n-grams read: for each id a space, and its token's first 32 characters."""
+    return "".join(f" {token[:KEY_LENGTH]}" for token in tokens) or " "
+
+
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le"), "<i4")
+
+
 def distinct_words(words: Iterable[str]) -> list[str]:
     """`words` without those whose key an earlier one has taken."""
     first: dict[int, str] = {}

@@ -104,7 +104,7 @@ class Trainer:
                 )
             self._steps()
             evaluating = progress.phase_step % phase.eval_every == 0
-            if evaluating:
+            if evaluating and not self.schedule.waiting:
                 self._evaluate()
             elif progress.step % train.log_every == 0:
                 self._log_window()
@@ -130,13 +130,19 @@ class Trainer:
         left = max(self.limits.steps - progress.phase_step, 1)
         return min(self.stepper.devices.steps_per_call, left, *until)
 
+    def _done(self) -> float:
+        """The share of the phase that will have passed in the middle of the next step."""
+        progress, limits = self.progress, self.limits
+        timed = (progress.seconds - progress.phase_began) / max(limits.seconds, 1e-9)
+        return max((progress.phase_step + 0.5) / max(limits.steps, 1), timed)
+
     def _steps(self) -> None:
         progress, began = self.progress, time.monotonic()
-        timed = (progress.seconds - progress.phase_began) / max(self.limits.seconds, 1e-9)
         choices, requests = [], []
         for _ in range(self._steps_in_call()):
+            done = self._done()
+            self.schedule.waiting = self.config.target if done < self.phase.head_start else None
             choices.append(self.schedule.choose(progress.phase_step))
-            done = max((progress.phase_step + 0.5) / max(self.limits.steps, 1), timed)
             requests.append(self.stepper.take(self.schedule.stages[choices[-1]], progress, done))
         try:
             with self.hooks.profiler.step(progress.step + 1):

@@ -12,7 +12,7 @@ from mtl.network.architecture import Architecture, discriminator_layout
 from mtl.network.backbone import Backbone
 from mtl.training.tasks import TrainingTask
 
-JOINT, FINETUNE, ALONE = "joint", "finetune", "alone"
+JOINT, FINETUNE, ALONE, REFIT = "joint", "finetune", "alone", "refit"
 _ENCODERS = {"none": ("private",), "shared": ("shared",), "shared_private": ("shared", "private")}
 
 
@@ -38,12 +38,13 @@ class Network:
 
 @dataclass(frozen=True)
 class Phase:
-    name: str  # joint, finetune or alone-TASK
+    name: str  # joint, finetune, alone-TASK or refit
     networks: dict[str, Network]  # by task
     discriminator: ParamGroup | None
     steps_per_epoch: int
     epochs: int
     eval_every: int
+    head_start: float = 0  # the share of it that passes before the target takes a step
 
     @property
     def tasks(self) -> list[str]:
@@ -76,7 +77,7 @@ def network_for(
         backbone=backbone,
         comparison=model.pairs if task.input.pair else None,
         encoders=_ENCODERS[sharing],
-        pooled=pool in pools,
+        pool_classes=pool.classes * (pool in pools),
         widths=tuple(model.widths),
         filters=model.filters,
         hidden=one_of(model.hidden, task.input.kind),

@@ -3,29 +3,27 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mtl.config.load import encoder_name, set_key
+from mtl.config.load import set_key
 from mtl.config.schema import Config
 from mtl.core.labels import Pool
-from mtl.core.task import Input
 from mtl.data.records.store import Records
 from mtl.errors import InputError, suggest
 from mtl.network.backbone import backbone_for
-from mtl.ngrams.pools import as_listed, pools_for
+from mtl.ngrams.pools import LabelMaps, as_listed, pools_for
 from mtl.runs.state import Inheritance
-from mtl.training.phases import ALONE, FINETUNE, JOINT, Phase, discriminator_for, network_for
+from mtl.training.defaults import decide, main_task, pinned
+from mtl.training.phases import ALONE, FINETUNE, JOINT, REFIT, Phase, discriminator_for, network_for
 from mtl.training.tasks import TrainingTask, pace_setter, training_tasks
 
-_BY_KIND: dict[str, dict[str, float]] = {
-    "hidden": {"pairs": 128, "texts": 0},
-    "dropout": {"pairs": 0.3, "texts": 0.5},
-    "word_dropout": {"pairs": 0.03, "texts": 0.2},
-}
 # What `max_epochs: auto` aims at: steps, and the fewest and most epochs.
 _EFFORT = {JOINT: (4000, 3, 20), FINETUNE: (500, 2, 8), ALONE: (2000, 3, 20)}
+_EFFORT_WITH_HEAD_START, REFIT_EPOCHS = (600, 3, 10), 3
+EVALUATIONS_WITH_HEAD_START = 12  # of which those within it are skipped
 
 
 @dataclass(frozen=True)
@@ -35,15 +33,29 @@ class ResolvedConfig:
     tasks: dict[str, TrainingTask]
     pools: list[Pool]
     phases: list[Phase]
+    main: str | None  # the target, or the only task
+    label_maps: LabelMaps  # those that the rows suggest
+
+    @cached_property
+    def refits(self) -> list[Phase]:
+        """For each network that the main task may end with: the phase that would refit it."""
+        found = {}
+        for phase in self.phases if self.config.train.refit else ():
+            if (network := phase.networks.get(str(self.main))) is not None:
+                task = network.task
+                size = task.batches + math.ceil(task.stored.rows("dev") / task.batch_size)
+                sizes = size, REFIT_EPOCHS, size
+                found[network.shape] = Phase(REFIT, {task.name: network}, None, *sizes)
+        return list(found.values())
 
 
 def resolve(requested: Config, records: Records, inherited: Inheritance) -> ResolvedConfig:
     if (target := requested.target) not in (None, *records.tasks):
         raise InputError(f"target {target!r} is not a task. {suggest(str(target), records.tasks)}")
-    config = _with(requested, _settings(requested, records, inherited))
+    config = _with(requested, decide(requested, records, inherited))
     tasks, setting = training_tasks(config, records.tasks), config.model.pools
     unshared = setting == "auto" and config.model.sharing == "none"
-    pools = [] if unshared else pools_for(setting, records, tasks)
+    pools, label_maps = ([], {}) if unshared else pools_for(config, records, tasks)
     phases = list(_phases(config, records, tasks, pools, inherited))
     listed = [as_listed(pool, tasks) for pool in pools]
     decided = {"model.pools": listed if setting == "auto" else setting}
@@ -54,8 +66,9 @@ def resolve(requested: Config, records: Records, inherited: Inheritance) -> Reso
             raise InputError(
                 f"train.{key}: there is no phase {unknown[0]!r}. {suggest(unknown[0], known)}"
             )
-        decided[f"train.{key}"] = _pinned(given, {p.name: getattr(p, field) for p in phases})
-    return ResolvedConfig(_with(config, decided), inherited, tasks, pools, phases)
+        decided[f"train.{key}"] = pinned(given, {p.name: getattr(p, field) for p in phases})
+    config, main = _with(config, decided), main_task(config, records)
+    return ResolvedConfig(config, inherited, tasks, pools, phases, main, label_maps)
 
 
 def _with(config: Config, decided: dict[str, Any]) -> Config:
@@ -63,31 +76,6 @@ def _with(config: Config, decided: dict[str, Any]) -> Config:
     for key, value in decided.items():
         set_key(plain, key, value, key)
     return Config.model_validate(plain)
-
-
-def _settings(config: Config, records: Records, inherited: Inheritance) -> dict[str, Any]:
-    """The values of the keys that the tasks and phases depend on."""
-    model, train, several = config.model, config.train, len(records.tasks) > 1
-    decided: dict[str, Any] = {"vectors.dim": records.manifest.dim}
-    for step in ("finetune", "guard"):
-        if getattr(train, step) == "auto":
-            decided[f"train.{step}"] = bool(config.target and several and model.sharing == "auto")
-        elif getattr(train, step) and config.target is None:
-            raise InputError(f"train.{step} works on the target. Set `target`, or remove it.")
-    if model.sharing == "auto":
-        decided["model.sharing"] = "shared_private" if several else "none"
-    kinds = {Input(task.pair).kind for task in records.tasks.values()}
-    for key, defaults in _BY_KIND.items():
-        decided[f"model.{key}"] = _pinned(
-            getattr(model, key), {k: v for k, v in defaults.items() if k in kinds}
-        )
-    if train.embedding_rate == "auto":
-        slow = encoder_name(config.vectors.source) or inherited.encoder_vectors
-        decided["train.embedding_rate"] = 0.01 if slow else 0.15
-    if train.batch_size == "auto":
-        rows = sum(task.rows("train") for task in records.tasks.values())
-        decided["train.batch_size"] = 32 << sum(rows > n for n in (50_000, 200_000, 800_000))
-    return decided
 
 
 def _phases(
@@ -106,14 +94,19 @@ def _phases(
     def phase(name: str, members: list[TrainingTask], sharing: str, size: int) -> Phase:
         networks = [network_for(task, config, sharing, pools, backbone, frozen) for task in members]
         adversary = len(members) > 1 and model.adversarial > 0 and not frozen
-        every = size if train.eval_every == "epoch" else int(np.clip(size, 25, 2000))
+        head_start = float(train.head_start) * (len(members) > 1)
+        automatic = _epochs(name, members, records, size, head_start > 0)
+        epochs = pinned(train.max_epochs, {name: automatic})
+        every = min(size, epochs * size // EVALUATIONS_WITH_HEAD_START) if head_start else size
+        every = size if train.eval_every == "epoch" else int(np.clip(every, 25, 2000))
         return Phase(
             name,
             {network.task.name: network for network in networks},
             discriminator_for(networks) if adversary else None,
             size,
-            _pinned(train.max_epochs, {name: _epochs(name, members, records, size)}),
-            _pinned(train.eval_every, {name: every}),
+            epochs,
+            pinned(train.eval_every, {name: every}),
+            head_start,
         )
 
     alone = sorted(tasks, key=lambda task: task != target)
@@ -129,20 +122,16 @@ def _phases(
         yield phase(f"{ALONE}-{name}", [tasks[name]], "none", tasks[name].batches)
 
 
-def _epochs(phase: str, tasks: list[TrainingTask], records: Records, steps_per_epoch: int) -> int:
+def _epochs(
+    phase: str, tasks: list[TrainingTask], records: Records, steps_per_epoch: int, head_start: bool
+) -> int:
     steps, fewest, most = _EFFORT[phase.split("-")[0]]
-    if any(task.input.pair for task in tasks):
+    if head_start:
+        steps, fewest, most = _EFFORT_WITH_HEAD_START
+    elif any(task.input.pair for task in tasks):
         steps //= 2  # a pair brings two texts, and matching is learnt early
     elif max(records.rows(task.name, "dev").lengths.mean() for task in tasks) < 32:
         steps *= 2  # a step on short texts teaches less, and costs less
     # A handful of rows needs more passes, just to make enough steps.
     least = math.ceil(steps / 20 / steps_per_epoch)
     return max(int(np.clip(round(steps / steps_per_epoch), fewest, most)), least)
-
-
-def _pinned(given: Any, automatic: dict[str, Any]) -> Any:
-    """One value where all are equal, else one for each kind or phase."""
-    if not isinstance(given, str | dict):
-        return given
-    values = {k: given.get(k, v) if isinstance(given, dict) else v for k, v in automatic.items()}
-    return values if len(set(values.values())) > 1 else next(iter(values.values()))

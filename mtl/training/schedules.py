@@ -29,6 +29,7 @@ class Stage:
 
 class Schedule:
     adapts = False  # whether a step's result can change the next choice
+    waiting: str | None = None  # a task that `Sampled` does not draw yet
     needs_gain = False  # whether `after_step` wants the batch's loss measured a second time
 
     def __init__(self, stages: list[Stage], seed: int, state: dict[str, Any]) -> None:
@@ -57,10 +58,11 @@ class Alternating(Schedule):
 class Sampled(Schedule):
     def __init__(self, stages: list[Stage], seed: int, weights: np.ndarray) -> None:
         super().__init__(stages, seed, {})
-        self._policy = weights / weights.sum()
+        self._weights = weights
 
     def policy(self) -> np.ndarray:
-        return self._policy
+        weights = self._weights * [stage.task != self.waiting for stage in self.stages]
+        return weights / weights.sum()
 
 
 class Bandit(Schedule):

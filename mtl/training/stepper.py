@@ -19,7 +19,7 @@ from mtl.training import step
 from mtl.training.distributed import replicas
 from mtl.training.distributed.devices import Devices, Message
 from mtl.training.optimizers import Variables
-from mtl.training.phases import FINETUNE, Phase
+from mtl.training.phases import FINETUNE, REFIT, Phase
 from mtl.training.progress import Progress
 from mtl.training.schedules import Stage
 from mtl.training.state import TrainState
@@ -98,9 +98,10 @@ class Stepper:
         config, network = self.config, self.phase.networks[self.phase.tasks[request.task]]
         task, count = network.task, self.devices.replicas
         stage = Stage(task.name, request.bucket)
-        rows = self._stream(stage, "train", task.batch_size)[request.draw]
+        split = "train+dev" if self.phase.name == REFIT else "train"
+        rows = self._stream(stage, split, task.batch_size)[request.draw]
         labelled = len(rows)
-        row_weights = task.objective.row_weights(rows.labels, task.class_weights) / labelled
+        row_weights = task.row_weights(rows) * task.objective.is_known(rows.labels) / labelled
         for_adversary = config.train.unlabeled_share if self.phase.discriminator else 0
         if size := task.unlabeled_size(for_adversary):
             extra = self._stream(Stage(task.name), "unlabeled", size)[request.task_step]
@@ -131,8 +132,10 @@ class Stepper:
     def _rates(self, done: float) -> np.ndarray:
         train = self.config.train
         factor = rate_factor(done, train.warmup, train.decay)
-        factor *= FINETUNE_RATE if self.phase.name == FINETUNE else 1
-        ramp = min(done / train.adversary_ramp, 1) if train.adversary_ramp else 1
+        factor *= FINETUNE_RATE if self.phase.name in (FINETUNE, REFIT) else 1
+        # The discriminator has nothing to tell apart before the target has taken a step.
+        shared = (done - self.phase.head_start) / (1 - self.phase.head_start)
+        ramp = np.clip(shared / max(train.adversary_ramp, 1e-12), 0, 1)
         peaks = factor * train.learning_rate, factor * float(train.embedding_rate)
         with np.errstate(over="ignore"):
             return np.array(step.Rates(*peaks, ramp * self.config.model.adversarial), np.float32)

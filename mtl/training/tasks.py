@@ -46,12 +46,15 @@ class TrainingTask(TaskSpec):
             return np.zeros((len(rows), len(self.labels)), np.float32)
         return self.objective.softened(rows.teacher, temperature)
 
+    def row_weights(self, rows: Rows) -> np.ndarray:
+        return self.objective.row_weights(rows.labels, self.class_weights) * rows.weights
+
     @cached_property
     def class_weights(self) -> np.ndarray:
         """Scaled so that the mean over the training rows is 1."""
         counts, setting = np.array(self.stored.label_counts), self.settings.class_weights
-        if setting == "balanced":
-            weights = 1 / np.maximum(counts, 1)
+        if isinstance(setting, str):
+            weights = 1 / np.maximum(counts, 1) ** (1 if setting == "balanced" else 0.5)
         else:
             given = {label_key(label): weight for label, weight in (setting or {}).items()}
             weights = np.array([given.get(label_key(label), 1.0) for label in self.labels])

@@ -9,10 +9,11 @@ import numpy as np
 from mtl.config.load import SPLITS, encoder_name, vector_file
 from mtl.config.schema import Config
 from mtl.core.task import INPUTS
-from mtl.data.corpus import DEV, TEST, UNLABELED, UNUSED, Corpus, TaskCorpus, read_corpus
+from mtl.data.corpus import read_corpus
 from mtl.data.findings import find_faults, leaked, repeats
 from mtl.data.readers.reader import Row
 from mtl.data.splits import NOTHING_SEEN
+from mtl.data.tasks import DEV, TEST, UNLABELED, UNUSED, Corpus, TaskCorpus
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vector_files import read_vectors
 from mtl.text.vocabulary import most_frequent, prune

@@ -13,15 +13,15 @@ import numpy as np
 from mtl.config.schema import Config, Model
 from mtl.data.records.store import Records
 from mtl.errors import InputError
-from mtl.experiments.baseline import tfidf_predictions
+from mtl.experiments.baseline import ten_lines_predictions, tfidf_predictions
 from mtl.experiments.summary import Result, summarize
-from mtl.experiments.trial import resolve_for, run_trial
+from mtl.experiments.trial import Predictions, resolve_for, run_trial
 from mtl.export.graph import freeze
 from mtl.files import Arrays, check_version, read_arrays, read_json, write_arrays, write_json
 from mtl.model.kept import KeptModel
 from mtl.report.data import report_data
 from mtl.report.pages import write_comparison_page
-from mtl.runs.changes import by_content, changed_keys, describe
+from mtl.runs.changes import as_begun, by_content, changed_keys, describe
 from mtl.runs.folder import RunFolder, another_out, locked
 from mtl.runs.state import Inheritance, Metrics, RunState
 from mtl.training.distributed.cluster import read_cluster
@@ -31,7 +31,7 @@ from mtl.training.resolve import resolve
 from mtl.workflows.prepare import prepare
 
 log = logging.getLogger(__name__)
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # its config is stored as a run's of the same version
 
 
 def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None) -> dict[str, Any]:
@@ -49,10 +49,12 @@ def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None
         )
     plain = by_content(config)
     with locked(out):
-        _claim(out, plain)
+        begun = _claim(out, plain)
+        config = as_begun(config, begun) if begun else config
         devices = find_devices(config.train)
         prepare(config, out / "data")
-        write_json(out / "inputs.json", {"format_version": FORMAT_VERSION, "config": plain})
+        if not begun:
+            write_json(out / "inputs.json", {"format_version": FORMAT_VERSION, "config": plain})
         records = Records(out / "data" / "records")
         resolved = resolve(config, records, Inheritance())
         tasks = [config.target] if config.target is not None else list(records.tasks)
@@ -68,6 +70,8 @@ def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None
 
         tfidf = partial(tfidf_predictions, records, resolved.pools)
         baselines = {"majority": partial(_majority, records), "tfidf": tfidf}
+        if read_json(out / "inputs.json")["format_version"] > 1:
+            baselines["ten_lines"] = partial(ten_lines_predictions, records)
         results = {k: [_stored(out, k, _baseline, fit, splits)] for k, fit in baselines.items()}
         for seed in range(config.seed, config.seed + seeds):
             done: dict[str, Result] = {}  # variants that come to the same config are trained once
@@ -83,25 +87,30 @@ def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None
                     shutil.rmtree(run.path, ignore_errors=True)
                 results.setdefault(name, []).append(done[key])
         truth = {task: records.rows(task, split).labels for task, split in splits.items()}
-        metric = "macro_f1" if config.train.metric == "macro_f1" else "accuracy"
+        metric = "macro_f1" if resolved.config.train.metric == "macro_f1" else "accuracy"
         summary = summarize(results, truth, splits, metric)
         write_json(out / "compare.json", {"format_version": FORMAT_VERSION, **summary})
         write_comparison_page(summary, results["defaults"][0].header["story"], out / "report.html")
         return summary
 
 
-def _claim(out: Path, plain: dict[str, Any]) -> None:
+def _claim(out: Path, plain: dict[str, Any]) -> RunState | None:
+    """Returns what the comparison in the folder began with, if it has any results."""
     if not (out / "inputs.json").exists():
         ours = ("runs", "results", "compare.json", "report.html", "run.json")
         if any((out / name).exists() for name in ours):
             raise InputError(f"{out} holds other work, which would be overwritten. {another_out()}")
-        return
+        return None
     before = read_json(out / "inputs.json")
     check_version(before, FORMAT_VERSION, out / "inputs.json")
-    state = RunState(requested=before["config"], pinned=before["config"])
-    if (changed := changed_keys(plain, state)) and (out / "results").exists():
+    if not (out / "results").exists():
+        return None
+    forms = dict.fromkeys(("requested", "pinned"), before["config"])
+    state = RunState.from_json(before | forms, out)
+    if changed := changed_keys(plain, state):
         listed = describe(changed, plain, state)
         raise InputError(f"{out} compares another config. What differs: {listed}. {another_out()}")
+    return state
 
 
 def _stored(out: Path, name: str, work: Callable[..., Result], *arguments: Any) -> Result:
@@ -151,14 +160,14 @@ def _baseline(fit: Callable[..., Arrays], splits: dict[str, str]) -> Result:
     return Result(predictions, {"seconds": time.monotonic() - began})
 
 
-def _result(
-    run: RunFolder, records: Records, splits: dict[str, str], prob: dict[str, Arrays]
-) -> Result:
+def _result(run: RunFolder, records: Records, splits: dict[str, str], prob: Predictions) -> Result:
     predictions, sizes = {}, {}
     for task, split in splits.items():
-        kept, rows = KeptModel.load(run.kept(task)), records.rows(task, split)
+        kept, rows = KeptModel.load(run.kept(task)), records.tasks[task].rows(split)
         decide, sizes[task] = kept.shape.objective.decide, freeze(kept).ByteSize()
-        predictions[f"model/{task}"] = decide(prob[task][split])
-        predictions[f"network/{task}"] = decide(kept.network_only().probabilities(rows))
+        kept = KeptModel.load(run.before_refit(task)) if split == "dev" else kept
+        predictions[f"model/{task}"] = decide(prob[task].prob[split][-rows:])
+        network = kept.network_only().predict_splits(records, [split])[split]
+        predictions[f"network/{task}"] = decide(network)
     seconds, probe = sum(run.state().seconds.values()), Metrics.read(run.metrics).probe
     return Result(predictions, {"seconds": seconds, "export_bytes": sizes, "probe": probe})

@@ -53,15 +53,14 @@ def evaluate(
         )
 
     from mtl.data.records.store import Records
+    from mtl.model.held_out import HeldOut
     from mtl.model.kept import KeptModel, TrainedModel
 
-    models = (KeptModel.load(run.kept(name, best)) for name in tasks)
     if data is not None:
-        return score_file(TrainedModel(next(models)), run, data, reading, precision)
-    records, scores = Records(run.records), {}
-    for kept in models:
-        prob = kept.predict_splits(records, ["dev", "test"])
-        scores[kept.task] = kept.score_splits(records, prob, precision)
+        kept = KeptModel.load(run.kept(tasks[0], best))
+        return score_file(TrainedModel(kept), run, data, reading, precision)
+    records = Records(run.records)
+    scores = {t: HeldOut.of(run, records, t, best).scores(records, precision) for t in tasks}
     return Metrics(tasks=scores, optimistic=["dev"]).to_json()
 
 
@@ -85,14 +84,16 @@ def score_file(
             spelled += [spellings.add(row.label, path, row.line) for row in batch]
             hashes += [row_hashes(row.texts) for row in batch]
             parts.append(model.predict_proba([row.texts for row in batch]))
-    resolved = spellings.resolve(reading.multi_label, model.labels)
+    resolved = spellings.resolve(
+        reading.multi_label, model.labels, reading.label_map or hint.label_map
+    )
     for warning in reader.warnings + resolved.warnings:
         log.warning("%s", warning)
     used = np.array([label is not None for label in resolved.meaning])[spelled]
     truth = model.objective.targets(resolved.meaning, model.labels)[spelled][used]
     lacking = ~model.objective.is_known(truth)
     if not used.any():
-        raise InputError(f"{path}: no row is left to score. Check `multi_label`.")
+        raise InputError(f"{path}: no row is left to score. Check `multi_label` and `label_map`.")
     if lacking.any():
         unseen = [n for n, x in enumerate(resolved.meaning) if x and x not in model.labels]
         message = (
@@ -105,7 +106,8 @@ def score_file(
         log.warning("%s They count as wrong.", message)
     prob, seen = np.concatenate(parts)[used], run.seen() if run else NOTHING_SEEN
     splits = {"data": report(prob, truth, model.labels, precision)}
-    trained, tuned = (among(hashes, stored)[used] for stored in seen)
+    learnt = run.trained_on(model.task) if run else seen.trained
+    trained, tuned = (among(hashes, stored)[used] for stored in (learnt, seen.tuned))
     if run is not None and not len(seen.trained):
         log.warning("%s has lost its records, so rows that it trained on go unnoticed.", run.path)
     elif run is not None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from mtl.data.records.store import Records
 from mtl.export.write import DEV_ROWS, write_export
+from mtl.model.held_out import HeldOut
 from mtl.model.kept import KeptModel
 from mtl.runs.folder import RunFolder
 
@@ -27,11 +28,11 @@ def export(
     task = run.task(task)
     records, kept, cost = Records(run.records), KeptModel.load(run.kept(task, best)), {}
     if int8:
-        both = {"float32": kept, "int8": (kept := kept.in_int8())}
+        kept, before = kept.in_int8(), KeptModel.load(run.before_refit(task, best))
+        both = {"float32": before, "int8": before.in_int8()}
         for name, model in both.items() if task in records.tasks else ():
-            cost[name] = model.score_splits(records, model.predict_splits(records, ["dev"]))["dev"][
-                "accuracy"
-            ]
+            held_out = HeldOut(task, model.predict_splits(records, ["dev"]))
+            cost[name] = held_out.scores(records)["dev"]["accuracy"]
     write_export(kept, _dev_texts(records, task), out, format, vectors)
     return cost
 

@@ -13,7 +13,7 @@ from mtl.data.records.manifest import inputs_of, reusable
 from mtl.errors import InputError, option
 from mtl.runs.changes import by_content, changed_keys, pinned_form, raises_a_limit
 from mtl.runs.folder import RunFolder
-from mtl.runs.state import Plain
+from mtl.runs.state import Metrics, Plain
 from mtl.training.distributed.cluster import read_cluster
 from mtl.training.progress import OnStep
 from mtl.transfer.warm_start.settings import with_warm_start
@@ -157,17 +157,21 @@ def _reopen(run: RunFolder, pinned: Plain) -> None:
     rewind_to_first_phase(run.checkpoints)
 
 
-def _publish(resolved: "ResolvedConfig", records: "Records", run: RunFolder, dev: Any) -> None:
-    """`dev` has the predictions of the trial, unless that is over."""
-    from mtl.model.kept import KeptModel
+def _publish(resolved: "ResolvedConfig", records: "Records", run: RunFolder, found: Any) -> None:
+    """`found` has the predictions of the trial, unless that is over."""
+    from mtl.experiments.verdict import judge
+    from mtl.model.held_out import HeldOut
     from mtl.report.data import report_data
     from mtl.report.pages import write_run_page
     from mtl.workflows.export import export_tasks
 
     export_tasks(run, records)
     try:
-        models = (KeptModel.load(run.kept(task)) for task in resolved.tasks)
-        dev = dev or {k.task: k.predict_splits(records, ["dev"]) for k in models}
-        write_run_page(report_data(resolved, records, run, dev), run.report)
+        found = found or {task: HeldOut.of(run, records, task) for task in resolved.tasks}
+        if resolved.main is not None:
+            metrics = Metrics.read(run.metrics)
+            metrics.verdict = judge(resolved, records, found[resolved.main], metrics, run.state())
+            metrics.write(run.metrics)
+        write_run_page(report_data(resolved, records, run, found), run.report)
     except Exception as error:  # whatever it is, the models must stay usable
         log.warning("The report could not be written (%.200r). The models are whole.", error)

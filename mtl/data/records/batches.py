@@ -13,7 +13,8 @@ BUCKETS = 4
 class Batches:
     """Endless passes over a split. Each shuffles the shards, and the rows within each shard.
 
-    With a `bucket` from 0 to 3, only that quartile of each shard by length is used.
+    `split` may join several, as in train+dev. With a `bucket` from 0 to 3, only that quartile
+    of each shard by length is used.
     """
 
     def __init__(
@@ -21,7 +22,7 @@ class Batches:
     ) -> None:
         self._records, self._task, self._bucket = records, task, bucket
         self._seed = [seed, zlib.crc32(f"{task} {split}".encode())]
-        shards = records.tasks[task].shards[split]
+        shards = {n: r for s in split.split("+") for n, r in records.tasks[task].shards[s].items()}
         self._names = list(shards)
         self._sizes = np.array([len(self._part(np.arange(rows))) for rows in shards.values()])
         self._total = int(self._sizes.sum())

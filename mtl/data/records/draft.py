@@ -17,12 +17,13 @@ import numpy as np
 
 from mtl.config.schema import Config
 from mtl.core.task import Texts
-from mtl.data.corpus import DEV, TEST, TRAIN, UNLABELED, named_only
+from mtl.data.corpus import named_only
 from mtl.data.findings import find_faults
 from mtl.data.records.manifest import MANIFEST, SEEN, VECTORS, WORDS, Manifest, TaskRecords
 from mtl.data.records.source import RowSource
 from mtl.data.records.spool import Shard, spool_corpus
 from mtl.data.splits import Seen
+from mtl.data.tasks import DEV, TEST, TRAIN, UNLABELED
 from mtl.files import content_hash, write_arrays, write_text
 from mtl.text.rows import Rows
 from mtl.text.tokenizer import Tokenizer
@@ -49,12 +50,14 @@ class Draft(RowSource):
         self.warnings, self.tasks = self.corpus.warnings + faults, {}
         for name, task in self.corpus.tasks.items():
             counts = np.bincount(task.label[task.split == TRAIN], minlength=len(task.labels))
+            reading = named_only(task.columns)
+            reading.label_map = config.tasks[task.source].label_map
             self.tasks[name] = TaskRecords(
                 source=task.source,
                 pair=task.pair,
                 labels=task.labels,
                 label_counts=counts.tolist(),
-                columns=named_only(task.columns).model_dump(exclude_defaults=True),
+                columns=reading.model_dump(exclude_defaults=True),
             )
         for shard in shards:
             self.tasks[shard.task].shards.setdefault(shard.split, {})[shard.name] = shard.rows
@@ -78,9 +81,9 @@ class Draft(RowSource):
         return [tuple(texts) for *_, texts in self.shards[name].read()]
 
     def shard(self, task: str, name: str) -> Rows:
-        labels, _, texts = zip(*self.shards[name].read(), strict=True)
+        labels, _, _, weights, texts = zip(*self.shards[name].read(), strict=True)
         rows = Rows.from_texts(texts, self.tokenizer, self.vocabulary)
-        return replace(rows, labels=np.array(labels, np.int32))
+        return replace(rows, labels=np.array(labels, np.int32), weights=np.array(weights, "f"))
 
     def sentences(self) -> list[list[str]]:
         """For training word vectors: a share of each shard's texts, as the vocabulary's words."""

@@ -11,6 +11,7 @@ from mtl.files import DamagedFile, content_hash
 
 MANIFEST, WORDS, VECTORS, SEEN = "manifest.json", "vocabulary.txt", "vectors.npz", "seen.npz"
 DEFAULT_DIM = 128
+_ADDED = ("label_map", "sample_weight")  # unless they are set, older records still fit
 _TRAINING_ONLY = ("symmetric", "weight", "class_weights")
 
 
@@ -46,7 +47,7 @@ def inputs_of(plain: dict[str, Any]) -> dict[str, Any]:
     """The part of `by_content` that decides what the records hold."""
     vectors = {k: plain["vectors"][k] for k in ("source", "dim", "max_words")}
     tasks = [
-        [name, {k: value for k, value in task.items() if k not in _TRAINING_ONLY}]
+        [name, {k: v for k, v in task.items() if k not in _TRAINING_ONLY and not _unset(k, v)}]
         for name, task in plain["tasks"].items()
     ]
     inputs = {k: plain[k] for k in ("text", "split_seed", "teacher", "start_from")}
@@ -57,6 +58,10 @@ def inputs_of(plain: dict[str, Any]) -> dict[str, Any]:
     elif plain["teacher"]:
         inputs["target"] = plain["target"]  # it can decide whom the teacher teaches
     return inputs | {"tasks": tasks, "vectors": vectors}
+
+
+def _unset(name: str, value: Any) -> bool:
+    return name in _ADDED and value in (None, {})
 
 
 def reusable(folder: Path, inputs: dict[str, Any] | None) -> Manifest | None:

@@ -21,9 +21,14 @@ class RowSource(ABC):
     @abstractmethod
     def shard_texts(self, task: str, name: str) -> list[Texts]: ...
 
-    def rows(self, task: str, split: str, most: int | None = None) -> Rows:
+    def rows(self, task: str, split: str, most: int | None = None, spelled: bool = False) -> Rows:
         """A split's first rows. Training rows are stored shuffled, so those are a fair sample."""
-        return Rows.joined([self.shard(task, n) for n in self._first(task, split, most)])[:most]
+        rows = Rows.joined([self.shard(task, n) for n in self._first(task, split, most)])[:most]
+        return rows.spelled(self.texts(task, split, most), self.tokenizer) if spelled else rows
+
+    def tokens(self, task: str, split: str = "train") -> float:
+        """An estimate of the split's number."""
+        return self.rows(task, split, 1000).lengths.sum(1).mean() * self.tasks[task].rows(split)
 
     def texts(self, task: str, split: str, most: int | None = None) -> list[Texts]:
         names = self._first(task, split, most)

@@ -6,17 +6,27 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from mtl.config.load import SPLITS
 from mtl.config.schema import Config
-from mtl.data.corpus import Corpus, TaskCorpus, read_corpus
+from mtl.data.corpus import read_corpus
 from mtl.data.readers.reader import Row
 from mtl.data.splits import Seen
+from mtl.data.tasks import TRAIN, Corpus, TaskCorpus
 
 SHARD_ROWS, SHARD_CHARACTERS = 25_000, 16_000_000
 _BUFFERED_CHARACTERS = 50_000_000
+
+
+class SpooledRow(NamedTuple):
+    label: int
+    row: int  # its number in the files that it came from
+    group: int
+    weight: float
+    texts: list[str]
 
 
 @dataclass(frozen=True)
@@ -32,12 +42,12 @@ class Shard:
         """Where a teacher's probabilities wait, if there are any. A row of zeros is no answer."""
         return self.spool.with_suffix(".npy")
 
-    def read(self) -> Iterator[tuple[int, int, list[str]]]:
-        """Each row's label, row number and texts, in the order that the records will have."""
+    def read(self) -> Iterator[SpooledRow]:
+        """In the order that the records will have."""
         with self.spool.open(encoding="utf-8", newline="\n") as file:
-            lines = [line.split("\t", 3) for line in file]
-        for _, label, row, texts in sorted(lines, key=lambda parts: int(parts[0])):
-            yield int(label), int(row), json.loads(texts)
+            lines = [line.split("\t", 5) for line in file]
+        for _, label, row, group, weight, texts in sorted(lines, key=lambda parts: int(parts[0])):
+            yield SpooledRow(int(label), int(row), int(group), float(weight), json.loads(texts))
 
 
 def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list[Shard]]:
@@ -68,9 +78,9 @@ def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list
     with everything.open(encoding="utf-8", newline="\n") as file:
         for line in file:
             name, texts = line.split("\t", 1)
-            shard, rank, label, row = next(places[name]).tolist()
+            (shard, *numbers), weight = next(places[name])
             if shard >= 0:
-                buffers[shard].append(f"{rank}\t{label}\t{row}\t{texts}")
+                buffers[shard].append("\t".join(map(str, [*numbers, weight, texts])))
                 buffered += len(texts) + 100
             if buffered > _BUFFERED_CHARACTERS:
                 flush()
@@ -82,10 +92,10 @@ def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list
 
 def _deal(
     task: TaskCorpus, characters: int, seed: int, shards: list[Shard], folder: Path
-) -> Iterator[np.ndarray]:
-    """Add the task's shards. For each row: its shard, its rank there, its label and its number."""
-    places = np.full((len(task.split), 4), -1)
-    places[:, 2] = task.label
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Add the task's shards. For each row: its shard, its rank there, and what else is stored."""
+    places = np.full((len(task.split), 5), -1)
+    places[:, 2], places[:, 4] = task.label, task.group
     most = max(1, min(SHARD_ROWS, SHARD_CHARACTERS * len(task.split) // characters))
     for code, split in enumerate(SPLITS):
         places[task.given == code, 3] = np.arange((task.given == code).sum())
@@ -97,4 +107,6 @@ def _deal(
             places[part, 0], places[part, 1] = len(shards), np.arange(len(part))
             name = f"{task.name}.{split}.{index:05d}.tfrecord"
             shards.append(Shard(task.name, split, name, len(part), folder / str(len(shards))))
-    return iter(places)
+    weights = np.array(task.weights)
+    weights[task.given == TRAIN] /= weights[task.split == TRAIN].mean()
+    return zip(places, weights.tolist(), strict=True)

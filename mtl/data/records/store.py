@@ -9,9 +9,10 @@ import numpy as np
 
 from mtl.backend import tf
 from mtl.core.task import INPUTS, Input, Texts
-from mtl.data.records.manifest import MANIFEST, VECTORS, Manifest
+from mtl.data.records.manifest import MANIFEST, VECTORS, WORDS, Manifest
 from mtl.data.records.source import RowSource
 from mtl.data.records.spool import Shard
+from mtl.data.splits import text_hash
 from mtl.files import DamagedFile, content_hash, read_arrays
 from mtl.text.rows import Rows
 from mtl.text.tokenizer import Tokenizer
@@ -39,6 +40,7 @@ class Records(RowSource):
             info = self.tasks[task]
             keys = _IDS[: Input(info.pair).sides]
             features = {key: tf.io.RaggedFeature(tf.int64) for key in keys}
+            features["weight"] = tf.io.FixedLenFeature([], tf.float32, 1.0)
             if info.taught:
                 nothing = np.zeros(len(info.labels), np.float32)
                 features["teacher"] = tf.io.FixedLenFeature(nothing.shape, tf.float32, nothing)
@@ -47,7 +49,7 @@ class Records(RowSource):
             lengths = np.stack([np.diff(parsed[key].row_splits.numpy()) for key in keys])
             rows = Rows.from_packed(ids, lengths, parsed["label"].numpy())
             teacher = parsed["teacher"].numpy() if info.taught else None
-            self._cache[name] = replace(rows, teacher=teacher)
+            self._cache[name] = replace(rows, weights=parsed["weight"].numpy(), teacher=teacher)
             while len(self._cache) > 1 and sum(map(_bytes, self._cache.values())) > CACHED_BYTES:
                 self._cache.popitem(last=False)
         self._cache.move_to_end(name)
@@ -57,6 +59,17 @@ class Records(RowSource):
         keys = Input(self.tasks[task].pair).names
         parsed = self._parse(name, {key: tf.io.FixedLenFeature([], tf.string) for key in keys})
         return list(zip(*(map(bytes.decode, parsed[key].numpy()) for key in keys), strict=True))
+
+    def groups(self, task: str, split: str) -> np.ndarray:
+        """A number for each row. Rows with the same one must stay on one side of any split."""
+        feature = {"group": tf.io.FixedLenFeature([], tf.int64, 0)}
+        parts = [self._parse(name, feature)["group"] for name in self.tasks[task].shards[split]]
+        given = np.concatenate(parts)
+        return np.where(given, given, [text_hash(row[0]) for row in self.texts(task, split)])
+
+    def words(self) -> list[str]:
+        """By id, from the reserved ones on."""
+        return (self.folder / WORDS).read_text("utf-8").split("\n")[:-1]
 
     def _parse(self, name: str, features: dict[str, Any]) -> dict[str, Any]:
         path = self.folder / name
@@ -77,7 +90,9 @@ def write_shard(
     answers = np.load(shard.answers) if shard.answers.exists() else np.zeros((shard.rows, 0))
     try:
         with tf.io.TFRecordWriter(str(folder / shard.name)) as writer:
-            for (label, row, texts), answer in zip(shard.read(), answers, strict=True):
+            for (label, row, group, weight, texts), answer in zip(
+                shard.read(), answers, strict=True
+            ):
                 example = tf.train.Example()
                 feature = example.features.feature
                 feature["label"].int64_list.value.append(label)
@@ -85,6 +100,10 @@ def write_shard(
                 for name, ids, text in zip(INPUTS, _IDS, texts, strict=False):
                     feature[name].bytes_list.value.append(text.encode())
                     feature[ids].int64_list.value.extend(vocabulary.encode(tokenizer(text)))
+                if shard.split in ("train", "dev") and group != text_hash(texts[0]):
+                    feature["group"].int64_list.value.append(group)
+                if weight != 1:
+                    feature["weight"].float_list.value.append(weight)
                 if answer.any():
                     feature["teacher"].float_list.value.extend(answer)
                 writer.write(example.SerializeToString(deterministic=True))

@@ -26,7 +26,7 @@ def work(devices: Devices, read_run: Callable[[], tuple[ResolvedConfig, Records]
                 return
             if message == Message.PHASE:
                 resolved, records = run = run or read_run()
-                phase = resolved.phases[int(numbers[0])]
+                phase = [*resolved.phases, *resolved.refits][int(numbers[0])]
                 log.info("Phase %s, on %s.", phase.name, devices.name)
                 # The strategy gives each new variable the chief's value, restored or not.
                 stepper = Stepper(resolved.config, phase, records, devices, {})

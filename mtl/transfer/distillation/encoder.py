@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from mtl.core.labels import Pool, pool_of
+from mtl.core.labels import Pool, whole_pool_of
 from mtl.core.metrics import quiet_fitting
 from mtl.core.task import Texts
 from mtl.data.records.draft import Draft
 from mtl.data.splits import row_hash, text_hash
-from mtl.model.mixing import PULL, fit_mix
+from mtl.model.mixing import PULL, Mix, fit_mix
 from mtl.ngrams.linear import Linear, fit_linear, fit_pool
 from mtl.ngrams.matrices import fit_table, matrix_of, training_sample
 from mtl.ngrams.pools import pools_for
@@ -74,8 +74,8 @@ class EncoderTeacher(Teacher):
         self._draft, self.tasks = draft, list(draft.tasks)
         self._specs = {name: task.spec(name) for name, task in draft.tasks.items()}
         if draft.config.model.pools != "auto":
-            pools_for(draft.config.model.pools, draft, self._specs)  # only to refuse them early
-        self._fits: dict[str, tuple[_Fit, np.ndarray]] = {}
+            pools_for(draft.config, draft, self._specs)  # only to refuse them early
+        self._fits: dict[str, tuple[_Fit, Mix]] = {}
         self._left_out: dict[str, dict[int, np.ndarray]] = {}
 
     def study(self) -> None:
@@ -86,10 +86,10 @@ class EncoderTeacher(Teacher):
         ]
         self._encoder.embed(every, self._max_tokens)
         log.info("Fitting the teacher's heads.")
-        pools = pools_for(draft.config.model.pools, draft, self._specs)
+        pools, _ = pools_for(draft.config, draft, self._specs)
         for task, spec in self._specs.items():
             if task not in self._fits:
-                self._study_pool(pool_of(task, len(spec.labels), pools))
+                self._study_pool(whole_pool_of(task, len(spec.labels), pools))
 
     def _study_pool(self, pool: Pool) -> None:
         tasks = list(pool.maps)
@@ -112,11 +112,13 @@ class EncoderTeacher(Teacher):
         for task, fit in self._fit(pool, x, rows, owner).items():
             mine, objective = np.flatnonzero(owner == task), self._specs[task].objective
             mix = fit_mix(
-                objective, parts[mine], rows.labels[mine], np.ones(len(mine)), prior, PULL
+                objective, parts[mine], rows.labels[mine], rows.weights[mine], prior, PULL
             )
             self._fits[task] = fit, mix
             hashes = (row_hash(texts[row]) for row in mine)
-            self._left_out[task] = dict(zip(hashes, objective.link(parts[mine] @ mix), strict=True))
+            self._left_out[task] = dict(
+                zip(hashes, objective.link(mix.logits(parts[mine])), strict=True)
+            )
 
     def _fit(self, pool: Pool, x: np.ndarray, rows: Rows, owner: np.ndarray) -> dict[str, _Fit]:
         input, stems = self._specs[next(iter(pool.maps))].input, self._draft.vocabulary.stems
@@ -132,6 +134,6 @@ class EncoderTeacher(Teacher):
         if others := [row for row, prob in zip(texts, known, strict=True) if prob is None]:
             rows = Rows.from_texts(others, draft.tokenizer, draft.vocabulary)
             x = features(self._encoder, others, self._max_tokens)
-            fresh = iter(self._specs[task].objective.link(fit.parts(x, rows) @ mix))
+            fresh = iter(self._specs[task].objective.link(mix.logits(fit.parts(x, rows))))
             known = [next(fresh) if prob is None else prob for prob in known]
         return np.array(known)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mtl.data.corpus import DEV, TEST
 from mtl.data.records.draft import Draft
 from mtl.data.splits import row_hash
+from mtl.data.tasks import DEV, TEST
 from mtl.errors import some
 from mtl.transfer.distillation.encoder import EncoderTeacher
 from mtl.transfer.distillation.models import ModelTeacher

@@ -7,9 +7,9 @@ import numpy as np
 
 from mtl.core.labels import LabelMap
 from mtl.core.task import Texts
-from mtl.data.corpus import DEV, TEST
 from mtl.data.records.draft import Draft
 from mtl.data.splits import among
+from mtl.data.tasks import DEV, TEST
 from mtl.errors import InputError, some
 from mtl.model.kept import KeptModel, TrainedModel
 from mtl.runs.folder import RunFolder
@@ -71,4 +71,4 @@ def _of_run(path: Path, draft: Draft) -> list[Model]:
             f"{path}: the teacher was trained on {known:,} of the {len(held_out):,} dev and test "
             "texts, so its scores will be too high. Give both runs the same dev and test rows."
         )
-    return [TrainedModel(KeptModel.load(run.folder.kept(t))) for t in names]
+    return [TrainedModel(KeptModel.load(run.folder.before_refit(t))) for t in names]

@@ -12,7 +12,7 @@ from mtl.data.records.manifest import WORDS
 from mtl.errors import InputError
 from mtl.files import DamagedFile, copy_file, read_arrays, require_file
 from mtl.network.architecture import Architecture
-from mtl.runs.folder import RunFolder
+from mtl.runs.folder import BEFORE_REFIT, HELD_OUT, RunFolder
 from mtl.runs.state import Inheritance
 from mtl.text.vocabulary import RESERVED
 
@@ -26,7 +26,7 @@ class EarlierRun:
 
     @cached_property
     def headers(self) -> dict[str, Any]:
-        return {task: read_arrays(self.folder.kept(task), [])[1] for task in self.tasks}
+        return {task: read_arrays(self.folder.before_refit(task), [])[1] for task in self.tasks}
 
     def shape(self, task: str) -> Architecture:
         return Architecture.from_json(self.headers[task]["shape"])
@@ -82,8 +82,11 @@ class EarlierRun:
                 same = number > 0 and metric in self.state.metrics
                 source = self.folder.kept(task, metric if same else None)
                 target = run.kept(task, metric)
-                words = read_arrays(source, [])[1]["words"]
-                copies |= {target: source, target.with_name(words): source.with_name(words)}
+                for suffix in (".npz", BEFORE_REFIT, HELD_OUT):
+                    if source.with_suffix(suffix).exists():
+                        copies[target.with_suffix(suffix)] = file = source.with_suffix(suffix)
+                        if words := read_arrays(file, [])[1].get("words"):
+                            copies[target.with_name(words)] = source.with_name(words)
         for target, source in copies.items():
             copy_file(source, target)
         return set(copies)

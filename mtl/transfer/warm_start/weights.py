@@ -14,7 +14,7 @@ from mtl.files import Arrays
 from mtl.model.kept import KeptModel, TrainedModel
 from mtl.ngrams.linear import Linear
 from mtl.ngrams.merge import merged
-from mtl.ngrams.pools import LEAST_KAPPA, kappa, match
+from mtl.ngrams.pools import Listed
 from mtl.ngrams.table import NgramTable
 from mtl.training.ngram_models import NgramPath
 from mtl.training.phases import Network, Phase
@@ -22,6 +22,7 @@ from mtl.training.resolve import ResolvedConfig
 from mtl.training.state import fresh_vector
 from mtl.training.tasks import TrainingTask
 from mtl.transfer.warm_start.earlier_run import EarlierRun
+from mtl.transfer.warm_start.matching import LEAST_KAPPA, kappa, match
 
 SAMPLE_ROWS = 500
 _PIECES = {
@@ -42,7 +43,7 @@ class Donor(NamedTuple):
 class WarmStart:
     def __init__(self, earlier: EarlierRun, resolved: ResolvedConfig, records: Records) -> None:
         self.earlier, self._resolved, self._records = earlier, resolved, records
-        self._kept = lru_cache(3)(lambda task: KeptModel.load(earlier.folder.kept(task)))
+        self._kept = lru_cache(3)(lambda task: KeptModel.load(earlier.folder.before_refit(task)))
         self._donors = {name: self._donor(task) for name, task in resolved.tasks.items()}
 
     def _donor(self, task: TrainingTask) -> Donor | None:
@@ -103,7 +104,8 @@ class WarmStart:
         for name in ("out/kernel", "out/bias"):
             own = offered[f"head/{name}"]
             if kept.shape.pooled:
-                common = offered.pop(f"pool/{name}")[..., kept.weights["pool/order"]]
+                order = LabelMap(tuple(kept.weights["pool/order"]), kept.shape.pool_classes)
+                common = order.fetch(offered.pop(f"pool/{name}"))
                 if network.shape.pooled:
                     from_pool = network.pool.maps[task].inverse().then(donor.labels)
                     offered[f"pool/{name}"] = from_pool.fetch(common, np.nan)
@@ -128,9 +130,9 @@ class WarmStart:
         if not usable or not self._knows_more:
             return None
         # The mean of a pool's models has less of each task's peculiarities.
-        pool = next(
-            (p for p in pools if donor.task in p and kept.shape.pooled), {donor.task: kept.labels}
-        )
+        pool: Listed = next((p for p in pools if donor.task in p and kept.shape.pooled), {})
+        if not pool or any(set(pool[t]) != set(self.earlier.headers[t]["labels"]) for t in pool):
+            pool = {donor.task: kept.labels}
         to_pool = donor.labels.then(LabelMap.by_name(kept.labels, pool[donor.task]))
         models, mixes = [], []
         for member in map(self._kept, pool):

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from mtl.config.load import load_config
-from mtl.data.corpus import DEV, TEST, TRAIN, read_corpus
+from mtl.data.corpus import read_corpus
 from mtl.data.splits import hold_out, wanted_rows
+from mtl.data.tasks import DEV, TEST, TRAIN
 from support import DATA, as_json, config_for, mtl, refusal, write_texts
 
 

@@ -1,0 +1,82 @@
+"""Which of each task's rows are held out as dev and test, and which must not be trained on."""
+
+import numpy as np
+
+from mtl.config.load import SPLITS
+from mtl.config.schema import Config, Task
+from mtl.data.splits import Seen, among, hold_out, wanted_rows
+from mtl.data.tasks import DEV, TEST, TRAIN, UNUSED, Corpus, TaskCorpus
+from mtl.errors import InputError
+
+
+def drop_trained(task: TaskCorpus, seen: Seen, warnings: list[str]) -> None:
+    for split in (DEV, TEST):
+        rows = task.split == split
+        if not (trained := rows & among(task.hashes, seen.trained)).any():
+            continue
+        found = (
+            f"{task.file(split)}: the run in `start_from` was trained on "
+            f"{trained.sum():,} of the {rows.sum():,} {SPLITS[split]} rows of {task.name!r}, the "
+            f"first on line {task.line[trained][0]}."
+        )
+        if trained.sum() == rows.sum():
+            raise InputError(f"{found} Give rows that it has not seen.")
+        warnings.append(f"{found} They are left out; remove them from the file.")
+        task.split[trained] = UNUSED
+
+
+def _held_out(corpus: Corpus, split: int) -> np.ndarray:
+    """The texts that have been split off some task's training files."""
+    tasks = corpus.tasks.values()
+    return np.concatenate([t.content[(t.given == TRAIN) & (t.split == split)] for t in tasks])
+
+
+def split_rows(task: TaskCorpus, settings: Task, seed: int, seen: Seen, corpus: Corpus) -> None:
+    """Texts that another task has split off come first, so tasks of the same texts split alike."""
+    total = int((task.split == TRAIN).sum())
+    for split, size in ((TEST, settings.test), (DEV, settings.dev)):
+        rows, elsewhere = np.flatnonzero(task.split == TRAIN), _held_out(corpus, split)
+        if isinstance(size, str | list) or (size is None and split == TEST):
+            _leave_out(task, elsewhere)
+            continue
+        count, key = wanted_rows(size, total), f"tasks.{task.source}.{SPLITS[split]}"
+        if count >= len(rows):
+            raise InputError(f"{key} asks for {count} rows of the {len(rows)} left. Lower it.")
+        barred = among(task.hashes[rows], np.concatenate(seen[: 1 + (split == TEST)]))
+        first = np.isin(task.content[rows], elsewhere)
+        held = hold_out(task.label[rows], task.group[rows], count, seed + split, barred, first)
+        if barred.any() and held.sum() < 0.8 * count:
+            found = (
+                f"{task.name}: {held.sum():,} of {count:,} {SPLITS[split]} rows could be split "
+                "off, since the run in `start_from` has used the others."
+            )
+            if not held.any():
+                raise InputError(f"{found} Add new rows, or give {key} a file.")
+            corpus.warnings.append(f"{found} Add new rows for a steadier score.")
+        if not held.any():
+            raise InputError(
+                f"{task.file(TRAIN)}: no {SPLITS[split]} rows can be split off the "
+                f"task {task.name!r}, since each label keeps a row and each group stays whole. "
+                f"Add rows, check the `label` and `group` columns, or give {key} a file."
+            )
+        task.split[rows[held]] = split
+        _leave_out(task, elsewhere)
+
+
+def _leave_out(task: TaskCorpus, texts: np.ndarray) -> None:
+    """A label that would lose all its rows keeps them, and the leak is then reported."""
+    training = task.split == TRAIN
+    leaving = training & np.isin(task.content, texts)
+    task.split[leaving & np.isin(task.label, task.label[training & ~leaving])] = UNUSED
+
+
+def keep_apart(corpus: Corpus, config: Config) -> None:
+    """No task trains on a text that any task has split off. Then `max_train` takes its sample."""
+    held = np.concatenate([_held_out(corpus, split) for split in (DEV, TEST)])
+    for task in corpus.tasks.values():
+        _leave_out(task, held)
+        rows, most = np.flatnonzero(task.split == TRAIN), config.tasks[task.source].max_train
+        if most is not None and most < len(rows):
+            identity = task.content[rows] + np.arange(len(rows))
+            surplus = hold_out(task.label[rows], identity, len(rows) - most, config.split_seed)
+            task.split[rows[surplus]] = UNUSED

@@ -1,0 +1,180 @@
+"""What a run comes to, in figures and in sentences. The terminal and the report both show it."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from mtl.config.load import BUILT_IN_VECTORS
+from mtl.core.objective import Scores
+from mtl.data.records.store import Records
+from mtl.data.splits import deal_folds
+from mtl.errors import some
+from mtl.experiments.baseline import Baseline, own_rows, ten_lines
+from mtl.experiments.significance import paired_interval, quick_score, score_interval
+from mtl.model.held_out import HeldOut
+from mtl.report.figures import METRIC_NAMES
+from mtl.runs.state import Metrics, RunState, Verdict
+from mtl.training.candidates import Candidate
+from mtl.training.resolve import ResolvedConfig
+from mtl.training.selection import TRAINING_FOLDS
+
+MOST_BASELINE_TOKENS = 150_000  # beyond this, the baseline would take as long as the run
+WEAK_RECALL, FEWEST_CLASS_ROWS = 0.25, 3
+
+
+def _counted(metric: str) -> str:
+    """Baselines and intervals count right answers, so a run by loss is judged by accuracy."""
+    return "macro_f1" if metric == "macro_f1" else "accuracy"
+
+
+def _lead(truth: np.ndarray, ours: np.ndarray, theirs: np.ndarray, metric: str) -> list[float]:
+    return list(paired_interval([(truth, ours[None], theirs[None])], metric))
+
+
+def sharing_lead(shared: Candidate, alone: Candidate, metric: str) -> Scores:
+    decide = shared.network.task.objective.decide
+    found = _lead(shared.rows.labels, decide(shared.prob), decide(alone.prob), _counted(metric))
+    scores = {"shared": shared.scores()[metric], "alone": alone.scores()[metric]}
+    return scores | dict(zip(("lead", "low", "high"), found, strict=True))
+
+
+def judge(
+    resolved: ResolvedConfig, records: Records, held_out: HeldOut, metrics: Metrics, state: RunState
+) -> Verdict:
+    task, metric = resolved.tasks[held_out.task], _counted(resolved.config.train.metric)
+    split = "test" if "test" in held_out.prob else "dev"
+    truth, predicted = held_out.labels(records, split), task.objective.decide(held_out.prob[split])
+    commonest = int(np.argmax(task.stored.label_counts))
+    verdict = Verdict(
+        task=task.name,
+        split="folds" if "train" in held_out.splits(records, split) else split,
+        examples=len(truth),
+        metric=metric,
+        score=quick_score(predicted, truth, metric),
+        interval=list(score_interval(predicted, truth, metric)),
+        majority=quick_score(np.full_like(truth, commonest), truth, metric),
+    )
+    if (baseline := _baseline(records, held_out, verdict.split)) is not None:
+        verdict.baseline = quick_score(baseline, truth, metric)
+        verdict.baseline_lead = _lead(truth, predicted, baseline, metric)
+    if "lead" in (contest := (metrics.sharing or {}).get(task.name, {})):
+        verdict.sharing_lead = [contest[key] for key in ("lead", "low", "high")]
+    scores = metrics.tasks[task.name][split]
+    loss = f"a loss of {scores['loss']:.3f}, and " * (resolved.config.train.metric == "loss")
+    verdict.sentences = [
+        _on_the_score(verdict, loss),
+        _on_the_baselines(verdict, task.labels[commonest], task.input.pair),
+        *_on_weak_classes(scores, resolved.config.train.metric, task.settings.class_weights),
+        *_on_sharing(verdict, len(resolved.phases[0].tasks) > 1),
+        *_next_steps(resolved, verdict, state),
+    ]
+    return verdict
+
+
+def _baseline(records: Records, held_out: HeldOut, split: str) -> np.ndarray | None:
+    """Its answers for the same rows. Ten lines cannot compare two texts, so pairs get TF-IDF."""
+    task = held_out.task
+    if records.tokens(task) > MOST_BASELINE_TOKENS:
+        return None
+
+    def answers(rows: list[Any], labels: np.ndarray, asked: list[Any]) -> np.ndarray:
+        if len(set(labels.tolist())) < 2:
+            return np.full(len(asked), labels.max(initial=0))
+        if records.tasks[task].pair:
+            return Baseline(records.tokenizer, rows, labels).predict(asked)
+        return ten_lines(rows, labels, asked)
+
+    if split != "folds":
+        return answers(*own_rows(records, task, split), records.texts(task, split))
+    texts, labels = held_out.texts(records, "dev"), held_out.labels(records, "dev")
+    groups, found = records.groups(task, "train"), np.zeros_like(labels)
+    fold = np.full(len(labels), TRAINING_FOLDS)
+    fold[: len(groups)] = deal_folds(labels[: len(groups)], groups, TRAINING_FOLDS)
+    for number in np.unique(fold):
+        used, asked = map(np.flatnonzero, [(fold != number) & (labels >= 0), fold == number])
+        found[asked] = answers([texts[r] for r in used], labels[used], [texts[r] for r in asked])
+    return found
+
+
+def _points(lead: list[float]) -> str:
+    middle, low, high = (f"{round(100 * x, 1) + 0.0:+.1f}" for x in lead)
+    return f"{middle} points, 95% interval {low} to {high}"
+
+
+def _on_the_score(verdict: Verdict, loss: str) -> str:
+    rows = {
+        "test": "test rows",
+        "dev": "dev rows, which also chose the model, so this is optimistic",
+        "folds": "rows, each answered by a model that had not trained on it",
+    }[verdict.split]
+    low, high = verdict.interval
+    return (
+        f"{verdict.task} has {loss}{verdict.score:.1%} {METRIC_NAMES[verdict.metric]} (95% "
+        f"interval {low:.1%} to {high:.1%}) on {verdict.examples:,} {rows}."
+    )
+
+
+def _on_the_baselines(verdict: Verdict, commonest: str, pair: bool) -> str:
+    found = f"On the same rows, always answering {some([commonest])} gets {verdict.majority:.1%}"
+    if verdict.interval[0] <= verdict.majority:
+        found += ", so they do not show that the model is of use"
+    if verdict.baseline_lead is None:
+        return f"{found}. `mtl compare` also fits ten lines of scikit-learn."
+    _, low, high = verdict.baseline_lead
+    stands = "ahead" if low > 0 else "behind" if high < 0 else "level with that, within noise"
+    name = "TF-IDF with logistic regression gets" if pair else "Ten lines of scikit-learn get"
+    return (
+        f"{found}. {name} {verdict.baseline:.1%}: the model is {stands} "
+        f"({_points(verdict.baseline_lead)})."
+    )
+
+
+def _on_weak_classes(scores: dict[str, Any], metric: str, class_weights: Any) -> list[str]:
+    classes = {x: row for x, row in scores["classes"].items() if row["examples"]}
+    never = [label for label, row in classes.items() if row["recall"] == 0]
+    rarely = [
+        f"{some([label])} ({row['recall']:.0%} of {row['examples']:,} rows)"
+        for label, row in sorted(classes.items(), key=lambda item: item[1]["recall"])
+        if 0 < row["recall"] < WEAK_RECALL and row["examples"] >= FEWEST_CLASS_ROWS
+    ]
+    found = [f"never finds {some(never, 10)}"] * bool(never)
+    found += [f"rarely finds {', '.join(rarely[:5])}"] * bool(rarely)
+    remedy = "Label more such rows, or merge such a label with another by `label_map`."
+    if class_weights != "balanced":
+        settings = "`class_weights: balanced`"
+        settings += " and train.metric=macro_f1" * (metric != "macro_f1")
+        remedy += f" To find more of them at a cost to the others, set {settings}."
+    return [f"It {', and '.join(found)}. {remedy}"] if found else []
+
+
+def _on_sharing(verdict: Verdict, shared: bool) -> list[str]:
+    if verdict.sharing_lead is None:
+        return ["The tasks shared an encoder. `mtl compare` tells whether that helped."] * shared
+    _, low, high = verdict.sharing_lead
+    effect = "helped" if low > 0 else "hurt" if high < 0 else "made no difference beyond noise"
+    rows = " on the rows that chose the model" * (verdict.split == "test")
+    return [f"Against training alone, sharing {effect}{rows} ({_points(verdict.sharing_lead)})."]
+
+
+def _next_steps(resolved: ResolvedConfig, verdict: Verdict, state: RunState) -> list[str]:
+    config, steps = resolved.config, []
+    for task, suggested in list(state.label_maps.items())[:3]:
+        source, settings = resolved.tasks[task].stored.source, resolved.tasks[task].settings
+        whole = {old: suggested.get(new or "", new) for old, new in settings.label_map.items()}
+        whole |= {old: new for old, new in suggested.items() if old not in whole}
+        steps.append(
+            f"The rows suggest that some labels of {task} are {verdict.task}'s, but do not prove "
+            f"it. If they are, add this under tasks.{source} in the config: "
+            f"label_map: {json.dumps(whole, ensure_ascii=False)}"
+        )
+    small = resolved.tasks[verdict.task].stored.rows("train") < 5_000
+    if small and config.vectors.source in BUILT_IN_VECTORS and not config.teacher:
+        return [
+            *steps,
+            "Next: with so few rows, the largest gain comes from a pretrained encoder's word "
+            "vectors. `mtl check` names one for your language.",
+        ]
+    if verdict.split == "dev":
+        return [*steps, "Next: set `test` for a fair score."]
+    return [*steps, "Next: read the confident mistakes in the report, and mend wrong labels."]

@@ -1,0 +1,173 @@
+"""What the training rows say about whether a label of one task is a label of another.
+
+A quick linear model of each task scores the other tasks' rows. The measure is Somers' D: 1 if a
+label's margin ranks all the rows of the other label first, and 0 if it says nothing about them.
+"""
+
+import itertools
+import logging
+from collections.abc import Mapping
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_matrix
+from scipy.stats import rankdata
+
+from mtl.core.labels import Pool, label_key
+from mtl.core.task import Input, TaskSpec
+from mtl.data.records.source import RowSource
+from mtl.ngrams.linear import Linear, fit_linear
+from mtl.ngrams.matrices import fit_table, matrix_of, training_sample
+from mtl.text.rows import Rows
+
+log = logging.getLogger(__name__)
+
+Link = tuple[tuple[str, int], tuple[str, int]]  # two labels, each as its task and number
+MOST_ROWS, FEWEST_ROWS, FOLDS = 5_000, 600, 3
+# Equal words stand unless the rows show, by 1.5 standard errors, that their D is below this.
+LEAST_D = 0.25
+# Other labels are proven equal if each task's model does this share as well on the other's rows as
+# on its own. Two different emotions reach 0.6, and the same sentiment in two domains 0.7 to 1.
+PROOF = 0.7
+SUGGESTIVE_Z, SUGGESTIVE_D = 2.5, 0.15
+_SAY_NOTHING = {"yes", "no", "y", "n", "true", "false", "t", "f", "是", "否"}
+
+
+def separation(margins: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """D, and its standard error if it were 0: [2, the rows' classes, the margins' columns]."""
+    if margins.shape[1] == 2:
+        margins = margins - margins[:, ::-1]
+    inside = np.bincount(labels, minlength=classes)[:, None]
+    pairs, ranks = np.maximum(inside * (len(labels) - inside), 1), rankdata(margins, axis=0)
+    sums = np.zeros((classes, margins.shape[1]))
+    np.add.at(sums, labels, ranks - (len(labels) + 1) / 2)
+    return np.stack(np.broadcast_arrays(2 * sums / pairs, np.sqrt((len(labels) + 1) / 3 / pairs)))
+
+
+class Evidence:
+    """About tasks of one kind. Models are fitted only where a question needs them."""
+
+    def __init__(
+        self,
+        records: RowSource,
+        tasks: Mapping[str, TaskSpec],
+        label_maps: Mapping[str, Mapping[str, str | None]],
+    ) -> None:
+        self._records, self._tasks, self._label_maps = records, tasks, label_maps
+        self._model, self._own = cache(self._fit), cache(self._own_d)
+        self._across = cache(self._cross_d)
+
+    def links(self) -> list[Link]:
+        """The surest first."""
+        found: list[tuple[float, list[Link]]] = []
+        for a, b in itertools.combinations(self._tasks, 2):
+            matches = self._equal_words(a, b)
+            strength = np.inf if matches else self._proof(a, b)
+            if not matches and strength >= PROOF:
+                matches = self._best_matches(a, b)
+            found.append((strength, [((a, i), (b, j)) for i, j in matches]))
+        return [link for _, links in sorted(found, key=lambda x: -x[0]) for link in links]
+
+    def suggestions(self, target: str | None, pools: list[Pool]) -> dict[str, dict[str, str]]:
+        """For each other task: the `label_map` to the target's labels that the rows hint at."""
+        if target is None or target not in self._tasks:
+            return {}
+        suggested: dict[str, dict[str, str]] = {}
+        maps = next((pool.maps for pool in pools if target in pool.maps), {})
+        for task in (name for name in self._tasks if name != target):
+            own, theirs = self._tasks[task].labels, self._tasks[target].labels
+            d, error = self._both_ways(task, target).copy()
+            if task in maps:
+                shared = maps[task].then(maps[target].inverse())
+                d[np.array(shared.classes) >= 0] = d[:, np.array(shared.inverse().classes) >= 0] = 0
+            # Among many pairs of labels, some look alike by luck.
+            least_z = max(SUGGESTIVE_Z, np.sqrt(2 * np.log(d.size)) + 0.5)
+            found = {
+                own[i]: theirs[j]
+                for i, j in zip(*linear_sum_assignment(d, maximize=True), strict=True)
+                if d[i, j] >= max(SUGGESTIVE_D, least_z * error[i, j])
+            }
+            suggested |= {task: found} if found else {}
+        return suggested
+
+    def _equal_words(self, a: str, b: str) -> list[tuple[int, int]]:
+        """Digits and words such as `yes` count only where a `label_map` has given them."""
+        given = {label_key(x) for t in (a, b) for x in self._label_maps[t].values() if x}
+        ours, theirs = (list(map(label_key, self._tasks[task].labels)) for task in (a, b))
+        places = {key: j for j, key in enumerate(theirs)}
+        equal = [
+            (i, places[key])
+            for i, key in enumerate(ours)
+            if key in places
+            and (key in given or (key not in _SAY_NOTHING and any(map(str.isalpha, key))))
+        ]
+        if not equal:
+            return []
+        d, error = self._both_ways(a, b)
+        return [at for at in equal if d[at] > max(0, LEAST_D - 1.5 * error[at])]
+
+    def _best_matches(self, a: str, b: str) -> list[tuple[int, int]]:
+        ends = linear_sum_assignment(self._both_ways(a, b)[0], maximize=True)
+        return list(zip(*(end.tolist() for end in ends), strict=True))
+
+    def _proof(self, a: str, b: str) -> float:
+        """How well each task's model does on the other's rows, as a share of the other's own."""
+        if len(self._tasks[a].labels) != len(self._tasks[b].labels):
+            return 0
+        ours, theirs = np.array(self._best_matches(a, b)).T
+        d, error = self._both_ways(a, b)[:, ours, theirs]
+        if (d < 2 * error).any() or not self._agree(a, b, theirs):
+            return 0
+        across = self._across(a, b)[0, ours, theirs], self._across(b, a)[0, theirs, ours]
+        doubt = error.mean() * np.sqrt(1 - d.mean() ** 2)
+        found = np.sqrt(np.prod(np.mean(across, 1).clip(0))) - doubt
+        share = found / np.sqrt(max(self._own(a) * self._own(b), 0.1))
+        log.debug("%s and %s predict each other %.2f as well as themselves.", a, b, share)
+        return share
+
+    def _agree(self, a: str, b: str, order: np.ndarray) -> bool:
+        """On the texts that both have. A model knows those by heart, which would mislead."""
+        ours, theirs = (
+            dict(zip(rows.each(), rows.labels, strict=True))
+            for rows in (self._samples[a], self._samples[b])
+        )
+        same = [order[ours[text]] == theirs[text] for text in ours.keys() & theirs.keys()]
+        return len(same) < 20 or np.mean(same) >= 0.9
+
+    def _both_ways(self, a: str, b: str) -> np.ndarray:
+        """As `separation`, for a's labels and b's. The surer direction counts for more."""
+        d, error = np.stack([self._across(a, b), self._across(b, a).transpose(0, 2, 1)], 1)
+        precision = (error**-2).sum(0)
+        return np.stack([(d / error**2).sum(0) / precision, precision**-0.5])
+
+    def _cross_d(self, rows_of: str, model_of: str) -> np.ndarray:
+        margins = self._model(model_of).margins(self._matrices[rows_of])
+        return separation(margins, self._samples[rows_of].labels, len(self._tasks[rows_of].labels))
+
+    def _own_d(self, task: str) -> float:
+        labels, classes = self._samples[task].labels, len(self._tasks[task].labels)
+        margins, fold = np.zeros((len(labels), classes)), np.arange(len(labels)) % FOLDS
+        for left_out in (fold == number for number in range(FOLDS)):
+            model = fit_linear(self._matrices[task][~left_out], labels[~left_out], classes)
+            margins[left_out] = model.margins(self._matrices[task][left_out])
+        return float(np.diag(separation(margins, labels, classes)[0]).mean())
+
+    def _fit(self, task: str) -> Linear:
+        classes = len(self._tasks[task].labels)
+        return fit_linear(self._matrices[task], self._samples[task].labels, classes)
+
+    @cached_property
+    def _samples(self) -> dict[str, Rows]:
+        most = int(np.clip(2 * MOST_ROWS // len(self._tasks), FEWEST_ROWS, MOST_ROWS))
+        samples = training_sample(self._records, list(self._tasks), most)
+        return dict(zip(self._tasks, samples, strict=True))
+
+    @cached_property
+    def _matrices(self) -> dict[str, csr_matrix]:
+        inputs = [task.input for task in self._tasks.values()]
+        input = Input(inputs[0].pair, all(each.symmetric for each in inputs))
+        classes = max(len(task.labels) for task in self._tasks.values())
+        everything, stems = Rows.joined([*self._samples.values()]), self._records.vocabulary.stems
+        table = fit_table(input, everything, stems, classes, None)
+        return {task: matrix_of(table, rows) for task, rows in self._samples.items()}
