@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from mtl.errors import on_command_line
+
 
 @contextmanager
 def quietly() -> Iterator[None]:
@@ -26,8 +28,16 @@ def quietly() -> Iterator[None]:
 # The level alone does not silence the lines written before TensorFlow's logging is set up.
 _LEVEL = os.environ.get("TF_CPP_MIN_LOG_LEVEL")
 _VERBOSE = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
-with quietly():
-    import tensorflow as tf
+# TensorFlow would import Keras, which mtl does not use and which takes a third of the time. It does
+# without where that fails. A program that imports mtl may need it, so only a command leaves it out.
+_UNWANTED = {"keras"} - sys.modules.keys() if on_command_line.get() else set()
+sys.modules.update(dict.fromkeys(_UNWANTED))  # type: ignore[arg-type]
+try:
+    with quietly():
+        import tensorflow as tf
+finally:
+    for _name in _UNWANTED:
+        del sys.modules[_name]
 if _LEVEL is None:
     del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # it has been read, and is not ours to leave behind
 

@@ -1,5 +1,6 @@
 """The `mtl` command: arguments in, text out."""
 
+import gc
 from typing import Any
 
 import click
@@ -10,6 +11,8 @@ from mtl.version import VERSION
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # Imports and traces make millions of lasting objects, which are not worth looking through.
+        gc.set_threshold(200_000)
         with failures.reporting():
             return super().invoke(ctx)
 

@@ -13,7 +13,7 @@ from mtl.config.schema import Config, Reading, Task, safe_name
 from mtl.errors import InputError, suggest
 
 SPLITS = ("train", "dev", "test", "unlabeled")
-BUILT_IN_VECTORS = ("corpus", "random")
+BUILT_IN_VECTORS = ("auto", "corpus", "random")
 ENCODER = "hf:"
 _HELD_OUT_NAME = re.compile(r"(^|[._ -])(dev|test|val|valid|validation|eval)(set)?\d*($|[._ -])")
 _Schema = TypeVar("_Schema", bound=BaseModel)

@@ -131,9 +131,9 @@ class Text(Section):
 
 class Vectors(Section):
     source: str = setting(
-        "corpus",
+        "auto",
         "`corpus` (trained with gensim), `random`, a vector file, or `hf:MODEL` for a sentence "
-        "encoder's name, NAME@REVISION or folder.",
+        "encoder's name, NAME@REVISION or folder. `auto` is `corpus` from 200,000 tokens on.",
     )
     dim: Auto | Size = setting(
         "auto", "`auto` is the file's or the earlier run's dimension, else 128."

@@ -72,7 +72,7 @@ def as_begun(config: Config, state: RunState) -> Config:
     """The config with each `auto` as the run decided it when it began."""
     plain = config.model_dump()
     forms = plain, state.requested, state.pinned
-    sections = [[form[name] for form in forms] for name in ("model", "train")]
+    sections = [[form[name] for form in forms] for name in ("vectors", "model", "train")]
     for name in plain["tasks"].keys() & state.requested["tasks"]:
         sections.append([form["tasks"][name] for form in forms])
     for now, requested, pinned in sections:

@@ -18,6 +18,7 @@ class Inheritance(Stored):
 
 # What version 1 lacked, or could not leave to `auto`, and how it behaved.
 _VERSION_1: dict[str, Plain] = {
+    "vectors": {"source": "corpus"},
     "model": {"char_ngrams": False},
     "train": {"metric": "accuracy", "few_rows": False, "refit": False, "head_start": 0},
     "task": {"class_weights": None},
@@ -33,7 +34,7 @@ def _upgraded(plain: Plain, requested: bool) -> Plain:
 
     added: Plain = {"label_map": {}, "sample_weight": None}
     tasks = {t: section(added | task, _VERSION_1["task"]) for t, task in plain["tasks"].items()}
-    sections = {name: section(plain[name], _VERSION_1[name]) for name in ("model", "train")}
+    sections = {k: section(plain[k], old) for k, old in _VERSION_1.items() if k != "task"}
     return plain | sections | {"tasks": tasks}
 
 

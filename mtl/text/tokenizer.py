@@ -35,7 +35,7 @@ _Item = TypeVar("_Item")
 def classify(code: int, *, whitespace: bool) -> tuple[int, int]:
     """A code point's class, and the code point that it folds to."""
     symbol = JOIN if whitespace else SINGLE
-    if code >= PLANE:
+    if code >= PLANE or 0x4E00 <= code <= 0x9FFF:  # Han is a third of the table
         return symbol, code
     category = unicode.category(chr(code))
     if category[0] == "Z" or category == "Cc":

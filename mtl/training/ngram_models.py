@@ -20,7 +20,7 @@ from mtl.training.resolve import ResolvedConfig
 MOST_SPELLED_TOKENS = 300_000  # a larger task that only helps the target brings no characters
 # Beside a task with few rows, each of the pool's other rows counts half, and all of them together
 # at most twice its own. They are sampled down to this many features.
-POOLED_ROW, POOLED_ROWS, POOLED_FEATURES = 0.5, 2, 1_000_000
+POOLED_ROW, POOLED_ROWS, POOLED_FEATURES = 0.5, 2, 500_000
 
 
 class NgramPath(NamedTuple):

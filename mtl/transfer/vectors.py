@@ -17,6 +17,9 @@ from mtl.transfer.warm_start.earlier_run import EarlierRun
 
 log = logging.getLogger(__name__)
 
+# Vectors from a smaller corpus make a worse network than random ones.
+FEWEST_TOKENS = 200_000
+
 
 def choose_words(
     draft: Draft, encoder: Encoder | None, earlier: EarlierRun | None
@@ -38,7 +41,8 @@ def choose_words(
 
     def word_table() -> np.ndarray:
         known = given
-        if vectors.source == "corpus" and len(draft.words) > len(earlier_words):
+        enough = vectors.source == "auto" and draft.counts.total() >= FEWEST_TOKENS
+        if (enough or vectors.source == "corpus") and len(draft.words) > len(earlier_words):
             log.info("Training word vectors.")
             known = train_vectors(draft.sentences(), dim, seed)
         table = initial_table(draft.words, known, dim, seed)

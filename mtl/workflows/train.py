@@ -11,7 +11,7 @@ from mtl.config.load import load_config
 from mtl.config.schema import Config
 from mtl.data.records.manifest import inputs_of, reusable
 from mtl.errors import InputError, option
-from mtl.runs.changes import by_content, changed_keys, pinned_form, raises_a_limit
+from mtl.runs.changes import as_begun, by_content, changed_keys, pinned_form, raises_a_limit
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Metrics, Plain
 from mtl.training.distributed.cluster import read_cluster
@@ -120,7 +120,7 @@ def _train(
     from mtl.training.distributed.devices import find_devices
 
     began, devices = time.monotonic(), find_devices(config.train)
-    ensure_records(config, plain, run)
+    ensure_records(as_begun(config, state) if state else config, plain, run)
     records = Records(run.records)
     resolved = resolve_for(run, config, records)
     if state and raises_a_limit(pinned := pinned_form(plain, resolved.config), state.pinned):

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ class Records(RowSource):
         text = self.manifest.inputs["text"]
         self.tokenizer = Tokenizer(text["tokenizer"], text["max_tokens"])
         self.vocabulary = Vocabulary(**read_arrays(folder / VECTORS, ["keys", "stems"])[0])
+        self._texts = lru_cache(6)(self._read_texts)
         self._cache: OrderedDict[str, Rows] = OrderedDict()
 
     def vectors(self) -> np.ndarray:
@@ -56,7 +58,9 @@ class Records(RowSource):
         return self._cache[name]
 
     def shard_texts(self, task: str, name: str) -> list[Texts]:
-        keys = Input(self.tasks[task].pair).names
+        return self._texts(name, Input(self.tasks[task].pair).names)
+
+    def _read_texts(self, name: str, keys: tuple[str, ...]) -> list[Texts]:
         parsed = self._parse(name, {key: tf.io.FixedLenFeature([], tf.string) for key in keys})
         return list(zip(*(map(bytes.decode, parsed[key].numpy()) for key in keys), strict=True))
 
