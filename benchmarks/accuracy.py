@@ -11,6 +11,7 @@ import json
 import shutil
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -21,7 +22,8 @@ from mtl.config.load import load_config
 from mtl.config.schema import Config, Train
 from mtl.data.records.store import Records
 from mtl.data.splits import text_hash
-from mtl.experiments.baseline import tfidf_predictions
+from mtl.experiments.baseline import ten_lines_predictions, tfidf_predictions
+from mtl.experiments.significance import quick_score
 from mtl.files import write_json
 from mtl.model.kept import KeptModel
 from mtl.runs.folder import RunFolder
@@ -29,16 +31,22 @@ from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
 from mtl.training import loop
 from mtl.training.distributed.devices import find_devices
+from mtl.training.refit import refit_network
 from mtl.training.resolve import resolve
 from mtl.training.selection import Selector
 from mtl.workflows.train import train
 
 JOINT_ONLY = ["train.finetune=false", "train.guard=false"]
+EXPORTED = ("defaults", "label-map")
 VARIANTS = {
     "defaults": [],
     "alone": ["model.sharing=none"],
     "no-adversary": ["model.adversarial=0"],
     "no-orthogonality": ["model.orthogonality=0"],
+    "no-characters": ["model.char_ngrams=false"],
+    "no-refit": ["train.refit=false"],
+    "no-head-start": ["train.head_start=0"],
+    "label-map": ["tasks.news.label_map={negative: bearish, positive: bullish}"],  # finance only
     "no-pools": ["model.pools=[]"],
     "random-vectors": ["vectors.source=random"],
     # A schedule has tasks to choose from only in the joint phase.
@@ -54,7 +62,10 @@ def scored_tasks(config: Config, records: Records) -> list[str]:
 
 
 def accuracy(records: Records, predicted: dict[str, np.ndarray], split: str = "test") -> float:
-    return 100 * fmean(np.mean(p == records.rows(t, split).labels) for t, p in predicted.items())
+    """Macro-F1 for the finance suite."""
+    metric = "macro_f1" if "news" in records.tasks else "accuracy"
+    found = (quick_score(p, records.rows(t, split).labels, metric) for t, p in predicted.items())
+    return 100 * fmean(found)
 
 
 def without_leaks(records: Records, predicted: dict[str, np.ndarray]) -> float:
@@ -75,6 +86,9 @@ def baselines(suite: str) -> dict[str, float]:
     linear = tfidf_predictions(records, resolved.pools, dict.fromkeys(tasks, "test"))
     found = {"tf-idf seconds": time.monotonic() - began, "tf-idf": accuracy(records, linear)}
     found["tf-idf without leaks"] = without_leaks(records, linear)
+    if suite in common.SMALL_SUITES:
+        linear = ten_lines_predictions(records, dict.fromkeys(tasks, "test"))
+        return found | {"ten lines": accuracy(records, linear)}
 
     def predictions(model: object, group: list[str], split: str) -> dict[str, np.ndarray]:
         answers = {t: model.predict(common.fasttext_lines(records, t, split))[0] for t in group}
@@ -98,14 +112,16 @@ def baselines(suite: str) -> dict[str, float]:
     return found | {"fastText": accuracy(records, chosen)}
 
 
-def measure(suite: str, variant: str, seed: int, threads: int | None) -> dict[str, float]:
+def measure(
+    suite: str, variant: str, seed: int, threads: int | None, views: bool
+) -> dict[str, float]:
     settings = [*VARIANTS[variant], f"seed={seed}", f"train.threads={json.dumps(threads)}"]
-    settings += ["train.keep_checkpoints=99"] * (variant == "defaults")  # for the views below
+    settings += ["train.keep_checkpoints=99"] * views
     config = load_config([common.config_of(suite)], settings)
     run = RunFolder(common.OUT / suite / f"{variant}-{seed}")
     if not run.is_run():
         common.share_records(common.records_of(suite).folder, run)
-    train(config, run.path, export=variant == "defaults")
+    train(config, run.path, export=variant in EXPORTED)
     records = Records(run.records)
     tasks = scored_tasks(config, records)
 
@@ -113,18 +129,17 @@ def measure(suite: str, variant: str, seed: int, threads: int | None) -> dict[st
         used = (
             replace(kept, weights=change(kept.weights)) for kept in models if kept.task in tasks
         )
-        return accuracy(
-            records, {k.task: k.probabilities(records.rows(k.task, "test")).argmax(1) for k in used}
-        )
+        prob = {kept.task: kept.predict_splits(records, ["test"])["test"] for kept in used}
+        return accuracy(records, {task: p.argmax(1) for task, p in prob.items()})
 
-    kept = [KeptModel.load(run.kept(task, "accuracy")) for task in tasks]
+    kept = [KeptModel.load(run.kept(task)) for task in tasks]
     found = {"": of_kept(kept)}
     found["network only"] = of_kept(
         kept, lambda w: {k: v for k, v in w.items() if "ngrams/" not in k}
     )
     for name, share in json.loads(run.metrics.read_text()).get("probe", {}).items():
         found[f"probe, {name}"] = 100 * share
-    if variant == "defaults":
+    if variant in EXPORTED:
         exported = {
             t: load(run.export(t)).predict_proba(records.texts(t, "test")).argmax(1) for t in tasks
         }
@@ -134,18 +149,22 @@ def measure(suite: str, variant: str, seed: int, threads: int | None) -> dict[st
         }
         found["export MB"] = max(run.export(task).stat().st_size for task in tasks) / 1e6
         found["n-grams only"] = of_kept(kept, lambda w: w | {"network_weight": np.zeros((), "f")})
+    if views:
         # The same training, with fewer candidates to keep.
         resolved = resolve(load_config([run.config]), records, Inheritance())
-        every = loop.train(resolved, records, run, find_devices(config.train)).evaluations
-        selector = Selector(resolved, records, run.checkpoints, None)
-        views = {"no averaging": [e for e in every if not e.averaged]}
+        ended = loop.train(resolved, records, run, devices := find_devices(config.train))
+        refit = partial(refit_network, resolved, records, devices, ended)
+        selector = Selector(resolved, records, run.checkpoints, None, refit)
+        every = ended.evaluations
+        fewer = {"no averaging": [e for e in every if not e.averaged]}
         if config.target:
-            views["joint phase only"] = [e for e in every if e.phase == "joint"]
-            views["target alone"] = [
+            fewer["joint phase only"] = [e for e in every if e.phase == "joint"]
+            fewer["target alone"] = [
                 e for e in every if e.phase != "finetune" and e.phase != "joint"
             ]
-        for name, evaluations in views.items():
-            found[name] = of_kept([s.model for s in selector.select(evaluations, "accuracy")])
+        metric = resolved.config.train.metric
+        for name, evaluations in fewer.items():
+            found[name] = of_kept([s.model for s in selector.select(evaluations, metric)])
     shutil.rmtree(run.path)
     return found
 
@@ -178,6 +197,7 @@ def main() -> None:
     )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--views", action="store_true", help="also keep from fewer evaluations")
     arguments = parser.parse_args()
     find_devices(Train(threads=arguments.threads))
     for variant in arguments.variant:
@@ -193,6 +213,7 @@ def main() -> None:
                     variant,
                     seed,
                     arguments.threads,
+                    arguments.views,
                 )
     print_table()
 

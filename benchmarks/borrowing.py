@@ -74,8 +74,8 @@ def borrowed(suite: str, variant: str, seed: int) -> Figures:
     run = trained(config, f"{suite}-{variant}", export=seed == 0)
     records, metrics, predicted = Records(run.records), read_json(run.metrics), {}
     for task in scored_tasks(config, records):
-        kept = KeptModel.load(run.kept(task, "accuracy"))
-        predicted[task] = kept.probabilities(records.rows(task, "test")).argmax(1)
+        kept = KeptModel.load(run.kept(task))
+        predicted[task] = kept.predict_splits(records, ["test"])["test"].argmax(1)
     found = {"": accuracy(records, predicted), "without leaks": without_leaks(records, predicted)}
     found |= {t: accuracy(records, {t: p}) for t, p in predicted.items() if t in ADDED}
     if config.teacher:

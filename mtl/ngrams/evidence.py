@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 Link = tuple[tuple[str, int], tuple[str, int]]  # two labels, each as its task and number
 MOST_ROWS, FEWEST_ROWS, FOLDS = 5_000, 600, 3
 # Equal words stand unless the rows show, by 1.5 standard errors, that their D is below this.
-LEAST_D = 0.25
+LEAST_D = 0.2
 # Other labels are proven equal if each task's model does this share as well on the other's rows as
 # on its own. Two different emotions reach 0.6, and the same sentiment in two domains 0.7 to 1.
 PROOF = 0.7
@@ -76,18 +76,20 @@ class Evidence:
         suggested: dict[str, dict[str, str]] = {}
         maps = next((pool.maps for pool in pools if target in pool.maps), {})
         for task in (name for name in self._tasks if name != target):
+            if self._tasks[task].input.pair and self._proof(task, target) < PROOF / 2:
+                continue  # n-grams know too little of how two texts relate to hint at less
             own, theirs = self._tasks[task].labels, self._tasks[target].labels
             d, error = self._both_ways(task, target).copy()
             if task in maps:
                 shared = maps[task].then(maps[target].inverse())
                 d[np.array(shared.classes) >= 0] = d[:, np.array(shared.inverse().classes) >= 0] = 0
+            rows, columns = linear_sum_assignment(d, maximize=True)
+            d, z = d[rows, columns], (d / error)[rows, columns]
             # Among many pairs of labels, some look alike by luck.
-            least_z = max(SUGGESTIVE_Z, np.sqrt(2 * np.log(d.size)) + 0.5)
-            found = {
-                own[i]: theirs[j]
-                for i, j in zip(*linear_sum_assignment(d, maximize=True), strict=True)
-                if d[i, j] >= max(SUGGESTIVE_D, least_z * error[i, j])
-            }
+            sure = (d >= SUGGESTIVE_D) & (z >= max(SUGGESTIVE_Z, np.sqrt(2 * np.log(error.size))))
+            if len(own) == len(theirs) <= 5 and sure.any():
+                sure |= z > 1  # few labels on both sides are likely to be the same ones
+            found = {own[i]: theirs[j] for i, j in zip(rows[sure], columns[sure], strict=True)}
             suggested |= {task: found} if found else {}
         return suggested
 
@@ -105,7 +107,9 @@ class Evidence:
         if not equal:
             return []
         d, error = self._both_ways(a, b)
-        return [at for at in equal if d[at] > max(0, LEAST_D - 1.5 * error[at])]
+        least = np.maximum(0, LEAST_D - 1.5 * error)
+        # The user's word counts until the rows speak against it.
+        return [at for at in equal if d[at] > (-error if ours[at[0]] in given else least)[at]]
 
     def _best_matches(self, a: str, b: str) -> list[tuple[int, int]]:
         ends = linear_sum_assignment(self._both_ways(a, b)[0], maximize=True)

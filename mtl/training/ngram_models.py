@@ -53,10 +53,14 @@ class PathFitter:
         self._pools = resolved.pools if sharing else []
         self._few_rows = task == resolved.main and config.train.few_rows is True
         self.spelled = config.model.char_ngrams is True and not spec.input.pair
-        members = list(pool_of(task, len(spec.labels), self._pools).maps)
+        self._pool = pool_of(task, len(spec.labels), self._pools)
+        members = list(self._pool.maps)
         if self._few_rows and sharing:
             members = [t for t, s in resolved.tasks.items() if s.input.pair == spec.input.pair]
         self.tasks = [t for t in members if resolved.tasks[t].input == spec.input]
+        self._in_part = not self._pool.is_whole and not self._few_rows
+        if self._in_part:  # each task then needs a table of its own
+            self.tasks = [task]
         self._parts = parts = self._read(members)
         self.rows = Rows.joined([rows for *_, rows in parts])
         owners, splits, sizes = zip(*((t, s, len(rows)) for t, s, rows in parts), strict=True)
@@ -67,7 +71,7 @@ class PathFitter:
         pool, stems = self._whole_pool(task), records.vocabulary.stems
         telling = len(pool.maps) == len(members) and not self._few_rows and not self.dev.any()
         labels = pool.send(self._owner, self._labels) if telling else None
-        classes = max(len(resolved.tasks[t].labels) for t in members)
+        classes = max(len(resolved.tasks[t].labels) for t in self.tasks)
         few = int(self.own.sum()) * self._few_rows
         self.table = fit_table(spec.input, self.rows, stems, classes, labels, few)
         self._inherited = inherit and inherit(task, self.table)
@@ -96,6 +100,10 @@ class PathFitter:
                 long = helper and rows.lengths.sum() > MOST_SPELLED_TOKENS
                 texts = None if long else records.texts(task, split, len(rows))
                 rows = rows.spelled(texts, records.tokenizer)
+            if self._in_part and task != self.task:
+                common = self._pool.maps[task].then(self._pool.maps[self.task].inverse())
+                parts[number] = task, split, rows[common.send(rows.labels) >= 0]
+                continue
             taught_rows = tasks[task].answers(rows, 1).sum(1) > 0
             parts[number] = task, split, rows[taught_rows] if split == "unlabeled" else rows
         return parts

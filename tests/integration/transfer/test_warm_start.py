@@ -9,7 +9,7 @@ from mtl.config.load import load_config
 from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel
 from mtl.runs.state import Inheritance
-from mtl.training.ngram_models import fit_paths
+from mtl.training.ngram_models import PathFitter
 from mtl.training.resolve import resolve
 from mtl.transfer.warm_start.earlier_run import EarlierRun
 from mtl.transfer.warm_start.settings import with_warm_start
@@ -142,7 +142,8 @@ def test_an_added_tasks_mix_starts_from_the_earlier_ones(added):
     resolved = resolve(load_config([added / "new/config.yaml"]), records, Inheritance())
     inherit = WarmStart(EarlierRun(str(added / "old")), resolved, records).ngrams
     network, own, pool = np.mean([kept(added / "old", task).origin["mix"] for task in "ab"], 0)
-    prior = fit_paths(resolved.phases[0].networks["c"], resolved, records, inherit)["c"].prior
+    fitter = PathFitter("c", True, resolved, records, inherit)
+    prior = fitter.path("c", fitter.dev).prior
     assert prior == pytest.approx([network, (own + pool) / 3, (own + pool) * 2 / 3])
 
 
