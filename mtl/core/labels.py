@@ -24,9 +24,9 @@ class LabelMap:
     others: int  # how many classes the other has
 
     @classmethod
-    def by_name(cls, own: Sequence[str], other: Sequence[str | None]) -> "LabelMap":
+    def by_name(cls, own: Sequence[str | None], other: Sequence[str | None]) -> "LabelMap":
         places = {label_key(label): place for place, label in enumerate(other) if label}
-        return cls(tuple(places.get(label_key(label), -1) for label in own), len(other))
+        return cls(tuple(places.get(label_key(label or ""), -1) for label in own), len(other))
 
     @property
     def is_one_to_one(self) -> bool:

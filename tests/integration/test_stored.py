@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import mtl as package
-from support import ROOT, as_json, contents, history, mtl, write_texts
+from mtl.config.load import load_config
+from support import ROOT, as_json, contents, history, mtl, refusal, write_texts
 
 VERSIONS = sorted(path.name for path in (ROOT / "tests/stored").glob("v*"))
 
@@ -51,6 +52,17 @@ def test_a_run_evaluates_exports_reports_and_trains_on(stored, tmp_path):
     assert "Resuming from step 12" in mtl("train", *command, "--set", "train.max_steps=15").stderr
     assert [entry["step"] for entry in history(run.path, "dev")] == [12, 15]
     assert contents(run.path / "records") == records
+
+
+def test_a_run_of_version_1_goes_on_as_it_began(tmp_path):
+    run = shutil.copytree(ROOT / "tests/stored/v1/run", tmp_path / "run")
+    keys = ["train.metric", "tasks.texts.class_weights", "model.char_ngrams", "train.few_rows"]
+    defaults = [f"--set={key}=auto" for key in keys]
+    mtl("train", run / "config.yaml", "--out", run, *defaults, "--set", "train.max_steps=15")
+    assert load_config([run / "config.yaml"]).model.char_ngrams is False
+    assert "model.char_ngrams" in refusal(
+        "train", run / "config.yaml", "--out", run, "--set", "model.char_ngrams=true"
+    )
 
 
 def test_a_run_takes_a_new_task(stored, tmp_path):

@@ -132,7 +132,7 @@ class WarmStart:
         # The mean of a pool's models has less of each task's peculiarities.
         pool: Listed = next((p for p in pools if donor.task in p and kept.shape.pooled), {})
         if not pool or any(set(pool[t]) != set(self.earlier.headers[t]["labels"]) for t in pool):
-            pool = {donor.task: kept.labels}
+            pool = {donor.task: list(kept.labels)}
         to_pool = donor.labels.then(LabelMap.by_name(kept.labels, pool[donor.task]))
         models, mixes = [], []
         for member in map(self._kept, pool):

@@ -178,3 +178,13 @@ def test_a_frames_columns_are_known_by_name(pairs):
         fitted.predict(frame[["q"]].assign(other="x"))
     numbered = [(str(n), text) for n, text in enumerate(frame.q)]
     assert len(quick().fit(numbered, frame.label).predict(numbered)) == 120
+
+
+@pytest.mark.parametrize("ngrams", [True, False])
+def test_heavier_rows_win_a_conflict(texts, ngrams):
+    X, y = [*texts.text] * 2, [*texts.label, *texts.label.map({"neg": "pos", "pos": "neg"})]
+    for weights, expected in (([9, 1], "pos"), ([1, 9], "neg"), ([0, 1], "neg")):
+        fitted = quick(ngrams=ngrams).fit(X, y, sample_weight=np.repeat(weights, 120))
+        assert fitted.predict(["thing1 lovely"]).tolist() == [expected]
+    with pytest.raises(ValueError, match="`sample_weight` a number from 0 up"):
+        quick().fit(X, y, sample_weight=[1, 2])

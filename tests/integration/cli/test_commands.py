@@ -208,7 +208,7 @@ def test_a_run_folder_is_no_corpus(mixed_run, tmp_path):
 def test_the_command_that_train_suggests_works(write, tmp_path):
     tasks = {"a": {"train": write(tmp_path / "a.tsv", 60)}}
     config, out = config_for(tmp_path, tasks, train={"max_steps": 2}), tmp_path / "my $run"
-    *_, report, model, command = mtl("train", config, "--out", out).stdout.splitlines()
+    report, model, command = mtl("train", config, "--out", out).stdout.split("\n\n")[1].splitlines()
     assert (report, model) == (f"Report: {out}/report.html", f"Model: {out}/export/a.pb")
     feed, predict = command.removeprefix("Try it: ").split(" | mtl ")
     text = subprocess.run(shlex.split(feed), capture_output=True, check=True).stdout

@@ -47,3 +47,12 @@ def test_only_a_symmetric_pair_reads_alike_both_ways(symmetric):
     pair = ("red fox", "red owl sat")
     (ab, ba), _ = matrix([pair], [pair, pair[::-1]], symmetric)
     assert np.allclose(ab, ba, atol=1e-6) == symmetric
+
+
+def test_characters_stay_within_a_word_and_make_half_of_the_length():
+    texts, tokenizer = [("red ox",), ("",)], Tokenizer("auto", 400)
+    rows = Rows.from_texts(texts, tokenizer, VOCABULARY).spelled(texts, tokenizer)
+    table = fit_table(Input(), rows, VOCABULARY.stems, 3, None)
+    row = matrix_of(table, rows).toarray()[0, table.arrays["ngrams/keys"] % 8 == 5]
+    # " red " has 4 + 3 + 2 + 1 runs of 2 to 5 characters, and " ox " has 3 + 2 + 1.
+    assert row == pytest.approx([32**-0.5] * 16)

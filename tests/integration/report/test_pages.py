@@ -8,7 +8,7 @@ import pytest
 from support import config_for, history, mtl, two_tasks, write_texts
 
 MARKUP = "<img src=x onerror=document.title=1></svg><script>alert(1)</script>"
-SECTIONS = ["verdict", "curves", "sharing", "tasks", "warnings", "config"]
+SECTIONS = ["verdict", "tasks", "curves", "sharing", "warnings", "config"]
 
 
 class Page(HTMLParser):
@@ -66,7 +66,9 @@ def test_the_surest_mistake_comes_first_and_users_text_stays_text(tmp_path):
     assert "bad not in training <b>bad" in page.sections["tasks"]
     assert "'<script>'" in page.sections["warnings"]
     assert "overfitting, with no better dev accuracy in 2 evaluations" in page.sections["curves"]
-    assert re.search(r"a is right on 95.2% of 42 dev rows .* alone, so", page.sections["verdict"])
+    assert re.search(
+        r"a has 95.2% accuracy .* 42 dev rows.* training alone", page.sections["verdict"]
+    )
 
     before = (tmp_path / "run/report.html").read_bytes()
     (tmp_path / "run/report.html").unlink()
@@ -80,7 +82,7 @@ def test_a_model_no_better_than_guessing_is_called_so(tmp_path):
     train = {"max_steps": 1, "metric": "loss"}
     mtl("train", config_for(tmp_path, tasks, train=train), "--out", tmp_path / "run")
     page = Page(tmp_path / "run")
-    assert "would get 50.0%, so these rows do not show" in page.sections["verdict"]
+    assert "gets 50.0%, so they do not show" in page.sections["verdict"]
     assert "No two tasks were trained together" in page.sections["sharing"]
 
 

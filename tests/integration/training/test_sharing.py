@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import yaml
 
 from mtl.config.load import load_config
 from mtl.errors import InputError
@@ -116,7 +117,7 @@ def test_the_config_overrules_the_pools(tmp_path):
     resolved = resolved_for(tmp_path, tasks, model={"pools": forced})
     colour, words = map(resolved.phases[0].networks.get, ("colour", "words"))
     assert (colour.pool_order.tolist(), words.shape.pooled) == ([1, 0], False)
-    with pytest.raises(InputError, match="with each of its labels"):
+    with pytest.raises(InputError, match="with some of its labels"):
         resolved_for(tmp_path, tasks, model={"pools": [{"base": ["0", "1"], "words": ["0", "1"]}]})
 
 
@@ -187,7 +188,7 @@ def test_class_weights_move_the_decision(tmp_path):
 @pytest.mark.parametrize(("rows", "batch", "epochs"), [(300, 32, 20), (300_000, 128, 3)])
 def test_defaults_adapt_to_the_size_of_the_data(tmp_path, rows, batch, epochs):
     records = records_for(tmp_path, {"a": two_tasks(tmp_path)["a"]}, train={"batch_size": "auto"})
-    records.tasks["a"].shards["train"] = {"unread": rows}
+    records.tasks["a"].shards["train"] = {"a.train.00000.tfrecord": rows}
     train = resolve(load_config([tmp_path / "config.yaml"]), records, Inheritance()).config.train
     assert (train.batch_size, train.max_epochs) == (batch, epochs)
 
@@ -212,3 +213,57 @@ def test_the_adversary_hides_the_task_from_the_discriminator_and_a_fresh_probe(t
     assert opposed["shared"] < unopposed["shared"] - 0.08
     run, _ = run_of(tmp_path, tasks, train={"max_steps": 2, "probe": False})
     assert "probe" not in as_json("evaluate", run)
+
+
+MOODS = {"sad": ("bad", "awful"), "glad": ("good", "fine"), "calm": ("even",), "new": ("odd",)}
+
+
+def moods(folder, name, *labels, spelled=None):
+    cues, path = [MOODS[label] for label in labels], folder / f"{name}.tsv"
+    return {"train": write_texts(path, 150, name, labels=spelled or labels, cues=cues)}
+
+
+@pytest.mark.parametrize("target", [None, "b"])
+def test_tasks_share_the_labels_that_they_have_in_common(tmp_path, target):
+    tasks = {"a": moods(tmp_path, "a", "sad", "glad", "calm"), "b": {"train": "b.tsv"}}
+    cues = [("bad",), ("good",), ("odd",)]
+    write_texts(tmp_path / "b.tsv", 150, "b", labels=("sad", "glad", "new"), cues=cues)
+    run, log = run_of(tmp_path, tasks, target=target, train={"max_steps": 40})
+    assert "Pooled, since the labels 'glad', 'sad' mean the same: a, b." in log
+    assert load(run / "export/b.pb").predict(["b1 awful", "b1 fine", "b1 odd"]) == [
+        *("sad", "glad", "new")
+    ]
+    mtl("export", run, "--task", "b", "--out", tmp_path / "b.onnx")
+    mtl("train", tmp_path / "b.tsv", "--from", run, "--out", tmp_path / "next")
+    assert load(tmp_path / "next/export/b.pb").predict(["b1 awful"]) == ["sad"]
+
+
+def test_equal_words_are_checked_against_the_rows(tmp_path):
+    tasks = {
+        "a": moods(tmp_path, "a", "sad", "glad"),
+        "b": moods(tmp_path, "b", "calm", "new", spelled=("sad", "glad")),
+    }
+    assert resolved_for(tmp_path, tasks).pools == []
+
+
+@pytest.mark.parametrize("seeds", [(0, 0), (1, 2)], ids=["the same texts", "other texts"])
+def test_two_things_that_exclude_each_other_are_not_pooled(tmp_path, seeds):
+    tasks, cues = {}, list(MOODS.values())
+    for name, labels, seed in zip(("anger", "joy"), ("1000", "0100"), seeds, strict=True):
+        path = write_texts(tmp_path / f"{name}.tsv", 600, labels=labels, cues=cues, seed=seed)
+        tasks[name] = {"train": path}
+    assert resolved_for(tmp_path, tasks).pools == []
+
+
+def test_a_mapping_that_the_rows_only_suggest_is_printed_and_can_be_pasted(tmp_path):
+    tasks = {
+        "big": moods(tmp_path, "big", "sad", "glad", "new", spelled="012"),
+        "mine": moods(tmp_path, "mine", "sad", "glad", spelled="ab"),
+    }
+    config = config_for(tmp_path, tasks, target="mine", train={"max_steps": 5})
+    printed = mtl("train", config, "--out", tmp_path / "run").stdout
+    assert 'under tasks.big in the config: label_map: {"0": "a", "1": "b"}' in printed
+    tasks["big"] |= yaml.safe_load(printed.partition("in the config: ")[2].splitlines()[0])
+    (tmp_path / "again").mkdir()
+    (pool,) = resolved_for(tmp_path / "again", tasks, target="mine").config.model.pools
+    assert pool == {"big": ["a", "b"], "mine": ["a", "b"]}

@@ -31,6 +31,7 @@ def test_compare_finds_that_sharing_helped_and_goes_on_after_a_stop(tmp_path, mo
     assert list(variants) == [
         "majority",
         "tfidf",
+        "ten_lines",
         "alone",
         "shared",
         "shared_private",

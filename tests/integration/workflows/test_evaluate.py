@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mtl.files import read_arrays, write_arrays
-from support import as_json, mtl, write_texts
+from support import as_json, config_for, mtl, write_texts
 
 
 @pytest.mark.parametrize("source", [".", "export/films.pb"])
@@ -58,3 +58,11 @@ def test_a_run_without_its_records_does_not_claim_that_the_rows_are_new(mixed_ru
     result = mtl("evaluate", run, "--task", "films", "--data", data, "--json")
     assert "has lost its records" in result.stderr
     assert "trained_on" not in result.stdout
+
+
+def test_a_file_is_scored_through_the_tasks_label_map(tmp_path):
+    task = {"train": write_texts(tmp_path / "a.tsv", 60, labels="01"), "label_map": {0: "neg"}}
+    mtl("train", config_for(tmp_path, {"a": task}), "--out", tmp_path / "run")
+    data = write_texts(tmp_path / "new.tsv", 20, labels="01", seed=3)
+    found = as_json("evaluate", tmp_path / "run/export/a.pb", "--data", data)["tasks"]["a"]["data"]
+    assert found["confusion"] == {"1": {"1": 10}, "neg": {"neg": 10}}

@@ -8,7 +8,7 @@ import pytest
 
 from mtl.config.load import load_config
 from mtl.data.corpus import read_corpus
-from mtl.data.splits import hold_out, wanted_rows
+from mtl.data.splits import deal_folds, hold_out, wanted_rows
 from mtl.data.tasks import DEV, TEST, TRAIN
 from support import DATA, as_json, config_for, mtl, refusal, write_texts
 
@@ -216,3 +216,38 @@ def test_a_text_is_known_however_its_accents_are_encoded(tmp_path):
     assert as_json("check", config, f"--set=tasks.a.test={decomposed}")["tasks"]["a"]["test"][
         "leaks"
     ] == {"a": 48}
+
+
+def test_a_label_map_renames_merges_and_skips(tmp_path):
+    path = with_labels(tmp_path, [0, 1, 2, "-", "Other", "a;b"])
+    mapping = '{0: low, 1: high, 2: high, "-": null, other: low, "a;b": low, 7: high}'
+    labels, warnings = counted(path, f"--set=tasks.a.label_map={mapping}")
+    assert labels == {"high": 2, "low": 3}
+    assert "label_map names '7', which no row has" in warnings
+    assert "read " not in warnings
+
+
+def test_a_bad_sample_weight_is_named_with_its_line(tmp_path):
+    (tmp_path / "a.csv").write_text("text,label,w\none a,x,1\ntwo b,y,-2\n")
+    assert "a.csv:3: the `sample_weight` is '-2'" in refusal(
+        "check", tmp_path / "a.csv", "--set=tasks.a.sample_weight=w"
+    )
+
+
+@pytest.mark.parametrize("other", [{}, {"dev": "dev.tsv"}, {"test": 50}])
+def test_no_task_trains_on_a_text_that_another_has_split_off(tmp_path, other):
+    write_texts(tmp_path / "dev.tsv", 10, "dev")
+    tasks = {
+        "b": {"train": write_texts(tmp_path / "b.tsv", 300), **other},
+        "a": {"train": write_texts(tmp_path / "a.tsv", 200), "test": 30},
+    }
+    corpus = read_corpus(load_config([config_for(tmp_path, tasks)]), lambda *_: None)
+    assert len(np.intersect1d(*(task.content for task in corpus.tasks.values()))) == 200
+    assert len(np.intersect1d(corpus.hashes(TRAIN), corpus.hashes(DEV, TEST))) == 0
+
+
+def test_folds_keep_groups_whole_and_labels_even():
+    labels, groups = np.repeat([0, 1], [32, 8]), np.arange(40) // 2
+    fold = deal_folds(labels, groups, 4)
+    assert (fold[::2] == fold[1::2]).all()
+    assert np.bincount(fold, labels).tolist() == [2] * 4
