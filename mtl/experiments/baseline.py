@@ -78,11 +78,10 @@ def _overlaps(a: list[str], b: list[str]) -> list[float]:
 
 def ten_lines(rows: Sequence[Texts], labels: np.ndarray, asked: Sequence[Texts]) -> np.ndarray:
     """What a user would write first: TF-IDF of words and characters, and logistic regression."""
-    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), sublinear_tf=True)
     characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
     texts, asked_texts = (["\n".join(row) for row in side] for side in (rows, asked))
-    has_words = any(map(words.build_tokenizer(), texts))
-    union = make_union(*[words] * has_words, characters)
+    union = make_union(words, characters)
     x, asked_x = union.fit_transform(texts), union.transform(asked_texts)
     if len(rows) <= MOST_ROTATED_ROWS:
         # The same fit in the space that the rows span, which has far fewer dimensions.

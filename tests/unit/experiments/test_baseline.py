@@ -8,9 +8,10 @@ from mtl.experiments.baseline import ten_lines
 
 def test_ten_lines_answers_as_the_ten_lines_do():
     random = np.random.default_rng(0)
-    texts = [" ".join(f"w{n}" for n in random.integers(60, size=6)) for _ in range(300)]
+    vocabulary = [*(f"w{n}" for n in range(30)), *"abcdefg!?$%"]
+    texts = [" ".join(random.choice(vocabulary, 6)) for _ in range(300)]
     trained, labels = texts[:100] + texts[:5], random.choice(3, 105, p=[0.6, 0.3, 0.1])
-    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), sublinear_tf=True)
     characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
     model = LogisticRegression(C=10, class_weight="balanced")
     expected = (
