@@ -51,7 +51,7 @@ def scores(results: dict[str, Any], first: str = "accuracy") -> Iterator[str]:
 
 def evaluation(results: dict[str, Any]) -> Iterator[str]:
     """The scores; then the details of a lone task, on its last split."""
-    yield from scores(results)
+    yield from scores(results, results.get("verdict", {}).get("metric", "accuracy"))
     for task, splits in results["tasks"].items():
         for split, found in splits.items():
             if (at := found.get("at_precision")) and not found.get("trained_on"):

@@ -173,6 +173,11 @@ def _label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
             f"{task.spellings.places[seen[unlisted[0]]]}: the label {unlisted[0]!r} is not in "
             f"tasks.{task.source}.labels. List it there, or filter the rows with `where`."
         )
+    if not seen:
+        raise InputError(
+            f"{task.file(TRAIN)}: every row of the task {task.name!r} is skipped. Check "
+            "`label_map`, `sample_weight` and `multi_label`."
+        )
     if len(seen) < 2:
         raise InputError(
             f"{task.file(TRAIN)}: the task {task.name!r} has only the label "
@@ -186,11 +191,16 @@ def _label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
 
 
 def _check_label_map(tasks: list[TaskCorpus], settings: Task, warnings: list[str]) -> None:
+    key, mapping = f"tasks.{tasks[0].source}.label_map", settings.label_map
+    if len(set(map(label_key, mapping))) < len(mapping):
+        raise InputError(f"{key} has one label twice, in two spellings. Remove one.")
+    if any(new is not None and not new.strip() for new in mapping.values()):
+        raise InputError(f"{key} gives a blank label. Give a name, or null to skip the rows.")
     found = {label_key(spelling) for task in tasks for spelling in task.spellings.numbers}
     if absent := [label for label in settings.label_map if label_key(label) not in found]:
         warnings.append(
-            f"tasks.{tasks[0].source}.label_map names {some(absent)}, which no row has. The rows "
-            f"have {some(tasks[0].spellings.numbers, 25)}."
+            f"{key} names {some(absent)}, which no row has. The rows have "
+            f"{some(tasks[0].spellings.numbers, 25)}."
         )
 
 

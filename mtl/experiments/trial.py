@@ -141,7 +141,10 @@ def _announce(resolved: ResolvedConfig, records: Records, devices: Devices) -> N
     for pool in resolved.pools:
         _announce_pool(as_listed(pool, tasks))
     if not resolved.pools and model.sharing != "none" and len(tasks) > 1:
-        log.info("No labels are pooled. If some mean the same, name them alike with `label_map`.")
+        log.info(
+            "No labels are pooled. If some mean the same, name them alike with `label_map`, and "
+            "let model.pools be `auto`."
+        )
 
 
 def _announce_pool(pool: Listed) -> None:

@@ -1,6 +1,7 @@
 """What a run comes to, in figures and in sentences. The terminal and the report both show it."""
 
 import json
+import shlex
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,8 @@ def _on_the_score(verdict: Verdict, loss: str) -> str:
     rows = {
         "test": "test rows",
         "dev": "dev rows, which also chose the model, so this is optimistic",
-        "folds": "rows, each answered by a model that had not trained on it",
+        "folds": "rows, each answered by a model that had not trained on it. Those answers also "
+        "set the mix, so this is a little optimistic",
     }[verdict.split]
     low, high = verdict.interval
     return (
@@ -153,7 +155,7 @@ def _on_sharing(verdict: Verdict, shared: bool) -> list[str]:
         return ["The tasks shared an encoder. `mtl compare` tells whether that helped."] * shared
     _, low, high = verdict.sharing_lead
     effect = "helped" if low > 0 else "hurt" if high < 0 else "made no difference beyond noise"
-    rows = " on the rows that chose the model" * (verdict.split == "test")
+    rows = " on the rows that chose the model" * (verdict.split != "dev")
     return [f"Against training alone, sharing {effect}{rows} ({_points(verdict.sharing_lead)})."]
 
 
@@ -163,10 +165,10 @@ def _next_steps(resolved: ResolvedConfig, verdict: Verdict, state: RunState) -> 
         source, settings = resolved.tasks[task].stored.source, resolved.tasks[task].settings
         whole = {old: suggested.get(new or "", new) for old, new in settings.label_map.items()}
         whole |= {old: new for old, new in suggested.items() if old not in whole}
+        setting = f"tasks.{source}.label_map={json.dumps(whole, ensure_ascii=False)}"
         steps.append(
             f"The rows suggest that some labels of {task} are {verdict.task}'s, but do not prove "
-            f"it. If they are, add this under tasks.{source} in the config: "
-            f"label_map: {json.dumps(whole, ensure_ascii=False)}"
+            f"it. If they are, train a new run with: --set {shlex.quote(setting)}"
         )
     small = resolved.tasks[verdict.task].stored.rows("train") < 5_000
     if small and config.vectors.source in BUILT_IN_VECTORS and not config.teacher:

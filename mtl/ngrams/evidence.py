@@ -53,8 +53,10 @@ class Evidence:
         records: RowSource,
         tasks: Mapping[str, TaskSpec],
         label_maps: Mapping[str, Mapping[str, str | None]],
+        target: str | None,
     ) -> None:
         self._records, self._tasks, self._label_maps = records, tasks, label_maps
+        self._target = target
         self._model, self._own = cache(self._fit), cache(self._own_d)
         self._across = cache(self._cross_d)
 
@@ -69,9 +71,9 @@ class Evidence:
             found.append((strength, [((a, i), (b, j)) for i, j in matches]))
         return [link for _, links in sorted(found, key=lambda x: -x[0]) for link in links]
 
-    def suggestions(self, target: str | None, pools: list[Pool]) -> dict[str, dict[str, str]]:
+    def suggestions(self, pools: list[Pool]) -> dict[str, dict[str, str]]:
         """For each other task: the `label_map` to the target's labels that the rows hint at."""
-        if target is None or target not in self._tasks:
+        if (target := self._target) is None or target not in self._tasks:
             return {}
         suggested: dict[str, dict[str, str]] = {}
         maps = next((pool.maps for pool in pools if target in pool.maps), {})
@@ -90,19 +92,24 @@ class Evidence:
             if len(own) == len(theirs) <= 5 and sure.any():
                 sure |= z > 1  # few labels on both sides are likely to be the same ones
             found = {own[i]: theirs[j] for i, j in zip(rows[sure], columns[sure], strict=True)}
+            # A label that already has one of the new names must not be merged into it.
+            taken = set(map(label_key, found.values()))
+            found |= {x: f"{task} {x}" for x in own if x not in found and label_key(x) in taken}
             suggested |= {task: found} if found else {}
         return suggested
 
     def _equal_words(self, a: str, b: str) -> list[tuple[int, int]]:
-        """Digits and words such as `yes` count only where a `label_map` has given them."""
-        given = {label_key(x) for t in (a, b) for x in self._label_maps[t].values() if x}
+        """Digits and words such as `yes` count only where the user has matched them."""
+        named = {t: {label_key(x) for x in self._label_maps[t].values() if x} for t in (a, b)}
+        given = named[a] | named[b]
+        matched = set.intersection(*(named[t] for t in (a, b) if t != self._target))
         ours, theirs = (list(map(label_key, self._tasks[task].labels)) for task in (a, b))
         places = {key: j for j, key in enumerate(theirs)}
         equal = [
             (i, places[key])
             for i, key in enumerate(ours)
             if key in places
-            and (key in given or (key not in _SAY_NOTHING and any(map(str.isalpha, key))))
+            and (key in matched or (key not in _SAY_NOTHING and any(map(str.isalpha, key))))
         ]
         if not equal:
             return []

@@ -25,10 +25,10 @@ def pools_for(
     for pair in (False, True):
         alike = {name: task for name, task in tasks.items() if task.input.pair == pair}
         given = {t: config.tasks[records.tasks[t].source].label_map for t in alike}
-        evidence = Evidence(records, alike, given)
+        evidence = Evidence(records, alike, given, config.target)
         found = join_links(evidence.links(), alike)
         pools += found
-        suggested |= evidence.suggestions(config.target, found)
+        suggested |= evidence.suggestions(found)
     return pools, suggested
 
 
@@ -79,4 +79,10 @@ def _checked(pool: Listed, tasks: Mapping[str, TaskSpec], listed: Counter[str]) 
             "model.pools: a pool has two or more tasks, all of texts or all of pairs. Their lists "
             "are equally long, with null where a task lacks a label."
         )
+    for labels_there in zip(*pool.values(), strict=True):
+        if len(named := [label for label in labels_there if label is not None]) < 2:
+            raise InputError(
+                f"model.pools: {some(named) or 'a null'} stands where every other task has null. "
+                "List only labels that two or more tasks have in common."
+            )
     return Pool(maps)

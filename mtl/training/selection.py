@@ -125,11 +125,13 @@ class Selector:
             return rivals[0]
         shared, alone = (candidate.scores() for candidate in rivals)
         better = merit(alone[metric], metric) > merit(shared[metric], metric)
-        if rivals[0].folded:  # the loss tells more finely than a few rows that change sides
-            better &= alone["loss"] < shared["loss"]
+        scores = f"{metric} is {shared[metric]:.4f} with sharing and {alone[metric]:.4f} alone"
+        # The loss tells more finely than a few rows that change sides.
+        if better and rivals[0].folded and alone["loss"] >= shared["loss"]:
+            better, scores = False, f"{scores}, but the loss is lower with sharing"
         kept = "the model trained alone" if better else "the shared model"
-        message = "%s: dev %s is %.4f with sharing and %.4f alone, so %s is kept."
-        log.info(message, rivals[0].network.task.name, metric, shared[metric], alone[metric], kept)
+        log.info("%s: dev %s, so %s is kept.", rivals[0].network.task.name, scores, kept)
+
         return rivals[better]
 
     def _explain(self, chosen: Candidate, metric: str) -> None:

@@ -24,7 +24,7 @@ class ModelTeacher(Teacher):
 
     def __init__(self, path: Path, draft: Draft) -> None:
         self._pupils: dict[str, tuple[Model, LabelMap]] = {}
-        models = _of_run(path, draft) if RunFolder(path).is_run() else [load(path)]
+        models = _of_run(path, draft) if RunFolder(path).is_run() else _of_export(path, draft)
         pairings = [(model.task, model) for model in models if model.task in draft.tasks]
         if not pairings:
             pairings = [(task, models[0]) for task in possible_pupils(draft)]
@@ -50,6 +50,15 @@ class ModelTeacher(Teacher):
 def _fits(model: Model, draft: Draft, task: str) -> bool:
     info = draft.tasks[task]
     return model.pair == info.pair and LabelMap.by_name(info.labels, model.labels).is_one_to_one
+
+
+def _of_export(path: Path, draft: Draft) -> list[Model]:
+    if (model := load(path)).info.origin.get("refit"):
+        draft.warnings.append(
+            f"{path}: the teacher was trained on its dev rows too. If this run holds out the same "
+            "texts, its scores will be too high. To avoid that, give the teacher's run folder."
+        )
+    return [model]
 
 
 def _of_run(path: Path, draft: Draft) -> list[Model]:

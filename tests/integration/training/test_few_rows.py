@@ -135,6 +135,7 @@ def test_uneven_classes_are_all_found_or_else_named(tmp_path):
     result = mtl("train", config_for(tmp_path, tasks, train=QUICK), "--out", tmp_path / "run")
     assert "a has uneven classes (66% in one): rare ones weigh more, and macro_f1" in result.stderr
     assert result.stdout.split()[3] == "macro_f1"
+    assert mtl("evaluate", tmp_path / "run").stdout.split()[3] == "macro_f1"
     assert "It never finds 'odd'. Label more such rows" in result.stdout
     classes = as_json("evaluate", tmp_path / "run")["tasks"]["a"]["dev"]["classes"]
     assert min(classes[label]["recall"] for label in labels) > 0.9
@@ -153,3 +154,13 @@ def test_the_general_task_has_a_head_start(tmp_path):
     assert [e["step"] for e in history(run, "dev")] == [75, 100]
     config = config_for(tmp_path, tasks, train={"head_start": 0.3})
     assert "Set `target`" in refusal("train", config, "--out", tmp_path / "other")
+
+
+def test_a_refitted_export_as_teacher_gets_a_warning(tmp_path):
+    tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 60)}}
+    config = config_for(tmp_path, tasks, train=QUICK)
+    mtl("train", config, "--out", tmp_path / "run")
+    for teacher, warned in (("run/export/a.pb", True), ("run", False)):
+        setting = f"--set=teacher={tmp_path / teacher}"
+        said = mtl("prepare", config, setting, "--out", tmp_path / str(warned)).stderr
+        assert ("trained on its dev rows too" in said) == warned

@@ -1,8 +1,9 @@
 """Pairs, the n-gram path, pooled labels, the guard and the adversary."""
 
+import shlex
+
 import numpy as np
 import pytest
-import yaml
 
 from mtl.config.load import load_config
 from mtl.errors import InputError
@@ -255,15 +256,33 @@ def test_two_things_that_exclude_each_other_are_not_pooled(tmp_path, seeds):
     assert resolved_for(tmp_path, tasks).pools == []
 
 
-def test_a_mapping_that_the_rows_only_suggest_is_printed_and_can_be_pasted(tmp_path):
+@pytest.mark.parametrize(
+    ("spelled", "expected"),
+    [("ab", '{"0": "a", "1": "b"}'), ("12", '{"0": "1", "1": "2", "2": "big 2"}')],
+)
+def test_a_mapping_that_the_rows_only_suggest_can_be_pasted(tmp_path, spelled, expected):
     tasks = {
         "big": moods(tmp_path, "big", "sad", "glad", "new", spelled="012"),
-        "mine": moods(tmp_path, "mine", "sad", "glad", spelled="ab"),
+        "mine": moods(tmp_path, "mine", "sad", "glad", spelled=spelled),
     }
     config = config_for(tmp_path, tasks, target="mine", train={"max_steps": 5})
     printed = mtl("train", config, "--out", tmp_path / "run").stdout
-    assert 'under tasks.big in the config: label_map: {"0": "a", "1": "b"}' in printed
-    tasks["big"] |= yaml.safe_load(printed.partition("in the config: ")[2].splitlines()[0])
-    (tmp_path / "again").mkdir()
-    (pool,) = resolved_for(tmp_path / "again", tasks, target="mine").config.model.pools
-    assert pool == {"big": ["a", "b"], "mine": ["a", "b"]}
+    pasted = shlex.split(printed.partition("a new run with: ")[2].splitlines()[0])
+    assert pasted == ["--set", f"tasks.big.label_map={expected}"]
+    mtl("train", config, *pasted, "--out", tmp_path / "again")
+    (pool,) = load_config([tmp_path / "again/config.yaml"]).model.pools
+    assert pool == {"big": list(spelled), "mine": list(spelled)}
+
+
+def test_digits_from_the_targets_label_map_match_no_other_tasks_digits(tmp_path):
+    tasks = {
+        "big": moods(tmp_path, "big", "sad", "glad", "new", spelled="012"),
+        "mine": moods(tmp_path, "mine", "sad", "glad") | {"label_map": {"sad": 0, "glad": 1}},
+    }
+    assert resolved_for(tmp_path, tasks, target="mine").pools == []
+
+
+def test_a_listed_pool_has_labels_in_common(tmp_path):
+    tasks = {name: moods(tmp_path, name, "sad", "glad") for name in "ab"}
+    with pytest.raises(InputError, match="'sad' stands where every other task has null"):
+        resolved_for(tmp_path, tasks, model={"pools": [{"a": ["sad", None], "b": [None, "glad"]}]})

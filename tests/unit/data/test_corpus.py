@@ -227,6 +227,19 @@ def test_a_label_map_renames_merges_and_skips(tmp_path):
     assert "read " not in warnings
 
 
+@pytest.mark.parametrize(
+    ("mapping", "message"),
+    [
+        ("{x: null, z: null}", "every row of the task 'a' is skipped"),
+        ('{x: " "}', "gives a blank label"),
+        ("{x: one, X: two}", "has one label twice"),
+    ],
+)
+def test_a_senseless_label_map_is_refused(tmp_path, mapping, message):
+    path = with_labels(tmp_path, ["x", "z", "x", "z"])
+    assert message in refusal("check", path, f"--set=tasks.a.label_map={mapping}")
+
+
 def test_a_bad_sample_weight_is_named_with_its_line(tmp_path):
     (tmp_path / "a.csv").write_text("text,label,w\none a,x,1\ntwo b,y,-2\n")
     assert "a.csv:3: the `sample_weight` is '-2'" in refusal(
