@@ -167,8 +167,8 @@ def _next_steps(resolved: ResolvedConfig, verdict: Verdict, state: RunState) -> 
         whole |= {old: new for old, new in suggested.items() if old not in whole}
         setting = f"tasks.{source}.label_map={json.dumps(whole, ensure_ascii=False)}"
         steps.append(
-            f"The rows suggest that some labels of {task} are {verdict.task}'s, but do not prove "
-            f"it. If they are, train a new run with: --set {shlex.quote(setting)}"
+            f"The rows suggest that {task} and {verdict.task} have labels in common, but do not "
+            f"prove it. If so, train a new run with: --set {shlex.quote(setting)}"
         )
     small = resolved.tasks[verdict.task].stored.rows("train") < 5_000
     if small and config.vectors.source in BUILT_IN_VECTORS and not config.teacher:
