@@ -1,12 +1,16 @@
 import json
+import random
 import signal
+import string
 
 from stepping import at_step
 from support import config_for, contents, mtl, refusal, write_pairs, write_texts
 
 
 def test_compare_finds_that_sharing_helped_and_goes_on_after_a_stop(tmp_path, monkeypatch):
-    cues = [[f"{kind}{n}" for n in range(20)] for kind in ("bad", "good")]
+    # Random words, so that a cue's spelling does not give away its label.
+    chance = random.Random(0)
+    cues = [["".join(chance.sample(string.ascii_lowercase, 4)) for _ in range(20)] for _ in "ab"]
     tasks = {
         "big": {"train": write_texts(tmp_path / "big.tsv", 600, cues=cues)},
         "small": {
