@@ -12,6 +12,11 @@ RESAMPLES = 300
 Contest = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
+def counted_metric(metric: str) -> str:
+    """Baselines and intervals count right answers, so a run by loss is judged by accuracy."""
+    return "macro_f1" if metric == "macro_f1" else "accuracy"
+
+
 def quick_score(predicted: np.ndarray, truth: np.ndarray, metric: str) -> float:
     """As `metrics.label_scores`. A bootstrap would spend minutes in scikit-learn's input checks."""
     if metric == "accuracy":

@@ -9,24 +9,23 @@ import numpy as np
 from mtl.config.load import BUILT_IN_VECTORS
 from mtl.core.objective import Scores
 from mtl.data.records.store import Records
-from mtl.data.splits import deal_folds
 from mtl.errors import some
 from mtl.experiments.baseline import Baseline, own_rows, ten_lines
-from mtl.experiments.significance import paired_interval, quick_score, score_interval
+from mtl.experiments.significance import (
+    counted_metric,
+    paired_interval,
+    quick_score,
+    score_interval,
+)
 from mtl.model.held_out import HeldOut
 from mtl.report.figures import METRIC_NAMES
 from mtl.runs.state import Metrics, RunState, Verdict
 from mtl.training.candidates import Candidate
 from mtl.training.resolve import ResolvedConfig
-from mtl.training.selection import TRAINING_FOLDS
+from mtl.training.selection import TRAINING_FOLDS, training_folds
 
 MOST_BASELINE_TOKENS = 150_000  # beyond this, the baseline would take as long as the run
 WEAK_RECALL, FEWEST_CLASS_ROWS = 0.25, 3
-
-
-def _counted(metric: str) -> str:
-    """Baselines and intervals count right answers, so a run by loss is judged by accuracy."""
-    return "macro_f1" if metric == "macro_f1" else "accuracy"
 
 
 def _lead(truth: np.ndarray, ours: np.ndarray, theirs: np.ndarray, metric: str) -> list[float]:
@@ -35,7 +34,9 @@ def _lead(truth: np.ndarray, ours: np.ndarray, theirs: np.ndarray, metric: str) 
 
 def sharing_lead(shared: Candidate, alone: Candidate, metric: str) -> Scores:
     decide = shared.network.task.objective.decide
-    found = _lead(shared.rows.labels, decide(shared.prob), decide(alone.prob), _counted(metric))
+    found = _lead(
+        shared.rows.labels, decide(shared.prob), decide(alone.prob), counted_metric(metric)
+    )
     scores = {"shared": shared.scores()[metric], "alone": alone.scores()[metric]}
     return scores | dict(zip(("lead", "low", "high"), found, strict=True))
 
@@ -43,7 +44,7 @@ def sharing_lead(shared: Candidate, alone: Candidate, metric: str) -> Scores:
 def judge(
     resolved: ResolvedConfig, records: Records, held_out: HeldOut, metrics: Metrics, state: RunState
 ) -> Verdict:
-    task, metric = resolved.tasks[held_out.task], _counted(resolved.config.train.metric)
+    task, metric = resolved.tasks[held_out.task], counted_metric(resolved.config.train.metric)
     split = "test" if "test" in held_out.prob else "dev"
     truth, predicted = held_out.labels(records, split), task.objective.decide(held_out.prob[split])
     commonest = int(np.argmax(task.stored.label_counts))
@@ -89,9 +90,8 @@ def _baseline(records: Records, held_out: HeldOut, split: str) -> np.ndarray | N
     if split != "folds":
         return answers(*own_rows(records, task, split), records.texts(task, split))
     texts, labels = held_out.texts(records, "dev"), held_out.labels(records, "dev")
-    groups, found = records.groups(task, "train"), np.zeros_like(labels)
-    fold = np.full(len(labels), TRAINING_FOLDS)
-    fold[: len(groups)] = deal_folds(labels[: len(groups)], groups, TRAINING_FOLDS)
+    dev_fold = np.full(records.tasks[task].rows("dev"), TRAINING_FOLDS)
+    fold, found = np.append(training_folds(records, task), dev_fold), np.zeros_like(labels)
     for number in np.unique(fold):
         used, asked = map(np.flatnonzero, [(fold != number) & (labels >= 0), fold == number])
         found[asked] = answers([texts[r] for r in used], labels[used], [texts[r] for r in asked])

@@ -31,6 +31,12 @@ TRAINING_FOLDS = 4  # the dev rows are one more
 Refit = Callable[[Network, Arrays], Arrays]  # from the chosen weights to those that have seen dev
 
 
+def training_folds(records: Records, task: str) -> np.ndarray:
+    """Each training row's fold. The verdict's baseline is scored on the same ones."""
+    labels, groups = records.rows(task, "train").labels, records.groups(task, "train")
+    return deal_folds(labels, groups, TRAINING_FOLDS)
+
+
 class Selected(NamedTuple):
     model: KeptModel
     before_refit: KeptModel | None
@@ -111,8 +117,7 @@ class Selector:
     def _out_of_fold(self, fitter: PathFitter, shape: tuple[int, ...]) -> np.ndarray:
         """The training rows' parts, each from linear models that were fitted without its fold."""
         rows = np.flatnonzero(fitter.own & ~fitter.dev)
-        groups = self.records.groups(fitter.task, "train")
-        fold = deal_folds(fitter.rows.labels[rows], groups, TRAINING_FOLDS)
+        fold = training_folds(self.records, fitter.task)
         parts = np.zeros((len(rows), *shape), np.float32)
         for number in np.unique(fold):
             left_out = np.isin(np.arange(len(fitter.rows)), rows[fold == number])

@@ -14,6 +14,7 @@ from mtl.config.schema import Config, Model
 from mtl.data.records.store import Records
 from mtl.errors import InputError
 from mtl.experiments.baseline import ten_lines_predictions, tfidf_predictions
+from mtl.experiments.significance import counted_metric
 from mtl.experiments.summary import Result, summarize
 from mtl.experiments.trial import Predictions, resolve_for, run_trial
 from mtl.export.graph import freeze
@@ -87,7 +88,7 @@ def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None
                     shutil.rmtree(run.path, ignore_errors=True)
                 results.setdefault(name, []).append(done[key])
         truth = {task: records.rows(task, split).labels for task, split in splits.items()}
-        metric = "macro_f1" if resolved.config.train.metric == "macro_f1" else "accuracy"
+        metric = counted_metric(resolved.config.train.metric)
         summary = summarize(results, truth, splits, metric)
         write_json(out / "compare.json", {"format_version": FORMAT_VERSION, **summary})
         write_comparison_page(summary, results["defaults"][0].header["story"], out / "report.html")
