@@ -69,7 +69,8 @@ def _read_source(
     columns: Reading | None = None
 
     def task_for(row: Row, reader: Reader, split: str) -> TaskCorpus | None:
-        value = row.cells[reader.extra["split_by"]].strip() if "split_by" in reader.extra else ""
+        extra = reader.layout.extra
+        value = row.cells[extra["split_by"]].strip() if "split_by" in extra else ""
         key = label_key(value)
         if key not in tasks and split == splits[0]:
             name = safe_name(f"{source}-{value}") if value else source
@@ -78,9 +79,9 @@ def _read_source(
                     f"{reader.path}:{row.line}: cannot add the task {name!r}. Tasks need names "
                     f"that differ by more than case or punctuation, and {MAX_TASKS} is the most."
                 )
-            task = TaskCorpus(name, source, reader.used(), files, Spellings(settings))
+            task = TaskCorpus(name, source, reader.layout.used(), files, Spellings(settings))
             tasks[key] = corpus.tasks[name] = task
-        if split == "unlabeled" != splits[0] and "split_by" not in reader.extra:
+        if split == "unlabeled" != splits[0] and "split_by" not in extra:
             return next(in_turn)
         return tasks.get(key)
 
@@ -90,7 +91,7 @@ def _read_source(
         for path, labels in zip(paths_of(settings, split), label_files, strict=True):
             reading = settings.model_copy(update={"label_file": labels})
             with _open(path, source, reading, split, columns, pair) as reader:
-                columns = columns or reader.used()
+                columns = columns or reader.layout.used()
                 strays = 0
                 for row in reader.rows():
                     if (task := task_for(row, reader, split)) is None:
@@ -153,21 +154,21 @@ def named_only(columns: Reading) -> Reading:
 
 
 def _add(task: TaskCorpus, row: Row, reader: Reader, split: str) -> None:
-    spelling = NO_LABEL
-    if reader.labelled:
+    spelling, layout = NO_LABEL, reader.layout
+    if layout.labelled:
         spelling = task.spellings.add(
-            row.label, reader.path, row.line, bool(reader.roles.indicators), split == "train"
+            row.label, reader.path, row.line, bool(layout.roles.indicators), split == "train"
         )
     hashes = row_hashes(row.texts)
     group = hashes[0] if row.text_b is None else text_hash(row.text)
-    if "group" in reader.extra and (value := row.cells[reader.extra["group"]].strip()):
+    if "group" in layout.extra and (value := row.cells[layout.extra["group"]].strip()):
         group = text_hash(value)
     task.raw.extend((SPLITS.index(split), spelling, group, row.line, *hashes))
-    task.weights.append(_weight(row, reader) if "sample_weight" in reader.extra else 1)
+    task.weights.append(_weight(row, reader) if "sample_weight" in layout.extra else 1)
 
 
 def _weight(row: Row, reader: Reader) -> float:
-    cell = row.cells[reader.extra["sample_weight"]]
+    cell = row.cells[reader.layout.extra["sample_weight"]]
     with suppress(ValueError):
         if 0 <= float(cell) < 1e30:
             return float(cell)
@@ -177,11 +178,12 @@ def _weight(row: Row, reader: Reader) -> float:
 
 
 def _describe(path: Path, reader: Reader) -> dict[str, Any]:
+    layout = reader.layout
     return {
         "path": str(path),
-        "format": reader.table.format,
-        "encoding": reader.table.encoding,
-        "header": reader.columns.names,
-        "columns": reader.used().model_dump(include={"text", "text_b", "label"}, exclude_none=True),
+        "format": layout.table.format,
+        "encoding": layout.table.encoding,
+        "header": layout.columns.names,
+        "columns": layout.used().model_dump(include={"text", "text_b", "label"}, exclude_none=True),
         "skipped": reader.skipped,
     }

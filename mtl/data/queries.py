@@ -12,7 +12,8 @@ from mtl.core.cells import MISSING
 from mtl.core.task import INPUTS, Input, Texts
 from mtl.data.readers.decoding import arriving_lines
 from mtl.data.readers.formats import open_table
-from mtl.data.readers.reader import Reader, open_rows
+from mtl.data.readers.layout import Layout
+from mtl.data.readers.reader import open_rows
 from mtl.errors import InputError, some
 
 log = logging.getLogger(__name__)
@@ -42,12 +43,12 @@ def file_source(path: Path, reading: Reading, hint: Reading, *, pair: bool) -> S
         open_rows, path, reading, labelled=False, pair=pair, hint=hint, argument="data"
     )
     with opened() as reader:
-        path = Path(reader.path)
+        path, layout = Path(reader.path), reader.layout
         # These formats can bring a new column at any row.
-        width = max((len(r.cells) for r in reader.every_row()), default=0) if reader.ragged else 0
-        names = _names(reader, max(width, reader.width))
-        if reader.width > 1:
-            used = [names[column] for column in (*reader.roles.text, *reader.roles.text_b)]
+        width = max((len(r.cells) for r in reader.every_row()), default=0) if layout.ragged else 0
+        names = _names(layout, max(width, layout.width))
+        if layout.width > 1:
+            used = [names[column] for column in (*layout.roles.text, *layout.roles.text_b)]
             log.info("%s: reading %s as text.", path, some(used))
 
     def items() -> Iterator[Item]:
@@ -67,8 +68,8 @@ def file_source(path: Path, reading: Reading, hint: Reading, *, pair: bool) -> S
         for warning in reader.warnings:
             log.warning("%s", warning)
 
-    roles = reader.roles
-    return Source(names, items(), (roles.text, roles.text_b), bool(reader.columns.names), path)
+    roles = layout.roles
+    return Source(names, items(), (roles.text, roles.text_b), bool(layout.columns.names), path)
 
 
 def table_of(path: Path) -> Iterator[list[str]]:
@@ -78,9 +79,9 @@ def table_of(path: Path) -> Iterator[list[str]]:
         yield from (record.cells for record in table.records)
 
 
-def _names(reader: Reader, width: int) -> list[str]:
-    given = dict(enumerate(reader.columns.names or ()))
-    roles = dict(zip((*reader.roles.text[:1], *reader.roles.text_b[:1]), INPUTS, strict=False))
+def _names(layout: Layout, width: int) -> list[str]:
+    given = dict(enumerate(layout.columns.names or ()))
+    roles = dict(zip((*layout.roles.text[:1], *layout.roles.text_b[:1]), INPUTS, strict=False))
     return distinct(given.get(c) or roles.get(c) or f"column_{c}" for c in range(width))
 
 

@@ -41,9 +41,9 @@ def _lacks_labels(path: Path, task: Task, key: str) -> bool:
     """A file that cannot be read at all is left to fail as a labelled one."""
     for labelled in (True, False):
         with suppress(InputError), open_rows(path, task, labelled=labelled, argument=key) as reader:
-            roles = reader.roles
-            others = set(range(reader.width)) - {*roles.text, *roles.text_b, *reader.filtered}
-            if roles.indicators or reader.columns.may_hold_labels(others):
+            layout, roles = reader.layout, reader.layout.roles
+            others = set(range(layout.width)) - {*roles.text, *roles.text_b, *layout.where}
+            if roles.indicators or layout.columns.may_hold_labels(others):
                 return False
             if not labelled:
                 return True
