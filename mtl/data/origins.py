@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from mtl.config.schema import Config
 from mtl.core.labels import label_key
 from mtl.core.task import Texts
 from mtl.data.corpus import read_corpus
 from mtl.data.readers.reader import Row
-
-Origin = tuple[Path | str, int]  # the file, and the line
+from mtl.data.readers.table import Origin
 
 
 def find_origins(
@@ -29,7 +27,7 @@ def find_origins(
     places: dict[tuple[Texts, frozenset[str]], list[Origin]] = defaultdict(list)
     for row in found:
         labels = corpus and corpus.meaning[corpus.spellings.numbers[row.label]]
-        places[row.texts, frozenset(map(label_key, labels or ()))].append((row.file, row.line))
+        places[row.texts, frozenset(map(label_key, labels or ()))].append(row.origin)
     offers = {key: iter(origins) for key, origins in places.items()}
     keys = ((row, frozenset(map(label_key, labels))) for row, labels in wanted)
     return [next(offers[key], None) if key in offers else None for key in keys]

@@ -62,7 +62,7 @@ def read_folder(folder: Path, reading: Reading, *, labelled_rows: bool) -> Table
         except InputError as error:
             return Record(number, [], str(error))
         label = name.parts[0] if labelled else ""
-        return Record(number, [text, label], "" if text.strip() else f"{name} is empty")
+        return Record(number, [text, label], "" if text.strip() else f"{name} is empty", (path, 1))
 
     records = (record(*numbered) for numbered in enumerate(labelled or files, 1))
     table = Table("a folder per label", records, ["text", "label"])
@@ -98,7 +98,7 @@ def _read_file_per_label(folder: Path, files: list[Path], reading: Reading) -> T
             "or put each label's files into a folder of its name."
         )
     records = (
-        Record(number, [line, label if line.strip() else ""])
+        Record(number, [line, label if line.strip() else ""], origin=(path, number))
         for path, label in zip(files, labels, strict=True)
         for number, line in _lines(path, reading)
     )

@@ -16,7 +16,7 @@ from mtl.data.readers.formats import open_table
 from mtl.data.readers.guards import unguarded
 from mtl.data.readers.json_rows import read_json_lines
 from mtl.data.readers.layout import Layout
-from mtl.data.readers.table import Record
+from mtl.data.readers.table import Origin, Record
 from mtl.errors import InputError, some
 from mtl.files import require_file
 
@@ -30,6 +30,7 @@ class Row(NamedTuple):
     label: str  # as spelled in the file; empty where the file is read without labels
     cells: list[str]
     file: Path | str
+    origin: Origin  # differs from `file` and `line` in a folder of texts
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -122,7 +123,8 @@ class Reader:
             exact = {*roles.text, *roles.text_b} if layout.columns.suggested else ()
             cells = [unguarded(cell, column in exact) for column, cell in enumerate(cells)]
         texts = _joined(cells, roles.text), _joined(cells, roles.text_b) if roles.text_b else None
-        return Row(record.line, *texts, layout.labels.cell(cells), cells, self.path)
+        origin = record.origin or (self.path, record.line)
+        return Row(record.line, *texts, layout.labels.cell(cells), cells, self.path, origin)
 
     def _selected(self, row: Row) -> bool:
         found = {c: {label_key(row.cells[c])} & allowed for c, allowed in self.layout.where.items()}

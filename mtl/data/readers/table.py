@@ -18,12 +18,14 @@ MAX_LABEL_CHARACTERS = 1_000
 MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO = 256_000_000, 200
 SAMPLE_ROWS = 1_000
 TOO_LONG = "too long"  # the fault of a record that is past a limit
+Origin = tuple[Path | str, int]  # a file, and a line of it
 
 
 class Record(NamedTuple):
     line: int
     cells: list[str]
     fault: str = ""  # why the record cannot be used
+    origin: Origin | None = None  # in a folder of texts
 
     @property
     def filled(self) -> int:

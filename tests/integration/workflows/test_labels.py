@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import shutil
 
@@ -9,8 +10,10 @@ import numpy as np
 import pytest
 
 import mtl as package
+from mtl.config.load import load_config
 from mtl.core.objective import Objective
 from mtl.core.task import Input, TaskSpec
+from mtl.data.origins import find_origins
 from mtl.experiments.doubts import Answered, confused_labels
 from stepping import kept_run
 from support import (
@@ -72,6 +75,18 @@ def test_audit_finds_flipped_labels_and_changes_no_file(run, tmp_path):
     )
     assert contents(run.parent) == before
     assert f"mine.tsv:{found[0]['line']}" in (run / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("name", "line"), [("{label}/{n}.txt", 1), ("{label}.txt", 3)])
+def test_a_row_from_a_folder_is_found_in_its_own_file(tmp_path, name, line):
+    for label, n in itertools.product(("neg", "pos"), range(4)):
+        path = tmp_path / "rows" / name.format(label=label, n=n)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a") as file:
+            file.write(f"{label} text {n}\n")
+    config = load_config([config_for(tmp_path, {"mine": {"train": "rows"}})])
+    found = find_origins(config, "mine", "mine", [(("pos text 2",), ["pos"])])
+    assert found == [(tmp_path / "rows" / name.format(label="pos", n=2), line)]
 
 
 def test_audit_of_pairs_and_several_labels_follows_the_files(tmp_path):
