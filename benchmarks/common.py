@@ -47,6 +47,14 @@ def share_records(folder: Path, run: RunFolder) -> None:
     run.begin()
 
 
+def default_run(suite: str) -> RunFolder:
+    """The one that waiting.py times, or else a new one in its place."""
+    run = RunFolder(OUT / "waiting" / suite / "now")
+    if not run.metrics.exists():
+        mtl("train", config_of(suite), "--out", run.path)
+    return run
+
+
 def mtl(*arguments: object) -> tuple[float, float]:
     """Run the command. Returns its seconds, and the peak GB of it and its workers together."""
     import psutil

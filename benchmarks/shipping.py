@@ -12,22 +12,17 @@ from statistics import fmean
 import numpy as np
 
 import common
-from mtl.config.load import load_config
 from mtl.core.metrics import calibration, threshold_for
 from mtl.data.records.store import Records
 from mtl.runs.folder import RunFolder
 from mtl.runtime.load import load
 from mtl.workflows.export import export
-from mtl.workflows.train import train
 
 CLIENTS, SECONDS = 16, 5
 
 
 def run_of(suite: str) -> tuple[RunFolder, Records]:
-    run = RunFolder(common.OUT / ("whole-run" if suite == "reviews" else f"{suite}/shipping"))
-    if not run.is_run():
-        common.share_records(common.records_of(suite).folder, run)
-    train(load_config([common.config_of(suite)]), run.path)
+    run = common.default_run(suite)
     return run, Records(run.records)
 
 

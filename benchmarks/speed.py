@@ -6,10 +6,8 @@ so that a slow spell of the machine falls on all. A round's figure is its mean t
 
 import argparse
 import itertools
-import json
 import multiprocessing
 import resource
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,15 +23,13 @@ import peers
 from mtl.backend import tf
 from mtl.config.schema import Train
 from mtl.data.records.batches import Batches
-from mtl.experiments.baseline import tfidf_predictions
 from mtl.runs.folder import RunFolder
-from mtl.runtime.load import load
+from mtl.runtime.load import open_export
 from mtl.text.graph import encode
 from mtl.training import loop
 from mtl.training.distributed.devices import find_devices
 
 ROUNDS, SECONDS = 7, 0.6
-WHOLE_RUN = common.OUT / "whole-run"
 Report = Callable[..., None]  # called after each step
 
 
@@ -115,7 +111,8 @@ def run_inference(report: Report, batch: int, keras: bool) -> None:
         def predict(rows: list[str]) -> np.ndarray:
             return graph(tf.constant(rows)).numpy()
     else:
-        predict = load(WHOLE_RUN / "export/books.pb").predict_proba
+        path = common.default_run("reviews").export("books")
+        predict = open_export(path, kernels=False).predict_proba
     for start in itertools.cycle(range(0, len(texts), batch)):
         predict(texts[start : start + batch])
         report()
@@ -223,24 +220,9 @@ def pairs() -> None:
     race("a step on aligned pairs (sick), batch 32", contenders)
 
 
-def whole_run() -> None:
-    shutil.rmtree(WHOLE_RUN, ignore_errors=True)
-    seconds, peak = common.mtl("train", common.config_of("reviews"), "--out", WHOLE_RUN)
-    stages = json.loads((WHOLE_RUN / "run.json").read_text())["seconds"]
-    size = max(path.stat().st_size for path in WHOLE_RUN.glob("export/*.pb")) / 1e6
-    print(
-        f"\nThe default run on reviews: {seconds:.0f} s {stages}, {peak:.2f} GB; exports of "
-        f"{size:.1f} MB."
-    )
-    records = common.records_of("reviews")
-    pools, began = common.resolved_for("reviews", records).pools, time.monotonic()
-    tfidf_predictions(records, pools, dict.fromkeys(records.tasks, "test"))
-    print(f"The linear baseline: {time.monotonic() - began:.0f} s.")
-    _, seconds = common.fit_fasttext(records, list(records.tasks), lr=0.5, epoch=25, thread=2)
-    print(f"fastText's fit: {seconds:.0f} s.")
-
-
 def inference() -> None:
+    """Both on TensorFlow. waiting.py has the compiled kernels."""
+    common.default_run("reviews")
     for batch in (1, 64):
         contenders = {
             name: (run_inference, {"batch": batch, "keras": name != "the .pb"})
@@ -268,11 +250,9 @@ def start_up() -> None:
 
 
 def main() -> None:
-    parts = {f.__name__: f for f in (steps, growth, pairs, whole_run, inference, start_up)}
+    parts = {f.__name__: f for f in (steps, growth, pairs, inference, start_up)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--only", nargs="+", choices=parts, default=parts, help="inference needs whole_run"
-    )
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     for name in parser.parse_args().only:
         parts[name]()
 

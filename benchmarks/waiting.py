@@ -30,6 +30,7 @@ from sklearn.svm import LinearSVC
 
 import common
 from mtl.experiments.baseline import tfidf_predictions
+from mtl.files import read_json
 from mtl.workflows.export import export
 
 RELEASE, OUT, ROUNDS = "e1ed04b", common.OUT / "waiting", 5
@@ -73,18 +74,16 @@ def timed(version: str, *arguments: object, given: str = "") -> tuple[float, flo
 
 def runs(suites: list[str]) -> None:
     for suite in suites:
-        seconds = {}
         for version in CODE:
             shutil.rmtree(out := OUT / suite / version, ignore_errors=True)
-            seconds[version] = timed(version, "train", common.config_of(suite), "--out", out)[0]
+            seconds, peak = timed(version, "train", common.config_of(suite), "--out", out)
+            stages = read_json(out / "run.json")["seconds"]
+            print(f"{suite}, {version}: {seconds:.0f} s {stages}, {peak:.0f} MB", flush=True)
         if suite == "reviews":
             records = common.records_of(suite)
             pools, began = common.resolved_for(suite, records).pools, time.perf_counter()
             tfidf_predictions(records, pools, dict.fromkeys(records.tasks, "test"))
-            seconds["the TF-IDF fit"] = time.perf_counter() - began
-        print(
-            f"{suite}:", ", ".join(f"{name} {s:.0f} s" for name, s in seconds.items()), flush=True
-        )
+            print(f"reviews, the TF-IDF fit: {time.perf_counter() - began:.1f} s", flush=True)
 
 
 def in_process(answer: Callable[[list[str]], object]) -> Timer:
