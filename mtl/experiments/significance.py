@@ -9,6 +9,8 @@ from mtl.core import multi_label_metrics
 from mtl.core.metrics import wilson_interval
 
 RESAMPLES = 300
+# Five rows that all change one way are chance to a sign test, and a bootstrap cannot tell.
+LEAST_MARGIN_ROWS = 5.5
 # For one task: the true labels, and two variants' predictions, each [seeds, rows].
 Contest = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -51,13 +53,13 @@ def paired_interval(contests: Sequence[Contest], metric: str) -> tuple[float, fl
         counted = (resampled - by_seed).var(1, ddof=1).mean()
         of_seeds = max(float(by_seed.var(ddof=1) - counted), 0) / len(by_seed)
     variance, lead = of_rows + of_seeds, float(by_seed.mean())
-    if variance == 0:
-        return lead, lead, lead
-    rows = max(sum(len(truth) - 1 for truth, *_ in contests), 1)
-    # Welch and Satterthwaite's degrees of freedom: a few seeds say little about their spread.
-    freedom = variance**2 / (of_rows**2 / rows + of_seeds**2 / max(len(by_seed) - 1, 1))
-    margin = float(stats.t.ppf(0.975, freedom) * np.sqrt(variance))
-    return lead, lead - margin, lead + margin
+    margin = LEAST_MARGIN_ROWS / sum(len(truth) for truth, *_ in contests)
+    if variance:
+        rows = max(sum(len(truth) - 1 for truth, *_ in contests), 1)
+        # Welch and Satterthwaite's degrees of freedom: a few seeds say little about their spread.
+        freedom = variance**2 / (of_rows**2 / rows + of_seeds**2 / max(len(by_seed) - 1, 1))
+        margin = max(margin, float(stats.t.ppf(0.975, freedom) * np.sqrt(variance)))
+    return lead, max(lead - margin, -1), min(lead + margin, 1)
 
 
 def score_interval(predicted: np.ndarray, truth: np.ndarray, metric: str) -> tuple[float, float]:

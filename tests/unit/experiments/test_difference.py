@@ -21,6 +21,16 @@ def test_the_verdict_goes_by_the_paired_interval(fixed, broken, verdict):
     assert (found["verdict"], found["fixed"], found["broken"]) == (verdict, fixed, broken)
 
 
+@pytest.mark.parametrize(
+    ("broken", "same", "verdict"),
+    [(1, 0, "no difference"), (5, 0, "no difference"), (5, 200, "no difference"), (6, 0, "worse")],
+)
+def test_a_few_changed_rows_prove_nothing(broken, same, verdict):
+    found = compared(0, broken, same)
+    assert found["verdict"] == verdict
+    assert -1 <= found["interval"][0] < found["interval"][1] <= 1
+
+
 def test_the_figures():
     found = compared(116, 84)
     assert (found["old"], found["new"], found["difference"]) == pytest.approx((0.71, 0.79, 0.08))
