@@ -34,7 +34,7 @@ def read_corpus(
         labels_from = [] if settings.train else labelled_tasks(source, settings, corpus)
         pair = labels_from[0].pair if labels_from else None
         settings = reading_like(settings, labels_from[0], source) if labels_from else settings
-        tasks = _read_source(source, settings, corpus, visit, pair)
+        tasks = read_source(source, settings, corpus, visit, pair)
         for task in tasks:
             task.labels_from = labels_from
             task.finish()
@@ -59,7 +59,7 @@ def read_corpus(
     return corpus
 
 
-def _read_source(
+def read_source(
     source: str, settings: Task, corpus: Corpus, visit: Visit, pair: bool | None
 ) -> list[TaskCorpus]:
     """`pair` is None where the first file decides."""
@@ -157,7 +157,7 @@ def _add(task: TaskCorpus, row: Row, reader: Reader, split: str) -> None:
     spelling, layout = NO_LABEL, reader.layout
     if layout.labelled:
         spelling = task.spellings.add(
-            row.label, reader.path, row.line, bool(layout.roles.indicators), split == "train"
+            row.label, reader.path, row.line, layout.has_room_for_several, split == "train"
         )
     hashes = row_hashes(row.texts)
     group = hashes[0] if row.text_b is None else text_hash(row.text)

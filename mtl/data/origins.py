@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from mtl.config.schema import Config
 from mtl.core.labels import label_key
 from mtl.core.task import Texts
-from mtl.data.corpus import read_corpus
+from mtl.data.corpus import read_source
 from mtl.data.readers.reader import Row
 from mtl.data.readers.table import Origin
+from mtl.data.tasks import Corpus
 
 
 def find_origins(
@@ -22,11 +23,14 @@ def find_origins(
             found.append(row)
 
     settings = config.tasks[source].model_copy(update={"test": None, "unlabeled": None})
-    alone = config.model_copy(update={"tasks": {source: settings}, "target": None})
-    corpus = read_corpus(alone, visit, must_split=False).tasks.get(task)
+    read_source(source, settings, corpus := Corpus(), visit, None)
+    if not found:
+        return [None] * len(wanted)
+    spellings = corpus.tasks[task].spellings
+    meaning = spellings.resolve(settings.labels or ()).meaning
     places: dict[tuple[Texts, frozenset[str]], list[Origin]] = defaultdict(list)
     for row in found:
-        labels = corpus and corpus.meaning[corpus.spellings.numbers[row.label]]
+        labels = meaning[spellings.numbers[row.label]]
         places[row.texts, frozenset(map(label_key, labels or ()))].append(row.origin)
     offers = {key: iter(origins) for key, origins in places.items()}
     keys = ((row, frozenset(map(label_key, labels))) for row, labels in wanted)

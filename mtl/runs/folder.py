@@ -137,7 +137,7 @@ class RunFolder:
 
     def finished_state(self) -> RunState:
         if not self.is_run():
-            raise InputError(f"{self.path} is not a run folder. Give a training's {option('out')}.")
+            raise InputError(f"{self.path} is not a run folder. Give one that training wrote.")
         if not (state := self.state()).finished:
             raise InputError(f"{self.path} has not finished training. Run `mtl train` on it.")
         return state
@@ -154,7 +154,7 @@ class RunFolder:
         if (task := self.main_task() if asked is None else asked) is None:
             raise InputError(f"Choose a task with {option('task')}: {some(tasks, 25)}.")
         if task not in tasks:
-            raise InputError(f"The run has no task {task!r}. {suggest(task, tasks)}")
+            raise InputError(f"{self.path} has no task {task!r}. {suggest(task, tasks)}")
         return task
 
     def seen(self) -> Seen:

@@ -59,7 +59,7 @@ REQUEST_LOG = Kind(
     "request log", lambda path: bool(re.match(rb'{"time": "[^"]+", "model"', _start(path)))
 )
 SCHEMA = Kind("schema of mtl's", lambda path: b'"title": "mtl config"' in _start(path))
-CONFIG = Kind("empty file", lambda _: False)  # a config is edited by hand, and so never replaced
+EDITED = Kind("empty file", lambda _: False)  # people work in configs and sheets, so those stay
 
 
 def check_output(out: Path, kind: Kind, inputs: Iterable[Path | IO[bytes] | None] = ()) -> None:

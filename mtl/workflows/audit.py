@@ -1,6 +1,5 @@
 """`mtl audit`: the training rows whose label is probably wrong. It only reads the run."""
 
-import itertools
 import logging
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ from mtl.config.schema import Config
 from mtl.core.cells import listed
 from mtl.core.task import INPUTS, TaskSpec
 from mtl.data.origins import find_origins
-from mtl.data.queries import table_of
 from mtl.data.records.store import Records
 from mtl.data.writers import check_suffix, write_rows
 from mtl.errors import InputError, option, some
@@ -19,7 +17,7 @@ from mtl.files import read_arrays
 from mtl.model.held_out import HeldOut
 from mtl.network.architecture import Architecture
 from mtl.runs.folder import HELD_OUT, RunFolder
-from mtl.runs.outputs import Kind, check_output
+from mtl.runs.outputs import EDITED, check_output
 
 log = logging.getLogger(__name__)
 REPORTED_ROWS, MOST_REPORTED_TOKENS = 5, 150_000
@@ -37,7 +35,7 @@ def audit(path: Path, task: str | None, most: int, out: Path | None) -> dict[str
     names = ["file", "line", *texts, "label", "suggested", "prob", "suggested_prob"]
     if out is not None:
         check_suffix(out)
-        check_output(out, Kind("audit", lambda path: next(table_of(path), []) == names))
+        check_output(out, EDITED)
     found = _audit(run, records, task, most)
     if (rows := records.tasks[task].rows("train")) > found["examples"]:
         log.warning(
@@ -68,15 +66,12 @@ def _audit(run: RunFolder, records: Records, task: str, most: int) -> dict[str, 
     spec = records.tasks[task].spec(task, config.tasks[source].symmetric)
     config.tasks[source].labels = spec.labels  # as they were read then
     answered = _answers(run, records, spec, with_dev=not paths_of(config.tasks[source], "dev"))
-    found = [(answered.texts[row], x) for row, x in itertools.islice(doubted(spec, answered), most)]
+    found = [(answered.texts[row], x) for row, x in doubted(spec, answered)]
     origins = _origins(config, source, task, [(texts, listed(x["label"])) for texts, x in found])
     rows = [
-        {
-            "file": str(origin[0]),
-            "line": origin[1],
-            **dict(zip(INPUTS, texts, strict=False)),
-            **doubt,
-        }
+        {"file": origin[0] and str(origin[0]), "line": origin[1]}
+        | dict(zip(INPUTS, texts, strict=False))
+        | doubt
         for origin, (texts, doubt) in zip(origins, found, strict=True)
         if origin is not None
     ]
@@ -86,7 +81,7 @@ def _audit(run: RunFolder, records: Records, task: str, most: int) -> dict[str, 
         )
     return {
         "examples": len(answered.texts),
-        "rows": rows,
+        "rows": rows[:most],
         "confused": confused_labels(spec, answered),
     }
 
@@ -108,4 +103,5 @@ def _origins(config: Config, source: str, task: str, rows: Any) -> list[Any]:
         return find_origins(config, source, task, rows) if rows else []
     except InputError as error:
         log.warning("The rows' lines are unknown, since their file cannot be read: %s", error)
-        return [(paths_of(config.tasks[source], "train")[0], None)] * len(rows)
+        first, *others = paths_of(config.tasks[source], "train")
+        return [(None if others else first, None)] * len(rows)

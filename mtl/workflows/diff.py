@@ -100,7 +100,7 @@ def _read(data: Path, reading: Reading, *models: Model) -> tuple[list[Row], list
     with open_rows(
         data, reading, labelled=True, pair=pair, hint=hint, argument="data", known=known
     ) as reader:
-        rows, flagged = list(reader.rows()), bool(reader.layout.roles.indicators)
+        rows, flagged = list(reader.rows()), reader.layout.has_room_for_several
     numbers = [spellings.add(row.label, row.file, row.line, flagged) for row in rows]
     resolved = spellings.resolve(known, may_be_several=False)
     for warning in reader.warnings + resolved.warnings:

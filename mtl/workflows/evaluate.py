@@ -85,7 +85,7 @@ def score_file(
     spellings, spelled, parts, hashes = Spellings(reading), [], [], []
     opened = partial(open_rows, labelled=True, pair=model.pair, hint=hint, known=model.labels)
     with opened(file, reading, argument="data") as reader:
-        path, flagged = reader.path, bool(reader.layout.roles.indicators)
+        path, flagged = reader.path, reader.layout.has_room_for_several
         for batch in batches(reader.rows(), lambda row: row.texts):
             spelled += [spellings.add(row.label, path, row.line, flagged) for row in batch]
             hashes += [row_hashes(row.texts) for row in batch]

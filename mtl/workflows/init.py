@@ -32,7 +32,7 @@ def init(config: Config, out: Path) -> Path:
     """Returns the path of the schema, which is written beside the config."""
     if out.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"--out {out}: name the config .yaml.")
-    outputs.check_output(out, outputs.CONFIG)
+    outputs.check_output(out, outputs.EDITED)
     outputs.check_output(out.with_name(SCHEMA), outputs.SCHEMA)
     config = with_unlabeled_target(config)
     notes = {name: _survey(config, name) for name in config.tasks}

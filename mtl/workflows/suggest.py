@@ -8,9 +8,11 @@ import numpy as np
 
 from mtl.config.schema import Reading
 from mtl.core.cells import listed
+from mtl.core.labels import label_key
 from mtl.core.task import INPUTS
-from mtl.data.queries import Item, Source, distinct, file_source, table_of
-from mtl.data.readers.conventions import LABEL_NAMES, SUGGESTED, normal
+from mtl.data.label_cells import as_cell, items_of, seeming_labels
+from mtl.data.queries import Item, Source, distinct, file_source
+from mtl.data.readers.conventions import LABEL_NAMES, LIST_NAMES, SUGGESTED, normal
 from mtl.data.records.store import Records
 from mtl.data.splits import among, row_hash, row_hashes
 from mtl.data.writers import check_suffix, write_rows
@@ -18,7 +20,7 @@ from mtl.errors import InputError, some
 from mtl.experiments.querying import pick, worth_of
 from mtl.model.kept import KeptModel, TrainedModel
 from mtl.runs.folder import RunFolder
-from mtl.runs.outputs import Kind, check_output
+from mtl.runs.outputs import EDITED, check_output
 from mtl.training.progress import OnStep
 
 log = logging.getLogger(__name__)
@@ -38,12 +40,15 @@ def suggest(
     task = run.task(task)
     if out is not None:
         check_suffix(out)
-        check_output(out, Kind("sheet that is still unfilled", _is_unfilled), [file])
+        check_output(out, EDITED, [file])
     model, records = TrainedModel.with_store(KeptModel.load(run.kept(task))), Records(run.records)
     hint = Reading(**model.info.columns)
     label_columns = [str(name) for name in listed(hint.label)] or ["label"]
     source = file_source(file, reading, hint, pair=model.pair)
-    items = _unlabelled(source, _places(source, label_columns), _labelled(run, records, task))
+    if not (items := [item for item in source.items if all(item.texts)]):
+        raise InputError(f"{source.name}: holds no rows. Give a file with texts.")
+    filled = _places(source, label_columns) or _with_labels(source, items, model.labels)
+    items = _unlabelled(source, items, filled, _labelled(run, records, task))
     if not items:
         raise InputError(f"{source.name}: has no text that is not labelled yet. Give other rows.")
     texts = [item.texts for item in items]
@@ -67,13 +72,6 @@ def suggest(
     ]
 
 
-def _is_unfilled(path: Path) -> bool:
-    """A sheet that has been filled in holds someone's work."""
-    header = next(rows := table_of(path), [])
-    after = header.index(SUGGESTED) + 1 if SUGGESTED in header[:-1] else None
-    return after is not None and not any(cell.strip() for row in rows for cell in row[after:])
-
-
 def _labelled(run: RunFolder, records: Records, task: str) -> np.ndarray:
     """The hashes of the task's labelled texts, and of those that only earlier runs had."""
 
@@ -95,11 +93,24 @@ def _places(source: Source, names: list[str]) -> list[int]:
     return [c for c, name in enumerate(source.names) if normal(name) in wanted and c not in texts]
 
 
-def _unlabelled(source: Source, label_columns: list[int], labelled: np.ndarray) -> list[Item]:
+def _with_labels(source: Source, items: list[Item], labels: list[str]) -> list[int]:
+    """The columns that are named like a label's, and mostly hold the model's labels."""
+    known = set(map(label_key, labels))
+
+    def holds_them(column: int) -> bool:
+        cells = [cell for item in items if (cell := item.cells[column].strip())]
+        found = (items_of(cell) or seeming_labels(cell, known) for cell in cells)
+        return 2 * sum(known.issuperset(map(label_key, x)) for x in found) > len(cells)
+
+    return list(filter(holds_them, _places(source, [*LIST_NAMES.union(*LABEL_NAMES)])))
+
+
+def _unlabelled(
+    source: Source, items: list[Item], label_columns: list[int], labelled: np.ndarray
+) -> list[Item]:
     """Each text once."""
-    items = [item for item in source.items if all(item.texts)]
     filled = np.array([any(item.cells[c].strip() for c in label_columns) for item in items], bool)
-    if filled.all() and items:
+    if filled.all():
         log.warning("%s: every row has a label already. Those labels were ignored.", source.name)
         filled[:] = False
     hashes = np.array([row_hashes(item.texts) for item in items], np.int64).reshape(-1, 3)
@@ -122,6 +133,8 @@ def _write_sheet(
     kept = [c for c in range(len(names)) if c not in clashes or any(x.cells[c] for x, _ in rows)]
     names = distinct([*added, *("input_" * (c in clashes) + names[c] for c in kept)])
     names = [*names[len(added) :], *added]
+    if out.suffix.lower() != ".jsonl":  # the lists mark a sheet for several labels a row
+        rows = [(item, as_cell(x) if isinstance(x, list) else x) for item, x in rows]
     cells = (
         [*(item.cells[c] for c in kept), answer, *[None] * len(label_columns)]
         for item, answer in rows

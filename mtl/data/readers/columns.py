@@ -12,6 +12,7 @@ from typing import NoReturn
 from mtl.config.schema import Column, Reading
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
+from mtl.data.label_cells import items_of
 from mtl.data.readers.conventions import (
     INDEX_NAME,
     INDICATORS,
@@ -104,6 +105,12 @@ class Columns:
         if self._named(list(range(at)), LABEL_NAMES[:1]) is not None:
             return None
         return at if any(self._is_prose(c) or self._has_known_name(c) for c in range(at)) else None
+
+    @property
+    def suggests_lists(self) -> bool:
+        """Whether it is a sheet for several labels a row."""
+        values = self.values[self.suggested] if self.suggested else []
+        return bool(values) and all(items_of(value) is not None for value in values)
 
     def may_hold_labels(self, columns: Iterable[int]) -> bool:
         """By its name, or by values that recur and are no dates."""
@@ -295,6 +302,8 @@ class Columns:
                 f"{self.place}: found one column, and so not {role}. Separate the columns with "
                 "tabs or commas, or set `delimiter`. If each line begins with its label, set "
                 "`delimiter: first_space`. If the labels are in another file, set `label_file`."
+                + " To train without labels, make its task the `target`."
+                * (key == "label")
             )
         choices = some(map(self.name, candidates if len(candidates) > 1 else range(self.width)), 12)
         finding = f"{self.place}: cannot tell which of the columns {choices} is {role}."

@@ -64,6 +64,8 @@ class Layout:
         self._usual, self.ends_filled = usual, bool(last) and all(last)
         data = [r for r in data if not self.overflows(r)] or data
         self.columns = Columns(f"{path}:{self._first_line}", names, self.width, data)
+        if self.columns.suggests_lists and reading.multi_label == "error":
+            reading = self.reading = self.reading.model_copy(update={"multi_label": "all"})
         self.roles = Roles([0], [0] if pair else [], None)
         self.extra: dict[str, int] = {}
         self.where: dict[int, set[str]] = {}
@@ -140,6 +142,11 @@ class Layout:
                 f"{columns.place}: read the columns {some(sides)} as a pair of texts. If they are "
                 f"a title and its body, set `text: {sides}`. If not, set `text` and `text_b`."
             ] * columns.is_title(*sides)
+
+    @property
+    def has_room_for_several(self) -> bool:
+        """Whether the columns themselves say that a row may have any number of labels."""
+        return bool(self.roles.indicators) or self.columns.suggests_lists
 
     def used(self) -> Reading:
         """The columns that were read, as settings that would select them."""

@@ -48,7 +48,7 @@ class Reader:
 
     def rows(self) -> Iterator[Row]:
         """The usable rows. Blank ones are passed over; the rest of the unusable are counted."""
-        good = unlabeled = 0
+        good, unlabeled, filled = 0, 0, False
         examples: list[str] = []
         for record in self._checked():
             if not record.fault and not any(cell.strip() for cell in record.cells):
@@ -61,7 +61,7 @@ class Reader:
                 unlabeled += 1
                 continue
             if not fault:
-                good += 1
+                good, filled = good + 1, filled or row.label not in ("", "[]")
                 yield row
                 continue
             self.skipped += 1
@@ -69,7 +69,8 @@ class Reader:
                 examples.append(f"line {record.line} ({fault})")
             if self.skipped > max(10_000, good) and self.layout.reading.max_skipped == "auto":
                 break
-        if unlabeled and not good:
+        is_sheet = self.layout.labelled and self.layout.columns.suggested
+        if (unlabeled and not good) or (is_sheet and good and not filled):
             raise InputError(f"{self.path}: no row has a label yet. Fill in the label column.")
         if unlabeled:
             self.warnings.append(

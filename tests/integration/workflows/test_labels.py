@@ -67,12 +67,9 @@ def test_audit_finds_flipped_labels_and_changes_no_file(run, tmp_path):
         assert line == f"{row['text']}\t{row['label']}"
         assert row["suggested"] != row["label"]
     assert package.Run(run).audit(n=2)["rows"] == found[:2]
-    for _ in range(2):
-        mtl("audit", run, "--out", tmp_path / "doubts.csv")
+    mtl("audit", run, "--out", tmp_path / "doubts.csv")
     assert len((tmp_path / "doubts.csv").read_text().splitlines()) == 4
-    assert "is no audit" in refusal(
-        "audit", run, "--out", shutil.copy(run.parent / "mine.tsv", tmp_path / "own.csv")
-    )
+    assert "exists" in refusal("audit", run, "--out", tmp_path / "doubts.csv")
     assert contents(run.parent) == before
     assert f"mine.tsv:{found[0]['line']}" in (run / "report.html").read_text(encoding="utf-8")
 
@@ -105,19 +102,21 @@ def test_audit_of_pairs_and_several_labels_follows_the_files(tmp_path):
     assert (found["file"], found["line"]) == (str(tmp_path / "more.jsonl"), 2)
     assert (found["label"], found["suggested"]) == (["billing"], ["login"])
 
-    def doubted():
-        return {
-            row["line"]
-            for row in lines_of("audit", run, "--task", "match", "-n", 3)
-            if row["text_b"]
-        }
+    def doubted(most):
+        found = lines_of("audit", run, "--task", "match", "-n", most)
+        return [row["line"] for row in found if row["text_b"]]
 
-    assert doubted() == set(FLIPPED)
-    flip(match, FLIPPED[:1], "same", "other")
+    first, second, third = doubted(3)
+    assert {first, second, third} == set(FLIPPED)
+    flip(match, [first], "same", "other")
     match.write_text(match.read_text().replace("\n", "\n\n", 1))
-    assert doubted() == {41, 78}
+    assert doubted(2) == [second + 1, third + 1]
+    lines = match.read_text().splitlines()
+    lines[second] = lines[second].rpartition("\t")[0] + "\tnew"
+    match.write_text("\n".join(lines))
+    assert doubted(1) == [third + 1]
     match.unlink()
-    assert doubted() == {None}
+    assert doubted(2) == [None, None]
 
     (tmp_path / "heap.txt").write_text("w1 w2\nw3 gnillib0\n")
     mtl(
@@ -131,6 +130,13 @@ def test_audit_of_pairs_and_several_labels_follows_the_files(tmp_path):
     )
     sheet = list(map(json.loads, (tmp_path / "sheet.jsonl").read_text().splitlines()))
     assert {"text": "w3 gnillib0", "suggested": ["billing"], "labels": None} in sheet
+    mtl("suggest", run, tmp_path / "heap.txt", "--task", "tickets", "--out", tmp_path / "sheet.csv")
+    assert '"[""billing""]"' in (tmp_path / "sheet.csv").read_text("utf-8-sig")
+    for name in ("sheet.jsonl", "sheet.csv"):
+        unfilled = refusal("diff", run, run, "--task", "tickets", "--data", tmp_path / name)
+        assert "no row has a label yet" in unfilled
+    (tmp_path / "more.jsonl").unlink()
+    assert lines_of("audit", run, "--task", "tickets", "-n", 1)[0]["file"] is None
     write_tickets(tmp_path / "new.jsonl", 30, seed=5)
     same = as_json("diff", run, run, "--task", "tickets", "--data", tmp_path / "new.jsonl")
     assert (same["metric"], same["verdict"], same["difference"]) == ("micro_f1", "no difference", 0)
@@ -176,8 +182,7 @@ def test_suggest_picks_doubtful_new_rows_into_a_sheet_that_trains(run, tmp_path)
     )
     assert [row["line"] for row in package.Run(run).suggest(["good thing", "thing2"], n=1)] == [2]
 
-    for _ in range(2):  # an unfilled sheet may be replaced
-        mtl("suggest", run, heap, "-n", 3, "--out", sheet)
+    mtl("suggest", run, heap, "-n", 3, "--out", sheet)
     header, *cells = csv.reader(io.StringIO(sheet.read_text("utf-8-sig")))
     assert (header, {row[3] for row in cells}) == (["id", "text", "suggested", "label"], {""})
     with sheet.open("w", newline="") as file:
@@ -188,8 +193,16 @@ def test_suggest_picks_doubtful_new_rows_into_a_sheet_that_trains(run, tmp_path)
     assert sample == [
         {"text": row["text"], "label": x} for row, x in zip(found, "aab", strict=False)
     ]
-    assert "still unfilled" in refusal("suggest", run, heap, "--out", sheet)
+    assert "exists" in refusal("suggest", run, heap, "--out", sheet)
     assert "not labelled yet" in refusal("suggest", run, run.parent / "mine.tsv")
+
+
+def test_suggest_passes_over_labels_under_another_name(run, tmp_path):
+    heap = tmp_path / "heap.csv"
+    heap.write_text("text,sentiment,topic\nthing1 thing2,POS,\nthing3 thing4,,films\n")
+    assert [row["line"] for row in lines_of("suggest", run, heap)] == [3]
+    heap.write_text("text,sentiment\n")
+    assert "holds no rows" in refusal("suggest", run, heap)
 
 
 def test_suggest_pairs(mixed_run):

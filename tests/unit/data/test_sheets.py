@@ -61,6 +61,16 @@ def test_rows_that_are_not_filled_in_are_left_out(tmp_path):
         read(path)
 
 
+@pytest.mark.parametrize(("third", "counts"), [("a;b", {"a": 10, "b": 10}), ("", {"a": 5, "b": 5})])
+def test_a_sheet_for_several_labels_needs_no_setting(tmp_path, third, counts):
+    rows = [
+        [f"row number {n}", '["a"]' if n % 2 else "[]", ("a", "b", third)[n % 3]] for n in range(15)
+    ]
+    write_table([["text", "suggested", "label"], *rows], tmp_path / "sheet.csv", "sheet")
+    found = as_json("check", tmp_path / "sheet.csv")["tasks"]["sheet"]["train"]
+    assert (found["labels"], "labels_in_a_row" in found) == (counts, True)
+
+
 def test_a_column_named_label_wins_over_one_after_suggested(tmp_path):
     (tmp_path / "own.csv").write_text("text,label,suggested,reviewer\nsome words,pos,neg,first\n")
     assert read(tmp_path / "own.csv")[0] == [("some words", "pos")]
