@@ -46,7 +46,9 @@ def test_a_file_without_labels_gets_an_export_and_an_honest_verdict(tmp_path, ta
     assert (results["tasks"]["inbox"], "score" in results["verdict"]) == ({}, False)
     assert results["shares"] == {"inbox": {"neg": 0.25, "pos": 0.75}}
     assert "Give --data" in mtl("evaluate", run, "--task", "inbox").stdout
-    assert "accuracy on it is unknown" in (run / "report.html").read_text(encoding="utf-8")
+    page = (run / "report.html").read_text(encoding="utf-8")
+    assert "accuracy on it is unknown" in page
+    assert "<code>mtl evaluate --data</code>" in page
     assert "is finished" in mtl(*command).stderr
     assert "has no labels" in refusal("audit", run)
     assert len(package.Run(run).suggest(files[1], n=5)) == 5
