@@ -1,4 +1,4 @@
-"""A target without labels: what self-training and the adversary add to training on the source.
+"""A target without labels: what self-training, centring and the adversary add to the source.
 
     python benchmarks/unlabeled.py                       every suite, three seeds
     python benchmarks/unlabeled.py --suite german --adversary off --seeds 1
@@ -20,6 +20,7 @@ from get_corpora import write_csv
 from mtl.config.load import load_config
 from mtl.config.schema import Config, Task, Train
 from mtl.data.records.store import Records
+from mtl.model.kept import KeptModel
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
@@ -64,6 +65,16 @@ def config_for(suite: str, settings: list[str]) -> Config:
     return config
 
 
+def centred(model: KeptModel, records: Records) -> np.ndarray:
+    """To a linear head, moving the target's mean features to the source's shifts the logits."""
+    encode = model.token_vectors(stored=True)
+    source, target, test = (
+        model.logits(records.rows(model.task, split, 2_000, spelled=model.spelled), encode)
+        for split in ("train", "unlabeled", "test")
+    )
+    return (test - target.mean(0) + source.mean(0)).argmax(1)
+
+
 def measure(suite: str, adversary: str, seed: int, threads: int | None) -> dict[str, float]:
     settings = [
         f"seed={seed}",
@@ -89,6 +100,8 @@ def measure(suite: str, adversary: str, seed: int, threads: int | None) -> dict[
     selector = Selector(resolved, records, run.checkpoints, None, refit)
     (kept,) = selector.select(ended.evaluations, resolved.config.train.metric, [target])
     found[names[1]] = accuracy(records, {target: decided(kept.model, records)})
+    plain = kept.model if config.backbone else KeptModel.load(run.kept(target))
+    found["without, centred"] = accuracy(records, {target: centred(plain, records)})
     shutil.rmtree(run.path)
     return found
 
