@@ -16,11 +16,12 @@ _BLOCK_BITS, _SIZE_BITS = 8, 5
 # An entry of a replacement, from its lowest bit: the class, whether it is a mark that belongs to
 # the token before it, its place among marks, and its code point. That is 0 for "unchanged".
 _IS_MARK, _ORDER_SHIFT, _CODE_SHIFT = 4, 3, 11
+_ORDER_BITS = _CODE_SHIFT - _ORDER_SHIFT
 
 
 class Characters(NamedTuple):
     code: tf.Tensor
-    kind: tf.Tensor
+    kind: tf.Tensor  # SPACE also for a mark that vanishes from its token
     begins: tf.Tensor  # whether a token begins here
     source: tf.Tensor  # the place of the code point that it came from
 
@@ -33,6 +34,10 @@ class _Tables(NamedTuple):
 
 def indices(mask: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.reshape(tf.where(mask), [-1]), tf.int32)
+
+
+def running_count(mask: tf.Tensor) -> tf.Tensor:
+    return tf.cumsum(tf.cast(mask, tf.int32))
 
 
 @cache
@@ -73,17 +78,26 @@ def characters(codes: tf.Tensor, tokenizer: Tokenizer) -> Characters:
     kind = _bits(entry, 0, 2)
     if not tokenizer.decomposes:
         return Characters(code, kind, _begins(kind), source)
-    order = _marks_in_order(_bits(entry, _ORDER_SHIFT, _CODE_SHIFT - _ORDER_SHIFT))
-    code, is_mark = tf.gather(code, order), tf.gather(_bits(entry, 2, 1), order) > 0
+    # Marks are rare, so the work is done on them alone, and its result is put back.
+    marks = indices(_bits(entry, _ORDER_SHIFT, _ORDER_BITS) > 0)
+    in_order = _in_order(marks, _bits(tf.gather(entry, marks), _ORDER_SHIFT, _ORDER_BITS))
+    code = _put(code, marks, tf.gather(code, in_order))
+    borne = tf.gather(marks, indices(_bits(tf.gather(entry, in_order), 2, 1) > 0))
 
-    # A mark takes the class of its bearer: the last character that is no such mark.
-    bearer = tf.gather(indices(~is_mark), tf.cumsum(tf.cast(~is_mark, tf.int32)) - 1)
-    kind, borne_by = tf.gather(kind, bearer), tf.gather(code, bearer)
-    needless = is_mark & (borne_by >= ord("α")) & (borne_by <= ord("ω"))
-    needless |= tf.equal(code, 0x307) & tf.equal(tf.concat([[0], code], 0)[:-1], ord("i"))
-    kept = indices(~needless)
-    begins = _begins(kind) & ~is_mark
-    return Characters(*(tf.gather(x, kept) for x in (code, kind, begins, source)))
+    # Such a mark takes the class of its bearer: the last character that is no such mark.
+    opens = tf.not_equal(borne - 1, tf.concat([[-1], borne], 0)[:-1])
+    bearer = tf.gather(tf.gather(borne, indices(opens)), running_count(opens) - 1) - 1
+    kind, borne_by = _put(kind, borne, tf.gather(kind, bearer)), tf.gather(code, bearer)
+    begins = _put(tf.cast(_begins(kind), tf.int32), borne, 0) > 0
+    needless = (borne_by >= ord("α")) & (borne_by <= ord("ω"))
+    after_i = tf.equal(tf.gather(code, borne - 1), ord("i"))
+    needless |= tf.equal(tf.gather(code, borne), 0x307) & after_i
+    return Characters(code, _put(kind, tf.gather(borne, indices(needless)), SPACE), begins, source)
+
+
+def _put(values: tf.Tensor, places: tf.Tensor, new: tf.Tensor | int) -> tf.Tensor:
+    changes = new - tf.gather(values, places)
+    return values + tf.math.unsorted_segment_sum(changes, places, tf.size(values))
 
 
 def _replaced(codes: tf.Tensor, tables: _Tables) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -99,14 +113,11 @@ def _replaced(codes: tf.Tensor, tables: _Tables) -> tuple[tf.Tensor, tf.Tensor, 
     return tf.where(code > 0, code, tf.gather(codes, source)), entry, source
 
 
-def _marks_in_order(order: tf.Tensor) -> tf.Tensor:
-    """The permutation that sorts each run of marks. Marks of one order stay as they are."""
-    marks = indices(order > 0)
+def _in_order(marks: tf.Tensor, order: tf.Tensor) -> tf.Tensor:
+    """The places `marks`, with each run of them sorted. Marks of one order stay as they are."""
     run = tf.cast(marks - tf.range(tf.size(marks)), tf.int64)
-    key = run * 256 + tf.cast(tf.gather(order, marks), tf.int64)
-    sorted_marks = tf.gather(marks, tf.math.top_k(-key, tf.size(marks)).indices)
-    moves = tf.math.unsorted_segment_sum(sorted_marks - marks, marks, tf.size(order))
-    return tf.range(tf.size(order)) + moves
+    key = run * 256 + tf.cast(order, tf.int64)
+    return tf.gather(marks, tf.math.top_k(-key, tf.size(marks)).indices)
 
 
 def _begins(kind: tf.Tensor) -> tf.Tensor:

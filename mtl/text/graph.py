@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtl.backend import tf
-from mtl.text.character_graph import characters, indices
+from mtl.text.character_graph import characters, indices, running_count
 from mtl.text.characters import SPACE
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vocabulary import EMPTY, MULTIPLIERS, STEM_LENGTH, STEMS, VARIANTS, Vocabulary
@@ -82,9 +82,10 @@ def _tokens(
         input=tf.strings.join([" ", texts]), input_encoding="UTF-8", Tsplits=tf.int32
     )
     folded, kind, begins, source = characters(codes, tokenizer)
-    first, inside = indices(begins), indices(tf.not_equal(kind, SPACE))
-    token = tf.gather(tf.cumsum(tf.cast(begins, tf.int32)), inside) - 1
-    offset = tf.minimum(inside - tf.gather(first, token), len(MULTIPLIERS))
+    inside = indices(tf.not_equal(kind, SPACE))
+    begins = tf.gather(begins, inside)
+    first, token = indices(begins), running_count(begins) - 1
+    offset = tf.minimum(tf.range(tf.size(inside)) - tf.gather(first, token), len(MULTIPLIERS))
     letters = _Letters(tf.gather(folded, inside), token, offset)
     terms = tf.cast(letters.code, tf.int64)
     terms *= tf.gather(tf.constant([*MULTIPLIERS, 0], tf.int64), offset)
@@ -92,4 +93,4 @@ def _tokens(
     keys, stems = (
         tf.math.unsorted_segment_sum(x, token, tf.size(first)) for x in (terms, stem_terms)
     )
-    return keys, stems, owners(splits, tf.gather(source, first)), letters
+    return keys, stems, owners(splits, tf.gather(source, tf.gather(inside, first))), letters
