@@ -19,7 +19,7 @@ from mtl.runtime.model import Model
 from mtl.text.vocabulary import UNKNOWN, Vocabulary, code_points, spell
 
 KEPT_BYTES = 150_000_000
-INTERPRETED_TOKENS = 600  # Python takes about as long for these as numba does to start
+INTERPRETED_TOKENS = 400  # Python takes about as long for these as numba does to start
 _SECOND = np.array([0, 1], np.float32)  # of two classes, only this one has a margin
 
 
@@ -29,7 +29,7 @@ class _Responses:
     def __init__(self, vectors: np.ndarray, taps: np.ndarray) -> None:
         self._vectors, self._taps = vectors, np.ascontiguousarray(taps.reshape(-1, taps.shape[2]).T)
         words = min(len(vectors), KEPT_BYTES // self._taps[0].nbytes)
-        self._kept = np.empty((words, self._taps.shape[1]), np.float32)
+        self._kept = np.empty((words, *taps.shape[:2]), np.float32)
         self._row, self._count, self._lock = np.full(len(vectors), -1), 0, threading.Lock()
 
     def of(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -38,6 +38,7 @@ class _Responses:
             if not len(words := ids[(rows := self._row[ids]) < 0]):
                 return self._kept, self._kept[:0], rows
             fresh = self._vectors[words := np.unique(words)] @ self._taps
+            fresh = fresh.reshape(-1, *self._kept.shape[1:])
             free = np.arange(self._count, min(self._count + len(words), len(self._kept)))
             self._kept[free], self._row[words[: len(free)]] = fresh[: len(free)], free
             self._count += len(free)

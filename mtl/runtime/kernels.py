@@ -21,39 +21,37 @@ def max_responses(
     widths: np.ndarray,
     maxima: np.ndarray,
 ) -> None:
-    """Each token has a row of `kept`, or one of `fresh` counted from -1: [taps × filters].
+    """Each token has a row of `kept`, or one of `fresh` counted from -1: [taps, filters].
 
-    Under each tap stands the sum of a window that has got that far, so each row is read once.
+    The open windows of each width take turns in its rows of `sums`, so a token's row is read once.
+    Slices would double the time.
     """
     filters, end = maxima.shape[2], 0
-    before, sums = np.empty(kept.shape[1], np.float32), np.empty(kept.shape[1], np.float32)
+    sums = np.empty((kept.shape[1], filters), np.float32)
     for text in range(len(lengths)):
         start, end = end, end + lengths[text]
         sums[:] = 0
         for at in range(start, end):
-            row = kept[rows[at]] if rows[at] >= 0 else fresh[-1 - rows[at]]
-            before, sums, first = sums, before, 0
-            for number, width in enumerate(widths):
-                new, old, added, best = (
-                    sums[first:],
-                    before[first:],
-                    row[first:],
-                    maxima[text, number],
-                )
+            table, row = (kept, rows[at]) if rows[at] >= 0 else (fresh, -1 - rows[at])
+            first, step = 0, at - start
+            for number in range(len(widths)):
+                width = widths[number]
+                window = first + step % width
                 for f in range(filters):
-                    new[f] = added[f]
-                later, added = new[filters:], added[filters:]
-                for f in range((width - 1) * filters):
-                    later[f] = old[f] + added[f]
+                    sums[window, f] = table[row, first, f]
+                for tap in range(1, width):
+                    window = first + (step - tap) % width
+                    for f in range(filters):
+                        sums[window, f] += table[row, first + tap, f]
                 # A window counts once it is whole or the text ends, if its centre is in the text.
                 centre = (width - 1) // 2
-                for tap in range(
-                    centre if at == end - 1 else width - 1, min(width, centre + at - start + 1)
-                ):
-                    window = new[tap * filters :]
+                lowest = centre if at == end - 1 else width - 1
+                for tap in range(lowest, min(width, centre + step + 1)):
+                    window = first + (step - tap) % width
                     for f in range(filters):
-                        best[f] = window[f] if window[f] > best[f] else best[f]
-                first += width * filters
+                        new, best = sums[window, f], maxima[text, number, f]
+                        maxima[text, number, f] = new if new > best else best
+                first += width
 
 
 def ngram_keys(
