@@ -40,7 +40,7 @@ from mtl.text.vectors import MOST_TOKENS
 from mtl.text.vocabulary import RESERVED, Vocabulary, distinct_words, prune
 
 log = logging.getLogger(__name__)
-PARALLEL_FROM_BYTES = 10_000_000  # below this, starting processes costs more than it saves
+PARALLEL_FROM_BYTES = 50_000_000  # below this, starting processes costs more than it saves
 
 
 class Draft(RowSource):
