@@ -12,7 +12,6 @@ import contextlib
 import http.client
 import io
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -39,14 +38,24 @@ CODE = {"0.1": OUT / "release", "now": common.ROOT}
 TIMER = """
 import json, sys, time
 from pathlib import Path
-from mtl.runtime import load
-path = Path(sys.argv[1])
-model = load.open_export(path, kernels=False) if sys.argv[2:] else load.load(path)
+import mtl
+if sys.argv[2:]:
+    from mtl.runtime.load import open_export
+    model = open_export(Path(sys.argv[1]), kernels=False)
+else:
+    model = mtl.load(sys.argv[1])
 for batches in map(json.loads, sys.stdin):
     began = time.perf_counter()
     for batch in batches:
         model.predict_proba(batch)
     print(time.perf_counter() - began, flush=True)
+"""
+# A process inherits its parent's peak memory, so a small one stands between.
+LAUNCHER = """
+import resource, subprocess, sys, time
+began, quiet = time.perf_counter(), subprocess.DEVNULL
+subprocess.run([sys.executable, "-m", "mtl", *sys.argv[1:]], stdout=quiet, stderr=quiet, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)
 """
 Timer = Callable[[list[list[str]]], float]
 
@@ -59,17 +68,12 @@ def python(version: str, *arguments: object, **pipes: object) -> subprocess.Pope
 
 def timed(version: str, *arguments: object, given: str = "") -> tuple[float, float]:
     """A command's seconds and peak MB."""
-    quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-    began, job = (
-        time.perf_counter(),
-        python(version, "-m", "mtl", *arguments, stdin=subprocess.PIPE, **quiet),
-    )
-    job.stdin.write(given)
-    job.stdin.close()
-    _, status, usage = os.wait4(job.pid, 0)
-    if status:
+    job = python(version, "-c", LAUNCHER, *arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    printed, _ = job.communicate(given)
+    if job.returncode:
         sys.exit(f"mtl {version} failed on {arguments}.")
-    return time.perf_counter() - began, usage.ru_maxrss / 1e3
+    seconds, peak = map(float, printed.split())
+    return seconds, peak
 
 
 def runs(suites: list[str]) -> None:
@@ -139,8 +143,9 @@ def answers(_: object) -> None:
     export(OUT / "reviews/now", "books", ngrams := OUT / "ngrams.pb", parts="ngrams")
     export(OUT / "reviews/now", "books", onnx := OUT / "books.onnx")
     records = common.records_of("reviews")
-    texts = [text for task in records.tasks for (text,) in records.texts(task, "test")]
+    texts = [text for task in records.tasks for (text,) in records.texts(task, "unlabeled")]
     np.random.default_rng(0).shuffle(texts)
+    timed("now", "predict", models["now"], given="\n".join(texts[:64]))  # numba compiles once
     for version, path in models.items():
         one = [timed(version, "predict", path, given=texts[n]) for n in range(3)]
         seconds, peak = map(median, zip(*one, strict=True))
