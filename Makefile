@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL ?= $(BIN)/python -m pip install
 READY := .venv/.installed
 OLDEST := build/oldest-tensorflow
 
@@ -30,15 +31,15 @@ docs: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,onnx,serve]"
+	$(INSTALL) --quiet --constraint constraints.txt --editable ".[dev,onnx,serve]"
 	touch $@
 
 # What only the heavy tests need.
 heavy: $(OLDEST)/.installed .venv/.pretrained
 
-$(OLDEST)/.installed:
-	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/python -m pip install --quiet tensorflow==2.12.1
+$(OLDEST)/.installed: $(READY)
+	$(PYTHON) -m venv --without-pip $(OLDEST)
+	$(BIN)/uv pip install --quiet --python $(OLDEST) tensorflow==2.12.1
 	touch $@
 
 .venv/.pretrained: $(READY)

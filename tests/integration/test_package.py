@@ -35,18 +35,19 @@ def test_the_wheel_and_a_git_url_install_and_do_the_main_job(tmp_path):
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Source"]):
         run(*git, *arguments)
-    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
-    run(sys.executable, "-m", "venv", tmp_path / "env")
+    run(sys.executable, "-m", "build", "--installer", "uv", "--outdir", tmp_path / "dist", source)
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
 
     programs = tmp_path / "env/bin"
-    pip = [programs / "python", "-m", "pip"]
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    uv = [sys.executable, "-m", "uv", "pip", "install", "--python", programs / "python"]
 
     def installed():
         (package,) = tmp_path.glob("env/lib/*/site-packages/mtl")
         files = (p for p in package.rglob("*") if p.is_file() and p.suffix not in CACHES)
         return {path.relative_to(package): path.read_bytes() for path in files}
 
-    run(*pip, "install", "--constraint", ROOT / "constraints.txt", *tmp_path.glob("dist/*.whl"))
+    run(*uv, "--constraint", ROOT / "constraints.txt", *tmp_path.glob("dist/*.whl"))
     from_wheel = installed()
     files = DATA / "products.csv", DATA / "restaurants.tsv"
     run(programs / "mtl", "train", *files, "--out", "run", cwd=tmp_path)

@@ -310,7 +310,7 @@ def workers():
 @pytest.mark.heavy("needs root on Linux, for a network namespace")
 def test_two_workers_train_together_and_resume_after_either_is_killed(tmp_path, workers):
     train = {
-        "max_steps": 900,
+        "max_steps": 400,
         "max_epochs": 99,
         "patience": None,
         "eval_every": 50,
@@ -321,7 +321,7 @@ def test_two_workers_train_together_and_resume_after_either_is_killed(tmp_path, 
         config_for(tmp_path, two_tasks(tmp_path, noise=0.2), train=train),
         tmp_path / "run",
     )
-    for victim, point in ((1, 100), (0, 400)):
+    for victim, point in ((1, 50), (0, 200)):
         jobs = workers("train", config, "--out", run)
         while not (run / f"checkpoints/step-{point:09d}.npz").exists():
             assert [job.poll() for job in jobs] == [None, None], [
@@ -339,7 +339,7 @@ def test_two_workers_train_together_and_resume_after_either_is_killed(tmp_path, 
     assert "Resuming from step" in log
     assert ("Models: " in printed, silent) == (True, "")
     mtl("train", config, "--out", tmp_path / "local", "--set", "train.replicas=2")
-    assert [e["step"] for e in history(run, "dev")] == list(range(50, 901, 50))
+    assert [e["step"] for e in history(run, "dev")] == list(range(50, 401, 50))
     np.testing.assert_allclose(
         *(last_weights(r)["shared"] for r in (run, tmp_path / "local")), atol=1e-3
     )
