@@ -32,7 +32,7 @@ from mtl.experiments.baseline import tfidf_predictions
 from mtl.files import read_json
 from mtl.workflows.export import export
 
-RELEASE, OUT, ROUNDS = "e1ed04b", common.OUT / "waiting", 5
+RELEASE, OUT, ROUNDS = "e1ed04b", common.OUT / "waiting", 25
 CODE = {"0.1": OUT / "release", "now": common.ROOT}
 # Answers the batches on each line of its input, and prints the seconds that they took.
 TIMER = """
