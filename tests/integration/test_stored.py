@@ -93,5 +93,11 @@ def test_a_comparison_opens_without_training(stored):
     before = json.loads((folder / "compare.json").read_text(encoding="utf-8"))
     result = mtl("compare", folder / "data/config.yaml", "--out", folder, "--seeds", 1, "--json")
     assert "Phase" not in result.stderr
+    # The stored intervals were wrong: six rows cannot prove that two models are exactly as good.
+    texts = before["tasks"]["texts"]
+    texts["sentence"] = texts["sentence"].replace("+0.0 to +0.0", "-91.7 to +91.7")
+    for name, variant in texts["variants"].items():
+        interval = [-1, 5 / 12] if name == "majority" else [-11 / 12, 11 / 12]
+        variant["interval"] = pytest.approx(interval)
     assert json.loads(result.stdout)["tasks"] == before["tasks"]
     assert "Learning curves" in (folder / "report.html").read_text(encoding="utf-8")
