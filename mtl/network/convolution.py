@@ -99,7 +99,8 @@ def convolve_by_gathers(
 ) -> tf.Tensor:
     """`convolve` without segment ops, which ONNX lacks."""
     padded, parts = padded_positions(batch), _projections(vectors, index, taps, batch, widths)
-    responses = (tf.reduce_sum(tf.gather(projected, rows), 1) for projected, rows in parts)
+    by_tap = ([tf.gather(table, tap) for tap in tf.unstack(rows, axis=1)] for table, rows in parts)
+    responses = (sum(taps[1:], taps[0]) for taps in by_tap)
     return tf.stack([tf.reduce_max(tf.gather(r, padded), 1) for r in responses], 1)
 
 
