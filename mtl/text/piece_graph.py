@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtl.backend import tf
-from mtl.text.character_graph import indices
+from mtl.text.character_graph import indices, running_count
 from mtl.text.graph import find_sorted, owners, within_head_and_tail
 from mtl.text.pieces import LONGEST_WORD, WORD_MARK, PieceTokenizer
 from mtl.text.vocabulary import code_points
@@ -113,7 +113,7 @@ def _words(
     code, text, begins = (tf.gather(x, inside) for x in (code, text, begins))
 
     def places(begins: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        word = tf.cumsum(tf.cast(begins, tf.int32)) - 1
+        word = running_count(begins) - 1
         return word, tf.range(tf.size(word)) - tf.gather(indices(begins), word)
 
     if tokenizer.unigram:
