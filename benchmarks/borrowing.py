@@ -4,7 +4,7 @@
     python benchmarks/borrowing.py uci speed
 
 Each result is stored under runs/benchmarks/borrowing and not measured again. Run nothing else
-during the part `speed`, which times the exports of the parts before it.
+during the part `speed`.
 """
 
 import argparse
@@ -122,9 +122,10 @@ def added(domain: str, seed: int) -> Figures:
 
 
 def speed(suite: str) -> Figures:
-    """Raw test texts a second, and MB. The contenders take turns."""
-    runs = {variant: RunFolder(OUT / f"{suite}-{variant}-0") for variant in VARIANTS[suite]}
-    run = runs[VARIANTS[suite][0]]
+    """Raw test texts a second, and MB, in turns. A teacher changes an export's weights alone."""
+    untaught = [variant for variant in VARIANTS[suite] if "teacher" not in variant]
+    runs = {v: trained(config_for(suite, v), f"{suite}-{v}", export=True) for v in untaught}
+    run = runs[untaught[0]]
     task = run.state().exported[-1]
     texts = Records(run.records).texts(task, "test", 400)
     found = {f"{name} MB": run.export(task).stat().st_size / 1e6 for name, run in runs.items()}

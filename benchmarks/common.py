@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import shutil
 import subprocess
 import sys
@@ -72,8 +73,10 @@ def mtl(*arguments: object) -> tuple[float, float]:
         if ended[1]:
             log.seek(0)
             sys.exit(log.read().decode()[-2000:])
-    own_peak = ended[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return time.monotonic() - began, max(peak, own_peak) / 1e9
+    # A process inherits its parent's peak, so the system's figure is its own only above that.
+    if ended[2].ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+        peak = max(peak, ended[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+    return time.monotonic() - began, peak / 1e9
 
 
 def fasttext_lines(records: Records, task: str, split: str) -> list[str]:
