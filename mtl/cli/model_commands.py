@@ -18,7 +18,7 @@ _threshold = click.option(
 )
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @click.argument("source", metavar="RUN|MODEL", type=PATH)
 @options.task
 @click.option("--data", type=PATH, help="A labelled file to score.")
@@ -34,6 +34,8 @@ def evaluate(source: Path, overrides: Sequence[str], as_json: bool, **choices: A
     from mtl.config.load import load_reading
     from mtl.workflows.evaluate import evaluate
 
+    if extra := click.get_current_context().args:
+        raise InputError(f"{extra[0]}: to score a labelled file, write --data before its name.")
     if overrides and choices["data"] is None:
         raise InputError("--set says how to read --data, which is not given.")
     results = evaluate(source, reading=load_reading(overrides), **choices)
@@ -92,6 +94,11 @@ def predict(
 
     chosen = Options(**settings)
     rows = sys.stdin.buffer if file is None or str(file) == "-" else file
+    if isinstance(rows, Path) and not rows.exists():
+        raise InputError(
+            f"{rows}: no such file. Check the path. To label a text itself, pipe it in: "
+            "echo 'Your text' | mtl predict MODEL"
+        )
     if out is not None:
         check_predictions_file(out, [model, rows, chosen.candidates])
     reading, loaded = load_reading(overrides), open_export(model, lazy=True)
