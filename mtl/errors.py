@@ -37,6 +37,11 @@ def some(values: Iterable[object], most: int = 5) -> str:
     return shown + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
+def counted(number: int, one: str, several: str = "") -> str:
+    """A number and the words that agree with it: "1 row is", "2,000 rows are", "2 rows"."""
+    return f"{number:,} {one if number == 1 else several or one + 's'}"
+
+
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: repr(found[0])[1:-1], text)

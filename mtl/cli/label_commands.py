@@ -9,6 +9,7 @@ import click
 from mtl import console
 from mtl.cli import options, render
 from mtl.cli.options import PATH
+from mtl.errors import counted
 
 _most = click.option(
     "-n", "most", type=click.IntRange(1), default=100, show_default=True, help="How many rows."
@@ -59,7 +60,7 @@ def audit(run: Path, task: str | None, most: int, out: Path | None) -> None:
 
     found = audit(run, task, most, out)
     _print(found["rows"], out)
-    console.say(f"Listed {len(found['rows']):,} doubted rows of {found['examples']:,}.")
+    console.say(f"Listed {counted(len(found['rows']), 'doubted row')} of {found['examples']:,}.")
     for pair in found["confused"]:
         console.say(pair["sentence"])
 

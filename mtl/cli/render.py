@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mtl.core.cells import listed
-from mtl.errors import printable, some
+from mtl.errors import counted, printable, some
 
 _MOST_LABELS, _MOST_ROWS = 12, 5
 
@@ -129,7 +129,7 @@ def difference(found: dict[str, Any]) -> Iterator[str]:
     for key in ("fixed", "broken"):
         shown = found[f"{key}_rows"][:_MOST_ROWS]
         more = f", the first {len(shown)} (--json has all)" * (found[key] > len(shown))
-        yield from ("", f"{key.capitalize()}: {found[key]:,} rows{more}")
+        yield from ("", f"{key.capitalize()}: {counted(found[key], 'row')}{more}")
         rows = [["line", "label", "old", "new", "text"]]
         for row in shown:
             labels = (", ".join(listed(row[name])) or "(none)" for name in ("label", "old", "new"))
@@ -142,7 +142,7 @@ def difference(found: dict[str, Any]) -> Iterator[str]:
 def check(report: dict[str, Any]) -> Iterator[str]:
     for task, splits in report["tasks"].items():
         for split, found in splits.items():
-            yield f"{task}, {split}: {found['examples']:,} rows"
+            yield f"{task}, {split}: {counted(found['examples'], 'row')}"
             yield from (f"  {line}" for line in _split(found))
             yield ""
     yield from (f"Hint: {hint}" for hint in report["hints"])
@@ -151,7 +151,7 @@ def check(report: dict[str, Any]) -> Iterator[str]:
 def _split(found: dict[str, Any]) -> Iterator[str]:
     for file in found["files"]:
         header = "" if file["header"] else "no header"
-        skipped = f"{file['skipped']} rows skipped" if file["skipped"] else ""
+        skipped = f"{counted(file['skipped'], 'row')} skipped" if file["skipped"] else ""
         traits = filter(None, [file["format"], file["encoding"], header, skipped])
         yield f"file     {file['path']} ({', '.join(traits)})"
         yield "columns  " + ", ".join(f"{role}: {c!r}" for role, c in file["columns"].items())
@@ -159,7 +159,9 @@ def _split(found: dict[str, Any]) -> Iterator[str]:
         more = f", and {len(labels) - _MOST_LABELS} more" * (len(labels) > _MOST_LABELS)
         yield "labels   " + ", ".join(f"{x} ({n:,})" for x, n in labels[:_MOST_LABELS]) + more
     if sizes := found.get("labels_in_a_row"):
-        yield "in a row " + ", ".join(f"{size} labels ({n:,})" for size, n in sizes.items())
+        yield "in a row " + ", ".join(
+            f"{counted(int(size), 'label')} ({n:,})" for size, n in sizes.items()
+        )
     tokens = found["tokens"]
     yield (
         f"tokens   median {tokens['median']}, 95% up to {tokens['p95']}, longest {tokens['max']}; "
@@ -168,7 +170,7 @@ def _split(found: dict[str, Any]) -> Iterator[str]:
     leaked = found.get("leaks", {}).items()
     leaks = "".join(f", {n:,} also in the training data of {task}" for task, n in leaked)
     conflicts = f"{found['conflicts']:,} with conflicting labels"
-    yield f"repeats  {found['duplicates']:,} duplicates, {conflicts}{leaks}"
+    yield f"repeats  {counted(found['duplicates'], 'duplicate')}, {conflicts}{leaks}"
     for number, row in enumerate(found["sample"][:3]):
         texts = " | ".join(_short(row[key]) for key in row if key != "label")
         label = f"{', '.join(listed(row['label'])) or '(none)'}: " if "label" in row else ""

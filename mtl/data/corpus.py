@@ -19,7 +19,7 @@ from mtl.data.spellings import Spellings
 from mtl.data.splits import NOTHING_SEEN, Seen, row_hashes, text_hash
 from mtl.data.tasks import NO_LABEL, Corpus, TaskCorpus
 from mtl.data.unlabeled import labelled_tasks, reading_like
-from mtl.errors import InputError, some
+from mtl.errors import InputError, counted, some
 
 MAX_TASKS = 500
 Visit = Callable[[str, str, Row], None]  # task, the split that the file is given for, row
@@ -102,8 +102,8 @@ def read_source(
             corpus.warnings += reader.warnings
             if strays:
                 corpus.warnings.append(
-                    f"{reader.path}: {strays} rows have a `split_by` value that no training row "
-                    "has, and were left out. Add training rows for it."
+                    f"{reader.path}: left out {counted(strays, 'row')} with a `split_by` value "
+                    "that no training row has. Add training rows for it."
                 )
             files.setdefault(split, []).append(_describe(path, reader))
         if not tasks:

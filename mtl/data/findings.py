@@ -7,6 +7,7 @@ import numpy as np
 
 from mtl.config.load import SPLITS
 from mtl.data.tasks import DEV, TEST, TRAIN, Corpus, TaskCorpus
+from mtl.errors import counted
 
 SERIOUS_SHARE = 0.02
 
@@ -61,15 +62,19 @@ def _repeats(task: TaskCorpus) -> list[Finding]:
     duplicates, conflicts = repeats(task, rows)
     findings = []
     if len(duplicates):
+        found = counted(
+            len(duplicates), "training row is a duplicate", "training rows are duplicates"
+        )
         message = (
-            f"{task.name}: {len(duplicates):,} training rows are duplicates of an earlier text, "
-            f"{_first(task, duplicates)}. Remove them unless they are meant to count twice."
+            f"{task.name}: {found} of an earlier text, {_first(task, duplicates)}. "
+            "Remove duplicates unless they are meant to count twice."
         )
         findings.append(Finding(message, len(duplicates) > 0.25 * len(rows)))
     if len(conflicts):
+        found = counted(len(conflicts), "training row has", "training rows have")
         message = (
-            f"{task.name}: {len(conflicts):,} training rows have a conflicting label for an "
-            f"earlier text, {_first(task, conflicts)}. Decide on one label for each text."
+            f"{task.name}: {found} a conflicting label for an earlier text, "
+            f"{_first(task, conflicts)}. Decide on one label for each text."
         )
         findings.append(Finding(message, len(conflicts) > SERIOUS_SHARE * len(rows)))
     return findings
@@ -79,9 +84,11 @@ def _sizes(task: TaskCorpus) -> list[Finding]:
     counts = task.counts(_labelled(task))
     findings = []
     if (thin := np.flatnonzero(counts < 3)).size:
+        first = repr(task.labels[thin[0]])
+        found = counted(thin.size, f"label, {first}, has", f"labels, such as {first}, have")
         message = (
-            f"{task.name}: {thin.size} labels, such as {task.labels[thin[0]]!r}, have fewer than "
-            "3 training rows. Check their spelling, add rows, or merge them with others."
+            f"{task.name}: {found} fewer than 3 training rows. Check the spelling, add rows, or "
+            "merge labels."
         )
         findings.append(Finding(message, True))
     return findings

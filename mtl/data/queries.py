@@ -14,7 +14,7 @@ from mtl.data.readers.decoding import arriving_lines
 from mtl.data.readers.formats import open_table
 from mtl.data.readers.layout import Layout
 from mtl.data.readers.reader import open_rows
-from mtl.errors import InputError, some
+from mtl.errors import InputError, counted, some
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +61,9 @@ def file_source(path: Path, reading: Reading, hint: Reading, *, pair: bool) -> S
                 yield item
         if lacking:
             log.warning(
-                "%s:%d: %d rows lack the field with the text, and get no answer. Mend them, or "
-                "check `text` and `delimiter`.",
-                *(path, first, lacking),
+                "%s:%d: no answer for %s without the text's field. Mend the file, or check "
+                "`text` and `delimiter`.",
+                *(path, first, counted(lacking, "row")),
             )
         for warning in reader.warnings:
             log.warning("%s", warning)

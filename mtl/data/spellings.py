@@ -19,7 +19,7 @@ from mtl.data.label_cells import (
     separator_of,
 )
 from mtl.data.readers.table import MAX_LABEL_CHARACTERS, MAX_LABELS
-from mtl.errors import InputError, some
+from mtl.errors import InputError, counted, some
 
 Meaning = tuple[str, ...] | None  # a cell's labels, or None to skip the row
 _NEVER_LABELS, _SELDOM_LABELS = {"-", "--", "–", "—", "?", "??"}, {"-1", "n/a", "#n/a", "nan"}
@@ -125,9 +125,10 @@ class Spellings:
 
     def _several(self, numbers: list[int], mode: str, may_be_several: bool) -> str:
         spellings = list(self.numbers)
+        rows = counted(sum(self.counts[n] for n in numbers), "row seems", "rows seem")
         found = (
-            f"{self.places[numbers[0]]}: {sum(self.counts[n] for n in numbers):,} rows seem to "
-            f"have several labels{' or none' * self._from_columns}, such as "
+            f"{self.places[numbers[0]]}: {rows} to have several labels"
+            f"{' or none' * self._from_columns}, such as "
             f"{some((spellings[n] for n in numbers), 3)}"
         )
         choices = (
@@ -178,8 +179,9 @@ class Spellings:
                 rare = rare and 20 * count <= rows.total()
             if (rare or key in _NEVER_LABELS) and "+" not in rows:
                 warnings.append(
-                    f"{first[label]}: {count:,} rows have the label {label!r}, which may only mark "
-                    f'a missing one. To skip them, set `label_map: {{"{label}": null}}`.'
+                    f"{first[label]}: {counted(count, 'row has', 'rows have')} the label "
+                    f"{label!r}, which may only mark a missing one. "
+                    f'To skip such rows, set `label_map: {{"{label}": null}}`.'
                 )
         return warnings
 

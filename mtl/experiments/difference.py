@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from mtl.core.objective import Objective
+from mtl.errors import counted
 from mtl.experiments.significance import in_points, paired_interval, quick_score
 from mtl.report.figures import METRIC_NAMES
 
@@ -49,7 +50,7 @@ def difference(
     sentence = (
         f"The new model is {_PHRASES[verdict]}: {scores['new']:.1%} {METRIC_NAMES[metric]} against "
         f"{scores['old']:.1%} ({in_points([lead, low, high])}) on {len(true):,} rows."
-        + f" {left_out:,} more were left out, since a model had trained on them."
+        + f" That leaves out {counted(left_out, 'row')} that a model had trained on."
         * bool(left_out)
     )
     return {

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mtl.config.schema import Config
 from mtl.core.objective import merit, score_by
+from mtl.errors import counted
 from mtl.training.phases import is_preliminary
 from mtl.training.progress import Evaluation, Progress
 
@@ -24,7 +25,7 @@ class Limits(NamedTuple):
         """A phase may use the rest of the run's limits. Without sharing, those `left` divide it."""
         train, alone = config.train, config.model.sharing == "none"
         parts = left if alone else 1 + is_preliminary(progress.phase_name)
-        steps, reason = epochs * epoch, f"its {epochs} epochs were done"
+        steps, reason = epochs * epoch, f"its {counted(epochs, 'epoch was', 'epochs were')} done"
         if train.max_steps is not None:
             share = (train.max_steps - (progress.step - progress.phase_step)) // parts
             if share < steps:

@@ -16,7 +16,7 @@ from mtl.data.readers.conventions import LABEL_NAMES, LIST_NAMES, SUGGESTED, nor
 from mtl.data.records.store import Records
 from mtl.data.splits import among, row_hash, row_hashes
 from mtl.data.writers import check_suffix, write_rows
-from mtl.errors import InputError, some
+from mtl.errors import InputError, counted, some
 from mtl.experiments.querying import pick, worth_of
 from mtl.model.kept import KeptModel, TrainedModel
 from mtl.runs.folder import RunFolder
@@ -116,7 +116,8 @@ def _unlabelled(
     hashes = np.array([row_hashes(item.texts) for item in items], np.int64).reshape(-1, 3)
     done = among(hashes, np.concatenate([labelled, hashes[filled, 0]]))
     if done.any():
-        log.info("%s: %s rows are labelled already.", source.name, f"{done.sum():,}")
+        rows = counted(done.sum(), "row is", "rows are")
+        log.info("%s: %s labelled already.", source.name, rows)
     first = np.sort(np.unique(hashes[:, 0], return_index=True)[1])
     return [items[row] for row in first[~done[first]]]
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from mtl.config.schema import Reading
 from mtl.core.cells import listed
 from mtl.data.readers.table import SAMPLE_ROWS
-from mtl.errors import InputError, some
+from mtl.errors import InputError, counted, some
 
 Item = tuple[int, Any]
 Row = dict[str, Any]
-_ANSWERS = {"accept": "", "reject": "were rejected in Prodigy", "ignore": "were ignored in Prodigy"}
+_ANSWERS = {"accept": "", "reject": "rejected in Prodigy", "ignore": "ignored in Prodigy"}
 
 
 class _Tool(NamedTuple):
@@ -50,7 +50,7 @@ def settled(
                 yield line, row
         for why, count in reasons.items():
             notes.append(
-                f"{count:,} rows {why}, and are left out. The first is on line {first[why]}."
+                f"left out {counted(count, 'row')} {why}. The first is on line {first[why]}."
             )
 
     return each(), tool.label
@@ -132,14 +132,14 @@ def _agreed(task: Row, control: str, reading: Reading) -> Row | str:
     answers = [_choices(annotation).get(control, []) for annotation in annotations]
     answers = answers if reading.multi_label == "all" else list(filter(None, answers))
     if not answers or not isinstance(data := task.get("data"), dict):
-        return "have no annotation, or only cancelled ones"
+        return "with no annotation, or only cancelled ones"
     if reading.multi_label == "all":
         votes = Counter(label for answer in answers for label in dict.fromkeys(answer))
         labels = [label for label, count in votes.items() if 2 * count >= len(answers)]
     else:
         (best, most), *others = Counter(map(frozenset, answers)).most_common(2)
         if others and others[0][1] == most:
-            return "have annotators who disagree, with no majority"
+            return "whose annotators disagree, with no majority"
         labels = next(answer for answer in answers if set(answer) == best)
     nested = any(str(name).startswith("data.") for name in listed(reading.text))
     return ({"data": data} if nested else data) | {control: labels}

@@ -9,7 +9,7 @@ from pathlib import Path
 from mtl.config.schema import Reading
 from mtl.data.readers import decoding, parquet
 from mtl.data.readers.table import SAMPLE_ROWS, Record, Table
-from mtl.errors import InputError, some
+from mtl.errors import InputError, counted, some
 
 _ABOUT = re.compile(r"(readme|licen[cs]e)(\..*)?", re.IGNORECASE)
 _NO_LABEL = re.compile(
@@ -68,7 +68,7 @@ def read_folder(folder: Path, reading: Reading, *, labelled_rows: bool) -> Table
     table = Table("a folder per label", records, ["text", "label"])
     table.is_sound = partial(_are_sound, labelled or files, reading)
     if labelled and (loose := len(files) - len(labelled)):
-        table.notes.append(f"{loose} files lie outside the label folders, and were not read.")
+        table.notes.append(f"did not read {counted(loose, 'file')} outside the label folders.")
     return table
 
 

@@ -17,7 +17,7 @@ from mtl.data.readers.guards import unguarded
 from mtl.data.readers.json_rows import read_json_lines
 from mtl.data.readers.layout import Layout
 from mtl.data.readers.table import Origin, Record
-from mtl.errors import InputError, some
+from mtl.errors import InputError, counted, some
 from mtl.files import require_file
 
 STORED_ROWS = re.compile(r"rows-[0-9a-f]{16}\.jsonl")  # the file of rows that came from memory
@@ -74,7 +74,7 @@ class Reader:
             raise InputError(f"{self.path}: no row has a label yet. Fill in the label column.")
         if unlabeled:
             self.warnings.append(
-                f"{self.path}: {unlabeled:,} rows have no class, and are left out."
+                f"{self.path}: left out {counted(unlabeled, 'row')} with no class."
             )
         self._settle(good, examples)
 

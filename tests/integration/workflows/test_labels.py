@@ -234,7 +234,7 @@ def test_diff_is_a_gate(run, tmp_path):
     moved = shutil.copy(run / "export/mine.pb", tmp_path)
     result = mtl("diff", moved, new, "--data", data)
     assert "go unnoticed" in result.stderr
-    assert "5 more were left out" in result.stdout
+    assert "That leaves out 5 rows" in result.stdout
     assert "trained on all its rows" in refusal("diff", run, new, "--data", tmp_path / "april.tsv")
 
 

@@ -154,7 +154,13 @@ def test_a_row_without_its_text_gets_no_label(mixed_run, tmp_path, name, content
     (tmp_path / name).write_text(content)
     result = mtl("predict", mixed_run / "export/films.pb", tmp_path / name)
     assert [json.loads(x)["label"] for x in result.stdout.splitlines()] == ["pos", "neg", None]
-    assert f"{name}:{line}: 1 rows lack the field" in result.stderr
+    assert f"{name}:{line}: no answer for 1 row without the text's field" in result.stderr
+
+
+def test_a_misplaced_argument_is_told_where_it_goes(mixed_run):
+    model = mixed_run / "export/films.pb"
+    assert "pipe it in" in refusal("predict", model, "A fine film.")
+    assert "a.csv: to score a labelled file, write --data" in refusal("evaluate", model, "a.csv")
 
 
 def test_a_caller_that_waits_gets_each_line_answered(mixed_run):

@@ -65,7 +65,7 @@ def test_merged_spellings_get_a_note(tmp_path):
 )
 def test_several_labels_in_a_cell_need_a_choice(tmp_path, cell):
     path = with_labels(tmp_path, ["billing", "refund", cell])
-    assert "a.jsonl:3: 1 rows seem to have several labels" in refusal("check", path)
+    assert "a.jsonl:3: 1 row seems to have several labels" in refusal("check", path)
     choose = lambda choice: counted(path, "--set", f"tasks.a.multi_label={choice}")[0]  # noqa: E731
     assert choose("first") == {"billing": 2, "refund": 1}
     assert choose("skip") == {"billing": 1, "refund": 1}
@@ -175,7 +175,11 @@ def test_check_finds_duplicates_conflicts_leaks_and_coverage(tmp_path):
     assert a["test"]["leaks"] == {"a": 1, "b": 1}
     warnings = mtl("check", config).stderr
     assert "2 of 3 test rows leak" in warnings
-    assert "conflicting label for an earlier text, the first on line 4" in warnings
+    assert "2 training rows are duplicates" in warnings
+    assert (
+        "1 training row has a conflicting label for an earlier text, the first on line 4"
+        in warnings
+    )
 
 
 def test_users_text_cannot_steer_the_terminal(tmp_path):

@@ -54,7 +54,7 @@ def test_rows_that_are_not_filled_in_are_left_out(tmp_path):
     path.write_text(header + "the first row,a,b\n" + unfilled)
     assert read(path) == (
         [("the first row", "b")],
-        [f"{path}: 30 rows have no class, and are left out."],
+        [f"{path}: left out 30 rows with no class."],
     )
     path.write_text(header + unfilled)
     with pytest.raises(InputError, match="no row has a label yet"):

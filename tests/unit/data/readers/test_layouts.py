@@ -70,7 +70,7 @@ def test_a_file_reads_as_its_maker_meant(tmp_path, name, settings, labels, first
 @pytest.mark.parametrize(
     ("name", "settings", "warning"),
     [
-        ("prodigy_rejects.jsonl", {}, "6 rows were rejected in Prodigy"),
+        ("prodigy_rejects.jsonl", {}, "6 rows rejected in Prodigy"),
         ("title_body_no_header.csv", {}, "set `text: [1, 2]`"),
         ("nli_dash_label.jsonl", {}, 'set `label_map: {"-": null}`'),
         ("header_word_is_a_label.tsv", {"label": 2}, ":1: read 'remarks'"),
@@ -107,7 +107,7 @@ def test_a_replacement_character_is_no_broken_byte():
 def test_class_labels_have_their_names_unless_their_numbers_are_named(tmp_path):
     path = INPUTS / "nli_classlabel.parquet"
     found, warnings = checked(tmp_path, path)
-    assert (found["labels"], "4 rows have no class" in warnings) == (NLI, True)
+    assert (found["labels"], "4 rows with no class" in warnings) == (NLI, True)
     found, _ = checked(tmp_path, path, label_map={"-1": None, "2": "1"})
     assert found["labels"] == {"0": 8, "1": 16}
 
@@ -210,8 +210,8 @@ def test_label_studio_gives_what_its_annotators_settled_on(tmp_path):
     ]
     rows, warnings = read(tmp_path / "a.json", json.dumps(tasks))
     assert rows == [("text 0", "b"), ("text 1", "a"), ("text 5", "a")]
-    assert "2 rows have no annotation" in warnings[0]
-    assert "1 rows have annotators who disagree" in warnings[1]
+    assert "left out 2 rows with no annotation" in warnings[0]
+    assert "left out 1 row whose annotators disagree" in warnings[1]
     found, _ = checked(tmp_path, tmp_path / "a.json", multi_label="all")
     assert [row["label"] for row in found["sample"]] == [["b"], ["a"], ["a", "b"], ["a"]]
 
