@@ -122,7 +122,7 @@ def _on_the_score(verdict: Verdict, loss: str) -> str:
         "test": "test rows",
         "dev": "dev rows, which also chose the model, so this is optimistic",
         "folds": "rows, each answered by a model that had not trained on it. Those answers also "
-        "set the mix, so this is a little optimistic",
+        "tuned the model, so this is a little optimistic",
     }[verdict.split]
     low, high = verdict.interval or [0, 0]
     return (
