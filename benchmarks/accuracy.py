@@ -62,11 +62,7 @@ VARIANTS = {
     "label-map": ["tasks.news.label_map={negative: bearish, positive: bullish}"],  # finance only
     "no-pools": ["model.pools=[]"],
     "random-vectors": ["vectors.source=random"],
-    "every-stage": [
-        "vectors.source=corpus",
-        "train.average=3",
-        "train.finetune=true",
-    ],  # with a target
+    "every-stage": ["vectors.source=corpus", "train.average=3"],
     # A schedule has tasks to choose from only in the joint phase.
     **{
         name: [f"train.schedule={name}", *JOINT_ONLY]
@@ -170,6 +166,8 @@ def measure(
 ) -> dict[str, float]:
     settings = [*VARIANTS[variant], f"seed={seed}", f"train.threads={json.dumps(threads)}"]
     settings += ["train.keep_checkpoints=99"] * views
+    if variant == "every-stage" and load_config([common.config_of(suite)]).target:
+        settings.append("train.finetune=true")
     config = load_config([common.config_of(suite)], settings)
     run = RunFolder(common.OUT / suite / f"{variant}-{seed}")
     if not run.is_run() and not config.backbone and config.vectors.source == "auto":
