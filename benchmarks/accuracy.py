@@ -219,7 +219,7 @@ def measure(
 
 def print_table(folder: Path, suites: Sequence[str]) -> None:
     rows: dict[str, dict[str, list[float]]] = {}
-    for path in sorted(folder.glob("*/*-*.json")):
+    for path in sorted(path for suite in suites for path in folder.glob(f"{suite}/*-*.json")):
         for name, value in json.loads(path.read_text()).items():
             label = ": ".join(filter(None, [path.stem.rpartition("-")[0], name]))
             rows.setdefault(label, {}).setdefault(path.parent.name, []).append(value)
