@@ -10,8 +10,10 @@ def pytest_configure(config):
 
 
 def pytest_make_parametrize_id(val, argname):
-    # Gzip files and workbooks hold the time, and parallel workers must agree on each test's name.
-    return argname if isinstance(val, bytes) else None
+    # Parallel workers must agree on each test's name, so no file's content goes into it: gzip files
+    # and workbooks hold the time, and a printed set's order differs between processes.
+    is_file = isinstance(val, bytes) or (isinstance(val, str) and "\n" in val)
+    return argname if is_file else None
 
 
 def pytest_runtest_setup(item):
