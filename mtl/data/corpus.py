@@ -18,7 +18,7 @@ from mtl.data.readers.reader import Reader, Row, open_rows
 from mtl.data.spellings import Spellings
 from mtl.data.splits import NOTHING_SEEN, Seen, row_hashes, text_hash
 from mtl.data.tasks import NO_LABEL, Corpus, TaskCorpus
-from mtl.data.unlabeled import labelled_tasks, reading_like
+from mtl.data.unlabeled import labelled_tasks, reading_like, refuse_doubtful_target
 from mtl.errors import InputError, counted, some
 
 MAX_TASKS = 500
@@ -40,6 +40,7 @@ def read_corpus(
             task.finish()
             label_rows(task, settings, corpus.warnings)
         check_label_map(tasks, settings, corpus.warnings)
+    refuse_doubtful_target(config, corpus)
     for task in sorted(corpus.tasks.values(), key=lambda task: task.name != config.target):
         settings = config.tasks[task.source]
         try:
@@ -80,6 +81,7 @@ def read_source(
                     f"that differ by more than case or punctuation, and {MAX_TASKS} is the most."
                 )
             task = TaskCorpus(name, source, reader.layout.used(), files, Spellings(settings))
+            task.guessed_label = reader.layout.guessed_label
             tasks[key] = corpus.tasks[name] = task
         if split == "unlabeled" != splits[0] and "split_by" not in extra:
             return next(in_turn)

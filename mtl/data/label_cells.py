@@ -6,12 +6,20 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 
+from mtl.core.cells import cell_of
 from mtl.core.labels import label_key
 
-_PYTHON_LIST = re.compile(r"""\[\s*(['"]).*\1\s*\]|\[[\d\s,]*\]""", re.DOTALL)
+_PYTHON_LIST = re.compile(r"""\[\s*(['"]).*\1\s*\]|\[(?:[\d\s,.]|True|False)*\]""", re.DOTALL)
 _PYTHON_TUPLE_OR_SET = re.compile(r"""[({](\s*('[^']*'|"[^"]*"),?)+\s*[)}]""")
 _IN_BRACKETS = re.compile(r"(?:set)?[\[({]([^\[\](){}]*)[\])}]")
-_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)"|(\d+)""")
+_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)"|(\d+(?:\.\d+)?|True|False)""")
+# The escapes that web exports write, whose semicolon parts nothing. HTML knows far more, and some
+# without a semicolon, which would turn `login&registration` into `login®istration`.
+_ESCAPE = re.compile(
+    r"&(?:#\d+|#[xX][0-9a-fA-F]+|amp|lt|gt|quot|apos|nbsp|szlig"
+    r"|[A-Za-z](?:acute|grave|uml|circ|tilde|cedil|ring|slash));"
+)
+_FLAGS = {"0": False, "1": True, "false": False, "true": True}
 _SURE, _COMMA, _HASH, _JOINER, _SPACE = r"[;|；\n]", "[,，、]", r"(?<=\S)#(?=\w)", "[/+&]", r"\s+"
 # These also occur in names. They separate where one part, or each, is a label elsewhere.
 _DOUBTFUL = {_COMMA: any, _HASH: all, _JOINER: all}
@@ -28,15 +36,17 @@ def items_of(cell: str) -> list[str] | None:
     with suppress(ValueError, RecursionError):
         value = json.loads(cell, parse_int=str, parse_float=str)
         value = value.get("choices") if isinstance(value, dict) else value
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
-            return [item.strip() for item in value if item.strip()]
+        if isinstance(value, list) and all(isinstance(item, str | bool) for item in value):
+            return [item for item in map(str.strip, map(cell_of, value)) if item]
     if _PYTHON_LIST.fullmatch(cell) or _PYTHON_TUPLE_OR_SET.fullmatch(cell):
         return [item for found in _QUOTED.findall(cell) if (item := "".join(found).strip())]
     return None
 
 
 def _split(pattern: str, cell: str) -> list[str]:
-    text = html.unescape(cell) if pattern == _SURE else cell
+    text = cell
+    if pattern == _SURE:
+        text = _ESCAPE.sub(lambda found: html.unescape(found[0]), cell)
     return [part for piece in re.split(pattern, text) if (part := piece.strip(" '\""))]
 
 
@@ -85,9 +95,9 @@ def possible_separator(label: str) -> str | None:
 
 def from_flags(rows: list[list[str]]) -> list[list[str]]:
     """Equally long lists of 0 and 1 mark labels by their place. Other rows stay as they are."""
-    flags = [list(map(label_key, row)) for row in rows]
-    if len(set(map(len, rows))) != 1 or {x for row in flags for x in row} != {"0", "1"}:
+    flags = [[_FLAGS.get(label_key(item)) for item in row] for row in rows]
+    if len(set(map(len, rows))) != 1 or {x for row in flags for x in row} != {False, True}:
         return rows
     if len(rows[0]) == 1:
         return rows
-    return [[str(place) for place, flag in enumerate(row) if flag == "1"] for row in flags]
+    return [[str(place) for place, flag in enumerate(row) if flag] for row in flags]

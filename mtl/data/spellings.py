@@ -68,12 +68,12 @@ class Spellings:
         renamed = {label_key(old): new for old, new in self._reading.label_map.items()}
         listed = {label_key(label): label for label in (*filter(None, renamed.values()), *known)}
         cells = self._parts({*listed, *renamed}, {*map(label_key, self.numbers), *listed})
+        cells = from_flags(cells)
         odd = [number for number, parts in enumerate(cells) if len(parts) != 1]
         if self._trained.intersection(odd) and self._from_columns and mode == "error":
             mode = "all"
         warnings = [self._several(odd, mode, may_be_several)] if odd and mode != "all" else []
         if mode == "all":
-            cells = from_flags(cells)
             warnings += self._check_separator(cells, {*listed, *renamed})
         meant: list[Meaning] = []
         for parts, place in zip(cells, self.places, strict=True):

@@ -33,6 +33,7 @@ class TaskCorpus:
     labels: list[str] = field(default_factory=list)
     meaning: list[Meaning] = field(default_factory=list)
     multi_label: bool = False
+    guessed_label: str | None = None  # as `Layout.guessed_label`, of its first file
     labels_from: list["TaskCorpus"] = field(default_factory=list)  # if it has no labels of its own
     label: np.ndarray = field(init=False)  # a row's class, or the number of its set of classes
     # The classes that each such number stands for. The last entry serves NO_LABEL.

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from mtl.config.schema import Config, Task
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
 from mtl.data.readers.reader import name_of, open_rows
-from mtl.data.tasks import Corpus, TaskCorpus
+from mtl.data.tasks import TRAIN, Corpus, TaskCorpus
 from mtl.errors import InputError, some, suggest
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,39 @@ def _lacks_labels(path: Path, task: Task, key: str) -> bool:
             if not labelled:
                 return True
     return False
+
+
+def refuse_doubtful_target(config: Config, corpus: Corpus) -> None:
+    """Stop if the target may be text without labels, beside a column such as its channel.
+
+    Its label column stands if the config speaks of labels, or if another task has that column or
+    one of its labels.
+    """
+    target = corpus.tasks.get(str(config.target))
+    if target is None or target.guessed_label is None:
+        return
+    settings = config.tasks[target.source]
+    if any(getattr(settings, key) for key in (*_OF_LABELS, "labels", "label_map")):
+        return
+    others = [t for t in corpus.tasks.values() if t.source != target.source and not t.labels_from]
+    their_labels = {label_key(label) for task in others for label in task.labels}
+    if not others or not their_labels.isdisjoint(map(label_key, target.labels)):
+        return
+    if any(task.columns.label == target.guessed_label for task in others):
+        return
+
+    def setting(key: str, value: object) -> str:
+        given = f"tasks.{target.source}.{key}={json.dumps(value, ensure_ascii=False)}"
+        return f"--set {shlex.quote(given)}"
+
+    unlabeled = [*listed(settings.train), *listed(settings.unlabeled)]
+    raise InputError(
+        f"{target.file(TRAIN)}: cannot tell whether the column {target.guessed_label!r} holds the "
+        f"labels ({some(target.labels)}). If it does, say so: "
+        f"{setting('label', target.guessed_label)}. If the rows have no labels and are to get "
+        f"those of {some(task.name for task in others)}: {setting('train', None)} "
+        f"{setting('unlabeled', unlabeled)}"
+    )
 
 
 def labelled_tasks(name: str, settings: Task, corpus: Corpus) -> list[TaskCorpus]:

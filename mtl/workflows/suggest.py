@@ -13,6 +13,7 @@ from mtl.core.task import INPUTS
 from mtl.data.label_cells import as_cell, items_of, seeming_labels
 from mtl.data.queries import Item, Source, distinct, file_source
 from mtl.data.readers.conventions import LABEL_NAMES, LIST_NAMES, SUGGESTED, normal
+from mtl.data.readers.label_columns import NONE_APPLIES
 from mtl.data.records.store import Records
 from mtl.data.splits import among, row_hash, row_hashes
 from mtl.data.writers import check_suffix, write_rows
@@ -64,12 +65,22 @@ def suggest(
     if out is not None:
         _write_sheet(source, hint, label_columns, list(zip(picked, answers, strict=True)), out)
         log.info("Fill in %s in %s, and add that file to `train`.", some(label_columns), out)
-        if not model.objective.exclusive and len(label_columns) == 1:
-            log.info("An empty cell means no label, so delete the rows that you pass over.")
+        if not model.objective.exclusive:
+            log.info(
+                "Where no label applies, write %s. A row that you leave empty is left out.",
+                _none_applies(model.labels, label_columns),
+            )
     return [
         {"line": item.line, **dict(zip(INPUTS, item.texts, strict=False)), SUGGESTED: answer}
         for item, answer in zip(picked, answers, strict=True)
     ]
+
+
+def _none_applies(labels: list[str], label_columns: list[str]) -> str:
+    """What says so in a sheet for several labels a row."""
+    if len(label_columns) > 1:
+        return "0"
+    return as_cell([]) if NONE_APPLIES in map(label_key, labels) else NONE_APPLIES
 
 
 def _labelled(run: RunFolder, records: Records, task: str) -> np.ndarray:

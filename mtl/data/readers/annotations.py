@@ -65,17 +65,19 @@ def _prodigy(rows: list[Row], reading: Reading, path: Path | str) -> _Tool | Non
     asked = {str(row["label"]) for row in rows if "label" in row}
     if not asked and not any("accept" in row for row in rows) and "_task_hash" not in rows[0]:
         return None
-    if len(asked) == 1 and reading.label is None and len(rows) > 1:
+    # Where options were offered, a `label` came with the imported rows and nobody judged it.
+    offered = any("options" in row for row in rows)
+    if len(asked) == 1 and not offered and reading.label is None and len(rows) > 1:
         raise InputError(
             f"{path}: each row was asked only whether it is {some(asked)}. Set `label: answer` to "
             "learn accept against reject."
         )
-    chosen = "accept" if not asked and any("accept" in row for row in rows) else None
+    chosen = "accept" if any("accept" in row for row in rows) else None
     return _Tool(lambda row: _ANSWERS.get(str(row.get("answer"))) or row, chosen)
 
 
 def _label_studio(rows: list[Row], reading: Reading, path: Path | str) -> _Tool | None:
-    if all("annotation_id" in row and "annotator" in row for row in rows):
+    if any("annotation_id" in row and "annotator" in row for row in rows):
         return _Tool(_without_choices)
     if not all(isinstance(row.get("data"), dict) for row in rows):
         return None

@@ -121,6 +121,23 @@ class Columns:
         recurring = (values for values in usual if len(set(values)) <= 0.9 * len(values))
         return named or not all(len(v) > 5 and TIME.fullmatch(v) for x in recurring for v in x)
 
+    def could_be_label(self, column: int) -> bool:
+        """Whether it has values that recur, or the name of a label, and holds no texts."""
+        if not self.values[column] or self._named([column], TEXT_NAMES) is not None:
+            return False
+        if self._named([column], LABEL_NAMES) is not None:
+            return True
+        return self._is_categorical(column) and not self._is_prose(column)
+
+    def filled_without(self, column: int) -> set[int]:
+        """The columns that hold something in a row where this one is empty."""
+        found: set[int] = set()
+        for record in self._sample:
+            filled = {at for at, cell in enumerate(record.cells) if cell.strip()}
+            if column not in filled:
+                found |= filled
+        return found
+
     def roles(
         self, reading: Reading, taken: set[int], *, labelled: bool, pair: bool | None
     ) -> Roles:

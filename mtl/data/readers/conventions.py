@@ -9,6 +9,9 @@ LABEL_NAMES = (
     | {"isduplicate", "类别", "分类", "意图", "情感"},
 )
 LIST_NAMES = {"intents", "tags", "categories", "topics", "classes", "cats"}
+# These do not decide between columns, but a table's only column of categories is no surprise so.
+_LIKELY_LABELS = {"queue", "priority", "severity", "rating", "stars", "score", "grade", "emotion"}
+_LIKELY_LABELS |= {"stance", "spam", "toxic", "relevant", "match", "similar", "duplicate", "gold"}
 TEXT_NAMES = (
     {"text", "文本"},
     {"sentence", "review", "content", "message", "body", "comment", "question", "query"}
@@ -46,6 +49,13 @@ def is_known_name(cell: str) -> bool:
         return False
     name = normal(cell)
     return name in _KNOWN or (name[:-1] in _KNOWN - {"y"} and name[-1] in "12ab")
+
+
+def is_label_name(name: str) -> bool:
+    """Whether people would expect labels in a column of this name, such as `ticket_category`."""
+    known = set().union(*LABEL_NAMES, LIST_NAMES, _LIKELY_LABELS)
+    words = re.split(r"[\W_]+", name.casefold())
+    return normal(name) in known or not known.isdisjoint(words)
 
 
 def is_number(cell: str) -> bool:

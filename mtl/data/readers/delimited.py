@@ -20,6 +20,7 @@ DELIMITERS = ("\t", ",", ";", "|")
 _MOST_SNIFFED_FIELDS = 50  # quoted ones below a row's first line, while the width is unknown
 _QUOTED = re.compile(r'(?:^|(?<=[,;|]))"(?:[^"]|"")*+"(?=[,;|]|$)')
 _SWAPPED_QUOTES, _STAND_IN = str.maketrans("'\"", "\"'"), "\udfff"  # no decoded text holds that
+_PAST_THE_END = 2**62  # a line's number
 Line = tuple[int, str]
 
 
@@ -30,6 +31,24 @@ class Dialect:
     quotes_are_text: bool = False  # tried first, where a line can be read both ways
     agreement: float = 0.0  # the share of sampled rows that have the usual width
     single_quotes: bool = False
+
+
+def whole_rows(sample: list[Line], below: Iterator[Line], delimiters: Sequence[str]) -> list[Line]:
+    """The sample, with as many of the lines `below` it as its last row's quoted cell still needs.
+
+    Cut off inside a long cell, a sample would show each of that cell's lines as a row.
+    """
+    last = end = sample[-1][0]
+    *readers, below = itertools.tee(below, len(delimiters) + 1)
+    for delimiter, reader in zip(delimiters, readers, strict=True):
+        lines = itertools.chain(sample, reader, [(_PAST_THE_END, "")])
+        for record in parse(lines, Dialect(delimiter)):
+            if record.fault:  # too long, which reading will report
+                break
+            if record.line > last:
+                end = max(end, record.line - 1)
+                break
+    return sample + list(itertools.takewhile(lambda numbered: numbered[0] <= end, below))
 
 
 def sniff(sample: Sequence[Line], delimiters: Sequence[str] = DELIMITERS) -> Dialect:

@@ -18,6 +18,27 @@ _NO_LABEL = re.compile(
 )
 
 
+_SPLIT = re.compile(
+    r"(?<![a-z=])(train|test|dev|val|valid|validation|eval)(?![a-z])", re.IGNORECASE
+)
+_TABLE = re.compile(r".*\.(parquet|arrow|jsonl?|xlsx?|[ct]sv)(\.gz)?", re.IGNORECASE)
+
+
+def _refuse_splits(folder: Path, files: list[Path]) -> None:
+    """A dataset from a hub has its splits side by side, and its test rows must not be trained on."""
+    first_of: dict[str, Path] = {}
+    for path in files:
+        named = _SPLIT.findall(path.relative_to(folder).as_posix())
+        if named and _TABLE.fullmatch(path.name):
+            first_of.setdefault(named[-1].lower(), path)
+    if len(first_of) > 1:
+        listed = ", ".join(f"{split} ({path})" for split, path in first_of.items())
+        raise InputError(
+            f"{folder}: holds the splits {listed}. Give the files of one split. In a config, list "
+            "them as the task's `train`, `dev` and `test`."
+        )
+
+
 def _is_parquet(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(4) == parquet.MAGIC[:4]
@@ -44,6 +65,8 @@ def read_folder(folder: Path, reading: Reading, *, labelled_rows: bool) -> Table
     if (folder / "_delta_log").is_dir():
         raise InputError(f"{folder}: a Delta table keeps deleted rows. Save it as plain Parquet.")
     parts = [p for p in files if not any(x.startswith("_") for x in p.relative_to(folder).parts)]
+    parts = [path for path in parts if not _ABOUT.fullmatch(path.name)]
+    _refuse_splits(folder, parts)
     if parts and all(map(_is_parquet, parts)):
         return parquet.read_parquet_folder(folder, parts)
     if parts and (folder / "_SUCCESS").exists():

@@ -75,7 +75,8 @@ def _read_text(path: Path, encoding: str, reading: Reading, may_be_plain: bool) 
         return read_rasa(path, encoding)
     tabular = suffix in (".csv", ".tsv")
     head = start.split("\n")[:SAMPLE_ROWS]
-    objects = sum(line.startswith('{"') and line.rstrip().endswith("}") for line in head)
+    # Inside a quoted cell, a log's JSON has its quotes doubled.
+    objects = sum(bool(re.match('{"[^"]', line)) and line.rstrip().endswith("}") for line in head)
     if reading.delimiter is None and (
         (suffix in (".json", ".jsonl", ".ndjson") and re.match(r'\s*["\[{`/#]', start))
         or (not tabular and _LOOKS_LIKE_JSON.match(start))
@@ -83,7 +84,8 @@ def _read_text(path: Path, encoding: str, reading: Reading, may_be_plain: bool) 
     ):
         return read_json(path, encoding, head, reading, labelled=not may_be_plain)
 
-    sample = decoding.first_lines(decoding.read_lines(path, encoding), SAMPLE_ROWS)
+    sampled = decoding.read_lines(path, encoding)
+    sample = decoding.first_lines(sampled, SAMPLE_ROWS)
     filled = [line for _, line in sample if line.strip()]
     may_lack_labels = reading.multi_label == "all" and not tabular
     if reading.delimiter is None and lines.is_fasttext(filled, may_lack_labels=may_lack_labels):
@@ -93,7 +95,8 @@ def _read_text(path: Path, encoding: str, reading: Reading, may_be_plain: bool) 
 
     dialect = None
     if reading.delimiter != "none" and filled:
-        dialect = delimited.sniff(sample, listed(reading.delimiter) or delimited.DELIMITERS)
+        delimiters = listed(reading.delimiter) or delimited.DELIMITERS
+        dialect = delimited.sniff(delimited.whole_rows(sample, sampled, delimiters), delimiters)
         # In "Hello, I like it" the comma is part of a text.
         mark = dialect.delimiter
         in_prose = mark != "\t" and all(x.count(mark) == x.count(f"{mark} ") for x in filled)

@@ -6,12 +6,14 @@ from collections.abc import Collection
 from mtl.config.schema import Reading
 from mtl.core.cells import Several
 from mtl.core.labels import label_key
-from mtl.data.label_cells import as_cell
+from mtl.data.label_cells import as_cell, items_of
 from mtl.data.readers.columns import Columns, Roles
 from mtl.data.readers.conventions import INDICATORS
+from mtl.data.readers.label_studio import annotation_column
 from mtl.data.readers.table import Table
 
 NO_CLASS = "-1"  # in a column that has class names
+NONE_APPLIES = "none"  # in a sheet for several labels a row, where an empty cell is not filled in
 _PARENT = re.compile(r"^.*(?:\D\.|\.(?!\d))")  # of a nested column; `v1.0` has none
 
 
@@ -29,16 +31,31 @@ class LabelColumns:
         self._names = {str(number): name for number, name in enumerate(names)}
         if self._names.keys() & set(known) and not set(names) & set(known):
             self._names = {}  # whoever names the numbers goes on with them
+        self._annotation = annotation_column(columns)
+        self._none_applies = False
+        if columns.suggested and self._as_list:
+            offered = [
+                x for cell in columns.values[columns.suggested] for x in items_of(cell) or ()
+            ]
+            self._none_applies = NONE_APPLIES not in map(label_key, [*known, *offered])
 
     def is_unlabeled(self, cells: list[str]) -> bool:
         """Whether the format itself says so, or the row of a sheet is not filled in yet."""
         if self._names:
             return cells[self._roles.label or 0] == NO_CLASS
-        if not self._columns.suggested or self._as_list:
+        if self._annotation is not None and (
+            self._roles.indicators or self._roles.label is not None
+        ):
+            return not cells[self._annotation].strip()
+        if not self._columns.suggested:
             return False
         if self._roles.indicators:
             return not any(flag.strip() for _, flag in self._flags(cells))
-        return self._roles.label is not None and not cells[self._roles.label].strip()
+        if self._roles.label is None:
+            return False
+        cell = cells[self._roles.label]
+        says_none = self._as_list and isinstance(cell, Several)  # an empty list
+        return not cell.strip() and not says_none
 
     def cell(self, cells: list[str]) -> str:
         """Several labels are spelled as a list. Empty where the file is read without labels."""
@@ -46,6 +63,8 @@ class LabelColumns:
             flags = self._flags(cells)
             return as_cell([name for name, flag in flags if INDICATORS.get(label_key(flag))])
         cell = "" if self._roles.label is None else cells[self._roles.label]
+        if self._none_applies and label_key(cell) == NONE_APPLIES:
+            return as_cell([])
         if not isinstance(cell, Several):
             return self._names.get(cell, cell).strip()
         items = [self._names.get(item, item) for item in cell.items]

@@ -10,12 +10,16 @@ from mtl.config.schema import Column, Reading
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
 from mtl.data.readers.columns import Columns, Roles
-from mtl.data.readers.conventions import SUGGESTED
+from mtl.data.readers.conventions import SUGGESTED, is_label_name
 from mtl.data.readers.guards import is_own_table
 from mtl.data.readers.header import find_header, may_be_header
 from mtl.data.readers.label_columns import LabelColumns
+from mtl.data.readers.label_studio import chosen_column
 from mtl.data.readers.table import MAX_ROW_CHARACTERS, SAMPLE_ROWS, Record, Table
 from mtl.errors import InputError, some
+
+
+SCORED_GROUP = "scored_group"  # among a layout's `extra` columns: `group`, where it may be absent
 
 
 class Layout:
@@ -67,6 +71,7 @@ class Layout:
         if self.columns.suggests_lists and reading.multi_label == "error":
             reading = self.reading = self.reading.model_copy(update={"multi_label": "all"})
         self.roles = Roles([0], [0] if pair else [], None)
+        self._label_is_given = False
         self.extra: dict[str, int] = {}
         self.where: dict[int, set[str]] = {}
         if data:
@@ -126,13 +131,20 @@ class Layout:
             if getattr(reading, key) is None and present:
                 reading = reading.model_copy(update={key: getattr(hint, key)})
         for key, column in extra.items():
-            if column is not None and (self.labelled or columns.matches(column)):
+            # Rows that are only scored need no groups, but their intervals go by any they have.
+            required = self.labelled and key != SCORED_GROUP
+            if column is not None and (required or columns.matches(column)):
                 self.extra[key] = columns.find(column, key)
         for column, values in reading.where.items():
             allowed = values if isinstance(values, list) else [values]
             if self.labelled or self.width > 1 + bool(pair):
                 self.where[columns.find(column, "where")] = set(map(label_key, allowed))
         taken = {*self.where, *(c for key, c in self.extra.items() if key == "split_by")}
+        if self.labelled and reading.label is None:
+            chosen = chosen_column(columns, taken | set(self.extra.values()))
+            if chosen is not None:
+                reading = reading.model_copy(update={"label": columns.name(chosen)})
+        self._label_is_given = reading.label is not None
         self.roles = columns.roles(reading, taken, labelled=self.labelled, pair=pair)
         if pair is False and self.roles.text_b:
             raise InputError(f"{self.path}: `text_b` is set, but the task takes single texts.")
@@ -147,6 +159,14 @@ class Layout:
     def has_room_for_several(self) -> bool:
         """Whether the columns themselves say that a row may have any number of labels."""
         return bool(self.roles.indicators) or self.columns.suggests_lists
+
+    @property
+    def guessed_label(self) -> str | None:
+        """The name of the label's column, if it was taken only because its values recur."""
+        names, column = self.columns.names, self.roles.label
+        if self._label_is_given or self.columns.suggested or not names or column is None:
+            return None
+        return None if is_label_name(names[column]) else names[column]
 
     def used(self) -> Reading:
         """The columns that were read, as settings that would select them."""

@@ -48,7 +48,7 @@ class Reader:
 
     def rows(self) -> Iterator[Row]:
         """The usable rows. Blank ones are passed over; the rest of the unusable are counted."""
-        good, unlabeled, filled = 0, 0, False
+        good, unlabeled = 0, 0
         examples: list[str] = []
         for record in self._checked():
             if not record.fault and not any(cell.strip() for cell in record.cells):
@@ -61,7 +61,7 @@ class Reader:
                 unlabeled += 1
                 continue
             if not fault:
-                good, filled = good + 1, filled or row.label not in ("", "[]")
+                good += 1
                 yield row
                 continue
             self.skipped += 1
@@ -69,8 +69,7 @@ class Reader:
                 examples.append(f"line {record.line} ({fault})")
             if self.skipped > max(10_000, good) and self.layout.reading.max_skipped == "auto":
                 break
-        is_sheet = self.layout.labelled and self.layout.columns.suggested
-        if (unlabeled and not good) or (is_sheet and good and not filled):
+        if unlabeled and not good:
             raise InputError(f"{self.path}: no row has a label yet. Fill in the label column.")
         if unlabeled:
             self.warnings.append(

@@ -61,7 +61,9 @@ def test_rows_that_are_not_filled_in_are_left_out(tmp_path):
         read(path)
 
 
-@pytest.mark.parametrize(("third", "counts"), [("a;b", {"a": 10, "b": 10}), ("", {"a": 5, "b": 5})])
+@pytest.mark.parametrize(
+    ("third", "counts"), [("a;b", {"a": 10, "b": 10}), ("none", {"a": 5, "b": 5})]
+)
 def test_a_sheet_for_several_labels_needs_no_setting(tmp_path, third, counts):
     rows = [
         [f"row number {n}", '["a"]' if n % 2 else "[]", ("a", "b", third)[n % 3]] for n in range(15)

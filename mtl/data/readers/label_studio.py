@@ -1,0 +1,51 @@
+"""Label Studio's flat exports, CSV and JSON-MIN, which have a row for each annotation.
+
+They put what was imported, what was chosen and the tool's own records side by side.
+"""
+
+from mtl.data.readers.columns import AmbiguousColumn, Columns
+from mtl.data.readers.conventions import normal
+from mtl.errors import some
+
+_MARKS = ("annotation_id", "annotator")
+_RECORDS = (*_MARKS, "id", "created_at", "updated_at", "lead_time", "agreement")
+# What the tool's templates call the control that classifies a whole text.
+_CONTROLS = {"sentiment", "choice", "choices", "topic", "intent", "taxonomy", "rating"}
+
+
+def annotation_column(columns: Columns) -> int | None:
+    """The column that is empty for a task that nobody has annotated. None in any other table."""
+    names = columns.names or []
+    if all(mark in names for mark in _MARKS):
+        return names.index("annotation_id")
+    return None
+
+
+def chosen_column(columns: Columns, taken: set[int]) -> int | None:
+    """The column of the annotators' choices, where other columns could pass for labels too.
+
+    Columns in `taken` have another use. None leaves the choice to the rules for any table.
+    """
+    annotation, names = annotation_column(columns), columns.names
+    if annotation is None or names is None:
+        return None
+    # What was imported is there even in a task without an annotation.
+    unannotated = columns.filled_without(annotation)
+    found = [
+        column
+        for column, name in enumerate(names)
+        if name not in _RECORDS and column not in taken | unannotated
+        if columns.could_be_label(column)
+    ]
+    controls = [column for column in found if normal(names[column]) in _CONTROLS]
+    for candidates in (found, controls):
+        if len(candidates) == 1:
+            return candidates[0]
+    if not found:
+        return None
+    choices = some((names[column] for column in found), 12)
+    raise AmbiguousColumn(
+        f"{columns.place}: cannot tell which of the columns {choices} was chosen in Label Studio, "
+        "and which was imported.",
+        "Set `label`.",
+    )
