@@ -9,12 +9,14 @@ Each result is stored under runs/benchmarks and not measured again. The table sh
 
 import argparse
 import json
+import re
 import shutil
 import time
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from unittest import mock
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -25,8 +27,9 @@ import common
 from mtl.config.load import load_config
 from mtl.config.schema import Config, Train
 from mtl.core.multi_label import MultiLabel
+from mtl.data import identifiers
 from mtl.data.records.store import Records
-from mtl.data.splits import text_hash
+from mtl.data.sketches import text_hash
 from mtl.experiments.baseline import ten_lines_predictions, tfidf_predictions
 from mtl.experiments.significance import quick_score
 from mtl.files import write_json
@@ -41,6 +44,7 @@ from mtl.training.distributed.devices import find_devices
 from mtl.training.refit import refit_network
 from mtl.training.resolve import resolve
 from mtl.training.selection import Selector
+from mtl.workflows.prepare import prepare
 from mtl.workflows.train import train
 
 SUITES = (*common.SUITES, "demo")
@@ -60,6 +64,7 @@ VARIANTS = {
     "no-refit": ["train.refit=false"],
     "no-head-start": ["train.head_start=0"],
     "label-map": ["tasks.news.label_map={negative: bearish, positive: bullish}"],  # finance only
+    "no-rare-words": [],  # every word that only one text has is left out, as identifiers are
     "no-pools": ["model.pools=[]"],
     "random-vectors": ["vectors.source=random"],
     "every-stage": ["vectors.source=corpus", "train.average=3"],
@@ -170,6 +175,9 @@ def measure(
         settings.append("train.finetune=true")
     config = load_config([common.config_of(suite)], settings)
     run = RunFolder(common.OUT / suite / f"{variant}-{seed}")
+    if variant == "no-rare-words":
+        with mock.patch.object(identifiers, "IDENTIFIER", re.compile(r"\w+")):
+            prepare(config, run.path)
     if not run.is_run() and not config.backbone and config.vectors.source == "auto":
         common.share_records(common.records_of(suite).folder, run)
     train(config, run.path, export=variant in EXPORTED)

@@ -25,7 +25,6 @@ from mtl.runs.folder import RunFolder
 from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
 from mtl.training import loop
-from mtl.training.defaults import SELF_TRAINING_ROUNDS
 from mtl.training.distributed.devices import find_devices
 from mtl.training.refit import refit_network
 from mtl.training.resolve import resolve
@@ -36,6 +35,7 @@ from mtl.workflows.train import train
 OUT = common.OUT / "unlabeled"
 LANGUAGES, DOMAINS = ("german", "spanish"), ("books", "electronics", "music", "MR")
 SUITES = (*LANGUAGES, *(f"{language}-shifted" for language in LANGUAGES), *DOMAINS)
+SELF_TRAINING_ROUNDS = 3
 KEPT_SHARES = np.array([1, 0.37, 0.17])  # of each label's rows, in a shifted suite
 
 
@@ -88,19 +88,16 @@ def measure(suite: str, adversary: str, seed: int, threads: int | None) -> dict[
         common.share_records(OUT / suite / "data/records", run)
     train(config, run.path)
     records, target = Records(run.records), config.target
-    names, rounds = ["with self-training", "without"], 0
-    if not config.backbone:
-        names, rounds = names[::-1], SELF_TRAINING_ROUNDS
-    found = {names[0]: accuracy(records, {target: decided(load(run.export(target)), records)})}
-    # The same network, kept again with the setting that is not the default.
-    other = load_config([run.config], [f"train.self_training={rounds}"])
+    found = {"without": accuracy(records, {target: decided(load(run.export(target)), records)})}
+    # The same network, kept again with self-training.
+    other = load_config([run.config], [f"train.self_training={SELF_TRAINING_ROUNDS}"])
     resolved = resolve(other, records, Inheritance())
     ended = loop.train(resolved, records, run, devices := find_devices(config.train))
     refit = partial(refit_network, resolved, records, devices, ended)
     selector = Selector(resolved, records, run.checkpoints, None, refit)
     (kept,) = selector.select(ended.evaluations, resolved.config.train.metric, [target])
-    found[names[1]] = accuracy(records, {target: decided(kept.model, records)})
-    plain = kept.model if config.backbone else KeptModel.load(run.kept(target))
+    found["with self-training"] = accuracy(records, {target: decided(kept.model, records)})
+    plain = KeptModel.load(run.kept(target))
     found["without, centred"] = accuracy(records, {target: centred(plain, records)})
     shutil.rmtree(run.path)
     return found

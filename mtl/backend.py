@@ -5,7 +5,21 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mtl.errors import on_command_line
+from mtl.errors import RunError, on_command_line
+
+_process: int | None = None  # the one in which mtl first ran TensorFlow
+
+
+def refuse_after_fork() -> None:
+    """Call this before running TensorFlow. A forked child lacks its threads, and would hang."""
+    global _process
+    if _process not in (None, os.getpid()):
+        raise RunError(
+            "This needs TensorFlow, which cannot run in a process that was forked after it "
+            'started. Use multiprocessing.get_context("spawn"), or load the model only after the '
+            "fork, or export it as ONNX."
+        )
+    _process = os.getpid()
 
 
 @contextmanager
@@ -41,4 +55,4 @@ finally:
 if _LEVEL is None:
     del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # it has been read, and is not ours to leave behind
 
-__all__ = ["quietly", "tf"]
+__all__ = ["quietly", "refuse_after_fork", "tf"]

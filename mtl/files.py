@@ -67,6 +67,20 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def cache_folder() -> Path:
+    """Where mtl keeps what belongs to the user, and to no run."""
+    if given := os.environ.get("MTL_CACHE"):
+        return Path(given).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "mtl"
+
+
+def make_cache_folder() -> None:
+    """Only its owner may enter it, unless it is a folder of the user's that was there before."""
+    cache_folder().mkdir(0o700, parents=True, exist_ok=True)
+    if not os.environ.get("MTL_CACHE"):
+        cache_folder().chmod(0o700)
+
+
 def real_path(path: Path) -> Path:
     """Unlike `Path.resolve`, this does not fail on links that form a loop."""
     return Path(os.path.realpath(path))

@@ -142,12 +142,22 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
             ]
         return float(np.average(right, weights=sample_weight))
 
-    def export(self, out: PathLike, task: Any = None, *, format: Format | None = None) -> Path:
-        """Write a task's model for `mtl.load`, or for TensorFlow. Its labels are strings."""
+    def export(
+        self,
+        out: PathLike,
+        task: Any = None,
+        *,
+        format: Format | None = None,
+        overwrite: bool = False,
+    ) -> Path:
+        """Write a task's model for `mtl.load`, or for TensorFlow. Its labels are strings.
+
+        It replaces only a model of the same task, unless `overwrite` is true.
+        """
         from mtl.export.write import write_export
 
         task = self._task(task)
-        write_export(self._fitted[task].kept(), [], Path(out), format)
+        write_export(self._fitted[task].kept(), [], Path(out), format, overwrite=overwrite)
         return Path(out)
 
     def _classes(self, task: Any) -> Classes:

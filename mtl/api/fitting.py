@@ -20,7 +20,9 @@ from mtl.core.cells import cell_of
 from mtl.core.frames import rows_in
 from mtl.core.labels import label_key
 from mtl.core.task import INPUTS, Texts
-from mtl.data.splits import hold_out, hold_out_several, text_hash
+from mtl.data.copies import find_copies
+from mtl.data.sketches import Sketches
+from mtl.data.splits import hold_out, hold_out_several
 from mtl.errors import InputError, some
 from mtl.files import Arrays
 from mtl.runs.folder import RunFolder
@@ -152,7 +154,7 @@ def _task(task: Any, rows: TaskRows) -> dict[str, Any]:
     data = [dict(zip(names, (*texts, *rest), strict=True)) for texts, *rest in cells]
     settings: dict[str, Any] = {"train": data, "labels": labels, "max_skipped": len(data)}
     settings |= {name: name for name in names} | ({"multi_label": "all"} if several else {})
-    groups = np.array([text_hash(texts[0]) for texts in rows.texts])
+    groups = find_copies([Sketches.of(rows.texts)])[0].first
     sets = [np.flatnonzero(row).tolist() for row in rows.labels] if several else []
     held = hold_out_several(sets, groups, 1, 0) if several else hold_out(rows.labels, groups, 1, 0)
     if len(labels) > 1 and not held.any():

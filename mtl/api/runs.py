@@ -73,11 +73,17 @@ class Run:
         format: Format | None = None,
         int8: bool = False,
         parts: str | Sequence[str] | None = None,
+        overwrite: bool = False,
     ) -> Path:
-        """Write a task's model, verified. A task of None is the target, or the only one."""
+        """Write a task's model, verified. A task of None is the target, or the only one.
+
+        It replaces only a model of the same task, unless `overwrite` is true.
+        """
         from mtl.workflows.export import export
 
-        export(self.path, task, Path(out), format=format, int8=int8, parts=parts)
+        export(
+            self.path, task, Path(out), format=format, int8=int8, parts=parts, overwrite=overwrite
+        )
         return Path(out)
 
     def model(self, task: str | None = None) -> Model:

@@ -6,7 +6,14 @@ from typing import Any
 
 import click
 
-from mtl.cli import failures, label_commands, model_commands, setup_commands, training_commands
+from mtl.cli import (
+    cache_commands,
+    failures,
+    label_commands,
+    model_commands,
+    setup_commands,
+    training_commands,
+)
 from mtl.version import VERSION
 
 
@@ -36,6 +43,7 @@ for _module, _names in (
     (training_commands, "check prepare train compare"),
     (model_commands, "evaluate export predict serve"),
     (label_commands, "suggest audit diff"),
+    (cache_commands, "cache"),
     (setup_commands, "schema completion"),
 ):
     for _name in _names.split():

@@ -51,6 +51,7 @@ def evaluate(source: Path, overrides: Sequence[str], as_json: bool, **choices: A
 @click.option("--test-vectors", "vectors", type=PATH, help="Also write texts and answers, as JSON.")
 @options.best
 @options.out("The file to write; for a SavedModel, the folder.")
+@options.overwrite
 def export(run: Path, task: str | None, out: Path, **settings: Any) -> None:
     """Write one task's model, verified against the trained one.
 
@@ -71,6 +72,7 @@ def export(run: Path, task: str | None, out: Path, **settings: Any) -> None:
 @click.argument("model", type=PATH)
 @click.argument("file", type=PATH, required=False)
 @options.out("A .csv, .xlsx or .jsonl for the input's columns and the answers.", required=False)
+@options.overwrite
 @_threshold
 @click.option("--top-k", type=_COUNT, metavar="K", help="Show only the K likeliest answers.")
 @click.option("--explain", type=_COUNT, metavar="N", help="Show the N words that weighed most.")
@@ -79,7 +81,12 @@ def export(run: Path, task: str | None, out: Path, **settings: Any) -> None:
 @click.option("--match", metavar="LABEL", help="The label that ranks candidates, if not plain.")
 @options.reading
 def predict(
-    model: Path, file: Path | None, out: Path | None, overrides: Sequence[str], **settings: Any
+    model: Path,
+    file: Path | None,
+    out: Path | None,
+    overwrite: bool,
+    overrides: Sequence[str],
+    **settings: Any,
 ) -> None:
     """Label texts with an export.
 
@@ -90,7 +97,7 @@ def predict(
     from mtl.config.load import load_reading
     from mtl.data.writers import as_line
     from mtl.runtime.load import open_export
-    from mtl.workflows.predict import Options, check_predictions_file, predict, write_predictions
+    from mtl.workflows.predict import Options, predict, predict_into
 
     chosen = Options(**settings)
     rows = sys.stdin.buffer if file is None or str(file) == "-" else file
@@ -99,14 +106,13 @@ def predict(
             f"{rows}: no such file. Check the path. To label a text itself, pipe it in: "
             "echo 'Your text' | mtl predict MODEL"
         )
-    if out is not None:
-        check_predictions_file(out, [model, rows, chosen.candidates])
+    if overwrite and out is None:
+        raise InputError("--overwrite replaces the file in --out, which is not given.")
     reading, loaded = load_reading(overrides), open_export(model, lazy=True)
-    found = predict(loaded, rows, reading, chosen)
     if out is not None:
-        write_predictions(found, loaded, chosen, out)
+        predict_into(out, loaded, rows, reading, chosen, export=model, overwrite=overwrite)
         return
-    for _, answer in found.answers:
+    for _, answer in predict(loaded, rows, reading, chosen).answers:
         click.echo(as_line(answer))
 
 
@@ -120,7 +126,8 @@ def predict(
 def serve(models: Sequence[Path], **settings: Any) -> None:
     """Serve exports over HTTP, as TensorFlow Serving does.
 
-    Several exports of one task become its versions 1, 2 and so on.
+    Several exports of one task become its versions 1, 2 and so on: in the order given, but by
+    their number where the names differ only in one.
 
     Example: mtl serve runs/mine/export/mine.pb --port 8501
     """

@@ -16,6 +16,7 @@ _set = partial(click.option, "--set", "overrides", multiple=True, metavar="KEY=V
 settings = _set(help="Override a config key. Repeatable.")
 reading = _set(help="How to read the file: text, text_b, label, encoding, delimiter, header, ...")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace --out, whatever it holds.")
 target = click.option("--target", metavar="TASK", help="The task that matters.")
 backbone = click.option(
     "--backbone", metavar="auto|hf:MODEL", help="Build on this pretrained transformer."

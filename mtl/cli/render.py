@@ -53,7 +53,10 @@ def scores(results: dict[str, Any], first: str | None = None) -> Iterator[str]:
     yield from table(rows, left=2)
     if optimistic:
         why = "the dev rows chose the model" if "dev" in optimistic else "the run used such rows"
-        yield f"* Optimistic: {why}."
+        if results.get("verdict", {}).get("suggested") and "dev" in optimistic:
+            yield f"* No fair score: `mtl suggest` picked hard rows, and {why}."
+        else:
+            yield f"* Optimistic: {why}."
 
 
 def evaluation(results: dict[str, Any]) -> Iterator[str]:
@@ -165,16 +168,36 @@ def _split(found: dict[str, Any]) -> Iterator[str]:
     tokens = found["tokens"]
     yield (
         f"tokens   median {tokens['median']}, 95% up to {tokens['p95']}, longest {tokens['max']}; "
-        f"{found['truncated']:.1%} of texts truncated; {found['vector_coverage']:.1%} have a vector"
+        f"{found['vector_coverage']:.1%} have a vector"
     )
+    yield from _cuts(found)
     leaked = found.get("leaks", {}).items()
     leaks = "".join(f", {n:,} also in the training data of {task}" for task, n in leaked)
     conflicts = f"{found['conflicts']:,} with conflicting labels"
-    yield f"repeats  {counted(found['duplicates'], 'duplicate')}, {conflicts}{leaks}"
+    near = counted(found["near_copies"], "near copy", "near copies")
+    if lines := found.get("first_near_copy"):
+        near += f" (line {lines[0]} is one of line {lines[1]})"
+    yield f"repeats  {counted(found['duplicates'], 'duplicate')}, {conflicts}, {near}{leaks}"
     for number, row in enumerate(found["sample"][:3]):
         texts = " | ".join(_short(row[key]) for key in row if key != "label")
         label = f"{', '.join(listed(row['label'])) or '(none)'}: " if "label" in row else ""
         yield f"{'' if number else 'first':9}{label}{texts}"
+
+
+def _cuts(found: dict[str, Any]) -> Iterator[str]:
+    network = f"the network reads {found['max_tokens']:,} tokens"
+    if pieces := found.get("backbone_tokens"):
+        yield (
+            f"backbone median {pieces['median']}, 95% up to {pieces['p95']}, longest "
+            f"{pieces['max']}, in its own tokens"
+        )
+        network = f"the backbone reads {found['max_tokens']:,} of its tokens"
+    yield (f"cut      {network}, and loses the middle of {found['truncated']:.1%} of the texts")
+    if "ngram_tokens" in found:
+        yield (
+            f"         the n-grams read {found['ngram_tokens']:,} tokens, and lose that of "
+            f"{found['ngrams_truncated']:.1%}"
+        )
 
 
 def _short(text: str) -> str:

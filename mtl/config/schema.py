@@ -83,6 +83,11 @@ class Reading(Section):
     label_map: dict[Label, Label | None] = setting(
         {}, "Rename labels, or merge them under one name. A label mapped to null is skipped."
     )
+    group: Column | None = setting(
+        None,
+        "Rows with the same value here stay together in splits and folds, and count together in "
+        "intervals. The default is the first text, with its near copies.",
+    )
     max_skipped: Auto | Annotated[int, Field(ge=0)] = setting(
         "auto", "Unusable rows allowed in a file. `auto` is 5, or 1% where that is more."
     )
@@ -125,9 +130,6 @@ class Task(Reading):
     labels: list[Label] | None = setting(None, "The labels in output order, if not by code point.")
     labels_from: Label | Annotated[list[Label], Field(min_length=1)] | None = setting(
         None, "Without `train`: the tasks whose labels to learn, if not all the others."
-    )
-    group: Column | None = setting(
-        None, "A split keeps rows with the same value here together. The default is the first text."
     )
     split_by: Column | None = setting(None, "Make a task NAME-VALUE of each value in this column.")
     max_train: Count | None = setting(None, "Train on a stratified sample of at most these rows.")
@@ -172,7 +174,9 @@ class Text(Section):
         "mtl 0.1. `auto` is `keep_accents`, or the rule of a run that is resumed or started from.",
     )
     max_tokens: Annotated[int, Field(ge=2, le=100_000)] = setting(
-        400, "A longer text keeps its head and its tail. A backbone counts its own tokens."
+        400,
+        "Of a longer text, the network reads the head and the tail. A backbone counts its own "
+        "tokens. The n-gram path reads 20,000 tokens, or this many if that is more.",
     )
     max_words: Count = setting(50_000, "The most frequent words of the corpora that get a vector.")
 
@@ -357,7 +361,7 @@ class Train(Section):
     self_training: Auto | Annotated[int, Field(ge=0, le=20)] = setting(
         "auto",
         "For a task without labels: the rounds in which its n-gram model learns from the model's "
-        "surest answers. `auto` is 3 on a backbone without a teacher, else 0.",
+        "surest answers. `auto` is 0, since only test rows can tell whether they help or harm.",
     )
     finetune: Auto | bool = setting(
         "auto",
@@ -365,7 +369,7 @@ class Train(Section):
         "`few_rows`, unless there is a `head_start`.",
     )
     guard: Auto | bool = setting(
-        "auto", "Also train the target alone, and keep that model if it is better on dev."
+        "auto", "Also train the target alone, and keep that model if dev shows it to be better."
     )
     freeze_shared: bool = setting(
         False, "Add tasks to `start_from`, whose shared encoder and tasks stay as they are."

@@ -1,18 +1,19 @@
 """When two spellings are one label, and which labels of different tasks mean the same."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from mtl.core.unicode import normalize
 
 WHOLE_NUMBER = re.compile(r"([-+]?\d+)\.0+(e\+00)?", re.IGNORECASE)
 
 
 def label_key(spelling: str) -> str:
     """Equal for spellings that differ only in case, in spaces, or as 1 and 1.0."""
-    key = "".join(unicodedata.normalize("NFKC", spelling).casefold().split())
+    key = "".join(normalize("NFKC", spelling).casefold().split())
     return whole[1] if (whole := WHOLE_NUMBER.fullmatch(key)) else key
 
 

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.exceptions import ConvergenceWarning
+
+from mtl.core.intervals import share_interval
 
 CALIBRATION_BINS = 15
 _SMALLEST = 1e-12
@@ -40,7 +41,11 @@ def quiet_fitting() -> Iterator[None]:
 
 
 def report(
-    prob: np.ndarray, labels: np.ndarray, names: Sequence[str], precision: float | None = None
+    prob: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    names: Sequence[str],
+    precision: float | None = None,
 ) -> dict[str, Any]:
     """The scores, with details for each class and on the confidence."""
     predicted, confidence, known = prob.argmax(1), prob.max(1), labels >= 0
@@ -48,7 +53,7 @@ def report(
     if len(names) == 2 and len(np.unique(labels[known])) == 2:
         found["auc"] = float(metrics.roc_auc_score(labels[known], prob[known, 1]))
     if precision is not None:
-        found["at_precision"] = threshold_for(confidence, predicted == labels, precision)
+        found["at_precision"] = threshold_for(confidence, predicted == labels, groups, precision)
     with quiet_fitting():
         by_class = metrics.precision_recall_fscore_support(
             labels, predicted, labels=range(len(names)), zero_division=0
@@ -81,14 +86,17 @@ def calibration(confidence: np.ndarray, right: np.ndarray) -> dict[str, Any]:
     return {"ece": error, "calibration": bins}
 
 
-def threshold_for(confidence: np.ndarray, right: np.ndarray, wanted: float) -> dict[str, Any]:
+def threshold_for(
+    confidence: np.ndarray, right: np.ndarray, groups: np.ndarray, wanted: float
+) -> dict[str, Any]:
     """The lowest threshold at which the answers given are right `wanted` of the time, if any is."""
     with quiet_fitting():
         precision, _, thresholds = metrics.precision_recall_curve(right, confidence)
     if not len(enough := np.flatnonzero(precision[:-1] >= wanted)):
         return {"wanted": wanted, "threshold": None, "precision": None, "coverage": 0.0}
-    answered = int((confidence >= thresholds[enough[0]]).sum())
-    low, high = wilson_interval(precision[enough[0]], answered)
+    given = confidence >= thresholds[enough[0]]
+    answered = int(given.sum())
+    low, high = share_interval(right[given], groups[given])
     return {
         "wanted": wanted,
         "threshold": float(thresholds[enough[0]]),
@@ -99,9 +107,3 @@ def threshold_for(confidence: np.ndarray, right: np.ndarray, wanted: float) -> d
         # The true precision could fall short by 5 points, or by all the errors that are allowed.
         "too_few_rows": bool(low < wanted - np.clip(1 - wanted, 0.01, 0.05)),
     }
-
-
-def wilson_interval(share: float, rows: int) -> tuple[float, float]:
-    """At 95%. Unlike the normal interval, it is not empty at a perfect score."""
-    low, high = binomtest(round(share * rows), rows).proportion_ci(method="wilson")
-    return float(low), float(high)

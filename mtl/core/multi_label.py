@@ -61,6 +61,23 @@ class MultiLabel(Objective):
     def log_likelihood(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return -np.logaddexp(0, np.where(targets[:, :-1] > 0, -logits, logits)).sum(1)
 
+    def losses(self, prob: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        likelihood = np.where(targets[:, :-1] > 0, prob, 1 - prob).astype(np.float64)
+        return -np.log(likelihood.clip(SMALLEST)).sum(1)
+
+    def constant_answers(self, targets: np.ndarray, classes: int) -> np.ndarray:
+        """The commonest set for accuracy, the commonest labels for micro-F1, all for macro-F1."""
+        present = targets[:, :-1] > 0
+        sets, times = np.unique(present, axis=0, return_counts=True)
+        commonest_set = sets[np.argmax(times)]
+        counts = present.sum(0)
+        order = np.argsort(-counts, kind="stable")
+        chosen = len(targets) * np.arange(1, classes + 1)
+        micro_f1 = 2 * np.cumsum(counts[order]) / (chosen + targets.sum(dtype=int))
+        commonest_labels = np.argsort(order) <= np.argmax(micro_f1)
+        answers = np.stack([commonest_set, commonest_labels, counts > 0])
+        return self.from_presence(answers.astype(np.int8))
+
     def softened(self, prob: np.ndarray, temperature: float) -> np.ndarray:
         present, absent = prob ** (1 / temperature), (1 - prob) ** (1 / temperature)
         return present / (present + absent)
@@ -120,11 +137,17 @@ class MultiLabel(Objective):
         return multi_label_metrics.score(prob, self.decide(prob), targets)
 
     def report(
-        self, prob: np.ndarray, targets: np.ndarray, labels: list[str], precision: float | None
+        self,
+        prob: np.ndarray,
+        targets: np.ndarray,
+        groups: np.ndarray,
+        labels: list[str],
+        precision: float | None,
     ) -> dict[str, Any]:
         from mtl.core import multi_label_metrics
 
-        found = multi_label_metrics.report(prob, self.decide(prob), targets, labels, precision)
+        decided = self.decide(prob)
+        found = multi_label_metrics.report(prob, decided, targets, groups, labels, precision)
         for scores, threshold in zip(found["classes"].values(), self.thresholds, strict=False):
             scores["threshold"] = threshold
         return found

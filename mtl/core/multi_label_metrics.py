@@ -35,6 +35,7 @@ def report(
     prob: np.ndarray,
     predicted: np.ndarray,
     targets: np.ndarray,
+    groups: np.ndarray,
     names: Sequence[str],
     precision: float | None,
 ) -> dict[str, Any]:
@@ -45,7 +46,8 @@ def report(
     found |= calibration(prob[offered], present[offered])
     if precision is not None:
         given = chosen if chosen.any() else offered
-        found["at_precision"] = threshold_for(prob[given], present[given], precision)
+        owners = groups[np.nonzero(given)[0]]
+        found["at_precision"] = threshold_for(prob[given], present[given], owners, precision)
     by_class = precision_recall_fscore_support(present, chosen, zero_division=0)
     found["classes"] = {
         name: {"examples": int(rows), "precision": p, "recall": r, "f1": f1}

@@ -55,6 +55,15 @@ class Objective:
 
         return log_softmax(logits, 1)[np.arange(len(targets)), targets]
 
+    def losses(self, prob: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Each row's log loss. That of a label which the model lacks is 0."""
+        likelihood = prob[np.arange(len(targets)), targets].astype(np.float64)
+        return np.where(targets >= 0, -np.log(likelihood.clip(SMALLEST)), 0)
+
+    def constant_answers(self, targets: np.ndarray, classes: int) -> np.ndarray:
+        """Answers among which is the best to give to all these rows alike, under any metric."""
+        return np.array([np.bincount(targets[targets >= 0], minlength=classes).argmax()])
+
     def softened(self, prob: np.ndarray, temperature: float) -> np.ndarray:
         """What logits divided by `temperature` would give. Rows of zeros stay so."""
         powers = (prob / prob.max(1, keepdims=True).clip(SMALLEST)) ** (1 / temperature)
@@ -89,11 +98,17 @@ class Objective:
         return metrics.score(prob, targets)
 
     def report(
-        self, prob: np.ndarray, targets: np.ndarray, labels: list[str], precision: float | None
+        self,
+        prob: np.ndarray,
+        targets: np.ndarray,
+        groups: np.ndarray,
+        labels: list[str],
+        precision: float | None,
     ) -> dict[str, Any]:
+        """The scores with their details. `groups` has a number for each row, for the intervals."""
         from mtl.core import metrics
 
-        return metrics.report(prob, targets, labels, precision)
+        return metrics.report(prob, targets, groups, labels, precision)
 
     def graph_loss(self, logits: Any, targets: Any) -> tuple[Any, Any]:
         """Each row's loss, and whether it is right. `targets` has all rows' end to end."""

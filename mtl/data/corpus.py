@@ -12,11 +12,12 @@ from typing import Any
 from mtl.config.load import SPLITS, label_files_of, paths_of
 from mtl.config.schema import Config, Reading, Task, safe_name
 from mtl.core.labels import label_key
-from mtl.data.holding_out import drop_trained, keep_apart, split_rows
+from mtl.data.holding_out import drop_trained, keep_apart, mark_copies, split_rows
 from mtl.data.labelling import check_label_map, check_labels, label_rows
+from mtl.data.readers.layout import SCORED_GROUP
 from mtl.data.readers.reader import Reader, Row, open_rows
+from mtl.data.seen import NOTHING_SEEN, Seen
 from mtl.data.spellings import Spellings
-from mtl.data.splits import NOTHING_SEEN, Seen, row_hashes, text_hash
 from mtl.data.tasks import NO_LABEL, Corpus, TaskCorpus
 from mtl.data.unlabeled import labelled_tasks, reading_like, refuse_doubtful_target
 from mtl.errors import InputError, counted, some
@@ -41,12 +42,13 @@ def read_corpus(
             label_rows(task, settings, corpus.warnings)
         check_label_map(tasks, settings, corpus.warnings)
     refuse_doubtful_target(config, corpus)
+    mark_copies(corpus, seen)
     for task in sorted(corpus.tasks.values(), key=lambda task: task.name != config.target):
         settings = config.tasks[task.source]
         try:
-            drop_trained(task, seen, corpus.warnings)
+            drop_trained(task, corpus.warnings)
             if not task.labels_from:
-                split_rows(task, settings, config.split_seed, seen, corpus)
+                split_rows(task, settings, config.split_seed, corpus)
         except InputError as error:
             if must_split:
                 raise
@@ -119,6 +121,8 @@ def _open(
     extra = {"split_by": settings.split_by}
     if split == "train":
         extra |= {"group": settings.group, "sample_weight": settings.sample_weight}
+    elif split != "unlabeled":
+        extra[SCORED_GROUP] = settings.group
     pair = pair if columns is None else columns.text_b is not None
     hint = None if columns is None else named_only(columns)
     reading: Reading = settings
@@ -161,11 +165,9 @@ def _add(task: TaskCorpus, row: Row, reader: Reader, split: str) -> None:
         spelling = task.spellings.add(
             row.label, reader.path, row.line, layout.has_room_for_several, split == "train"
         )
-    hashes = row_hashes(row.texts)
-    group = hashes[0] if row.text_b is None else text_hash(row.text)
-    if "group" in layout.extra and (value := row.cells[layout.extra["group"]].strip()):
-        group = text_hash(value)
-    task.raw.extend((SPLITS.index(split), spelling, group, row.line, *hashes))
+    suggested = bool(layout.columns.suggested)
+    task.raw.extend((SPLITS.index(split), spelling, reader.group_of(row), row.line, suggested))
+    task.sketcher.add(row.texts)
     task.weights.append(_weight(row, reader) if "sample_weight" in layout.extra else 1)
 
 

@@ -34,10 +34,18 @@ def repeats(task: TaskCorpus, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return rows[earlier != rows], rows[task.label[earlier] != task.label[rows]]
 
 
+def near_copies(task: TaskCorpus, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of `rows`: those that are near copies of an earlier row but repeat none, and those rows."""
+    rows = np.setdiff1d(rows, repeats(task, rows)[0])
+    _, first, cluster = np.unique(task.copies.rows[rows], return_index=True, return_inverse=True)
+    earlier = rows[first[cluster]]
+    return rows[earlier != rows], earlier[earlier != rows]
+
+
 def leaked(task: TaskCorpus, rows: np.ndarray, corpus: Corpus) -> dict[str, np.ndarray]:
-    """Of `rows`: those whose text each task trains on."""
+    """Of `rows`: those whose text, or a near copy of it, each task trains on."""
     hashes, names = corpus.trainers
-    starts, ends = (np.searchsorted(hashes, task.content[rows], side) for side in ("left", "right"))
+    starts, ends = (np.searchsorted(hashes, task.copies.rows[rows], x) for x in ("left", "right"))
     found = defaultdict(list)
     for at in np.flatnonzero(ends > starts):
         for name in names[starts[at] : ends[at]]:
@@ -103,8 +111,8 @@ def _leaks(task: TaskCorpus, split: int, corpus: Corpus) -> list[Finding]:
     sources = ", ".join(f"{name} ({len(inside):,})" for name, inside in list(found.items())[:20])
     sources += f" and {len(found) - 20} more tasks" * (len(found) > 20)
     message = (
-        f"{task.name}: {len(every):,} of {len(rows):,} {SPLITS[split]} rows leak: their text is "
-        f"also in the training data of {sources}, {_first(task, every)}. The score will be too "
-        "high; remove them from one side."
+        f"{task.name}: {len(every):,} of {len(rows):,} {SPLITS[split]} rows leak: their text, or "
+        f"a near copy, is also in the training data of {sources}, {_first(task, every)}. The "
+        "score will be too high; remove them from one side."
     )
     return [Finding(message, len(every) > SERIOUS_SHARE * len(rows))]

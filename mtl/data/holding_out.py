@@ -4,17 +4,32 @@ import numpy as np
 
 from mtl.config.load import SPLITS
 from mtl.config.schema import Config, Task
-from mtl.data.splits import Seen, among, wanted_rows
+from mtl.data.copies import find_copies
+from mtl.data.seen import Matches, Seen
+from mtl.data.splits import wanted_rows
 from mtl.data.tasks import DEV, TEST, TRAIN, UNLABELED, UNUSED, Corpus, TaskCorpus
 from mtl.errors import InputError
 
 ENCODED_ROWS, ENCODED_PER_TARGET_ROW = 10_000, 5
 
 
-def drop_trained(task: TaskCorpus, seen: Seen, warnings: list[str]) -> None:
+def mark_copies(corpus: Corpus, seen: Seen) -> None:
+    """Tell each task which of its rows are near copies: of any task's, or of an earlier run's."""
+    tasks = list(corpus.tasks.values())
+    *found, earlier = find_copies([*(task.sketches for task in tasks), seen.sketches])
+    for task, copies in zip(tasks, found, strict=True):
+        matches = Matches(
+            task.sketches.hashes, copies.rows, seen.sketches.hashes[:, 0], earlier.rows
+        )
+        task.copies = copies
+        task.trained_before = matches.among(seen.trained)
+        task.tuned_before = matches.among(seen.tuned)
+
+
+def drop_trained(task: TaskCorpus, warnings: list[str]) -> None:
     for split in (DEV, TEST):
         rows = task.split == split
-        if not (trained := rows & among(task.hashes, seen.trained)).any():
+        if not (trained := rows & task.trained_before).any():
             continue
         found = (
             f"{task.file(split)}: the run in `start_from` was trained on "
@@ -28,12 +43,12 @@ def drop_trained(task: TaskCorpus, seen: Seen, warnings: list[str]) -> None:
 
 
 def _held_out(corpus: Corpus, split: int) -> np.ndarray:
-    """The texts that have been split off some task's training files."""
+    """The rows that have been split off some task's training files, as `Copies.rows`."""
     tasks = corpus.tasks.values()
-    return np.concatenate([t.content[(t.given == TRAIN) & (t.split == split)] for t in tasks])
+    return np.concatenate([t.copies.rows[(t.given == TRAIN) & (t.split == split)] for t in tasks])
 
 
-def split_rows(task: TaskCorpus, settings: Task, seed: int, seen: Seen, corpus: Corpus) -> None:
+def split_rows(task: TaskCorpus, settings: Task, seed: int, corpus: Corpus) -> None:
     """Texts that another task has split off come first, so tasks of the same texts split alike."""
     total = int((task.split == TRAIN).sum())
     for split, size in ((TEST, settings.test), (DEV, settings.dev)):
@@ -44,8 +59,10 @@ def split_rows(task: TaskCorpus, settings: Task, seed: int, seen: Seen, corpus: 
         count, key = wanted_rows(size, total), f"tasks.{task.source}.{SPLITS[split]}"
         if count >= len(rows):
             raise InputError(f"{key} asks for {count} rows of the {len(rows)} left. Lower it.")
-        barred = among(task.hashes[rows], np.concatenate(seen[: 1 + (split == TEST)]))
-        first = np.isin(task.content[rows], elsewhere)
+        barred = task.trained_before[rows]
+        if split == TEST:
+            barred |= task.tuned_before[rows]
+        first = np.isin(task.copies.rows[rows], elsewhere)
         held = task.hold_out(rows, task.group[rows], count, seed + split, barred, first)
         if barred.any() and held.sum() < 0.8 * count:
             found = (
@@ -65,10 +82,10 @@ def split_rows(task: TaskCorpus, settings: Task, seed: int, seen: Seen, corpus: 
         _leave_out(task, elsewhere)
 
 
-def _leave_out(task: TaskCorpus, texts: np.ndarray) -> None:
+def _leave_out(task: TaskCorpus, held_out: np.ndarray) -> None:
     """A label that would lose all its rows keeps them, and the leak is then reported."""
     training = task.split == TRAIN
-    leaving = training & np.isin(task.content, texts)
+    leaving = training & np.isin(task.copies.rows, held_out)
     if leaving.any():
         task.split[leaving & ~task.has_any(task.counts(training & ~leaving) == 0)] = UNUSED
 
@@ -84,8 +101,19 @@ def _worth_encoding(corpus: Corpus, config: Config, task: TaskCorpus, rows: int)
     return most if most < rows else None
 
 
+def _drop_dev_copies_of_test(corpus: Corpus) -> None:
+    """A `group` column can part near copies, and the last model may train on its dev rows."""
+    tested = _held_out(corpus, TEST)
+    for task in corpus.tasks.values():
+        dev = (task.given == TRAIN) & (task.split == DEV)
+        leaving = dev & np.isin(task.copies.rows, tested)
+        if leaving.sum() < dev.sum():
+            task.split[leaving] = UNUSED
+
+
 def keep_apart(corpus: Corpus, config: Config) -> None:
-    """No task trains on a text that any task has split off. Then `max_train` takes its sample."""
+    """No task trains on a near copy of a row that was split off. Then `max_train` samples."""
+    _drop_dev_copies_of_test(corpus)
     held = np.concatenate([_held_out(corpus, split) for split in (DEV, TEST)])
     for task in corpus.tasks.values():
         _leave_out(task, held)

@@ -1,66 +1,14 @@
 """Stratified splits that keep a group of rows on one side."""
 
-import hashlib
 import itertools
-import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from mtl.files import read_arrays, write_arrays
+from mtl.data.sketches import text_hash
 
 MOST_DEV_ROWS, ENOUGH_DEV_ROWS = 5_000, 100
-
-
-class Seen(NamedTuple):
-    """The content hashes of the rows that a run, or one that it started from, has used."""
-
-    trained: np.ndarray
-    tuned: np.ndarray  # dev rows, which made its choices
-
-    def write(self, path: Path) -> None:
-        write_arrays(path, {"trained": self.trained, "tuned": self.tuned}, {})
-
-    @classmethod
-    def read(cls, path: Path) -> "Seen":
-        return cls(*read_arrays(path, ["trained", "tuned"])[0].values())
-
-
-NOTHING_SEEN = Seen(np.zeros(0, np.int64), np.zeros(0, np.int64))
-
-
-def text_hash(text: str) -> int:
-    """Equal for texts that differ only in case, in spacing, or in how accents are encoded."""
-    return _hash(unicodedata.normalize("NFC", text))
-
-
-def row_hash(texts: Sequence[str]) -> int:
-    return text_hash("\0".join(texts))
-
-
-def row_hashes(texts: Sequence[str]) -> tuple[int, int, int]:
-    """`row_hash`, and the two others that `Seen` may know the row by.
-
-    Runs of mtl 0.1 hashed a text as it was written, which may have been decomposed.
-    """
-    text = "\0".join(texts)
-    if text.isascii():
-        return (_hash(text),) * 3
-    return text_hash(text), _hash(text), _hash(unicodedata.normalize("NFD", text))
-
-
-def among(hashes: ArrayLike, stored: np.ndarray) -> np.ndarray:
-    """For each row's `row_hashes`: whether the row is one of those stored."""
-    return np.asarray(np.isin(np.reshape(hashes, (-1, 3)), stored).any(1))
-
-
-def _hash(text: str) -> int:
-    digest = hashlib.blake2b("".join(text.casefold().split()).encode(), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True)
 
 
 def wanted_rows(size: float | None, rows: int) -> int:
@@ -175,6 +123,22 @@ def deal_folds(labels: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarray
         labels = ((labels > 0) / (labels > 0).sum(0).clip(1)).argmax(1) - ~(labels > 0).any(1)
     _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(labels[first], kind="stable"))[group_of] % folds
+
+
+def folds_in_turn(groups: np.ndarray, folds: int) -> np.ndarray:
+    """Each row's fold, whatever its label. A group goes where its first row's turn puts it."""
+    _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
+    return first[group_of] % folds
+
+
+def each_fold(fold: np.ndarray, copies: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Two masks for each fold: its rows, and those that a model which answers them must not see.
+
+    The second also has their near copies, which a `group` column can put into other folds.
+    """
+    for number in np.unique(fold):
+        asked = fold == number
+        yield asked, np.isin(copies, copies[asked])
 
 
 def _mix(values: np.ndarray, seed: int) -> np.ndarray:

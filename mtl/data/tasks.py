@@ -11,7 +11,9 @@ import numpy as np
 from mtl.config.load import SPLITS
 from mtl.config.schema import Reading
 from mtl.core.labels import LabelMap
+from mtl.data.copies import Copies, groups_of
 from mtl.data.readers.reader import name_of
+from mtl.data.sketches import Sketcher, Sketches
 from mtl.data.spellings import Meaning, Spellings
 from mtl.data.splits import hold_out, hold_out_several
 
@@ -29,6 +31,7 @@ class TaskCorpus:
     files: dict[str, list[dict[str, Any]]]
     spellings: Spellings
     raw: array = field(default_factory=lambda: array("q"))
+    sketcher: Sketcher = field(default_factory=Sketcher)
     weights: array = field(default_factory=lambda: array("f"))
     labels: list[str] = field(default_factory=list)
     meaning: list[Meaning] = field(default_factory=list)
@@ -39,6 +42,10 @@ class TaskCorpus:
     # The classes that each such number stands for. The last entry serves NO_LABEL.
     classes: list[tuple[int, ...]] = field(init=False)
     split: np.ndarray = field(init=False)
+    copies: Copies = field(init=False)
+    # Whether the run in `start_from` had the row, or a near copy, among its training or dev rows.
+    trained_before: np.ndarray = field(init=False)
+    tuned_before: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
         self.pair = self.columns.text_b is not None
@@ -75,10 +82,15 @@ class TaskCorpus:
         return hold_out(self.label[rows].clip(0), *arguments)
 
     def finish(self) -> None:
-        table = np.frombuffer(self.raw, np.int64).reshape(-1, 7)
-        # given: the split of the row's file. content: a hash of its texts.
-        self.given, self.spelling, self.group, self.line, self.content = table.T[:5]
-        self.hashes = table[:, 4:]  # `row_hashes`
+        table = np.frombuffer(self.raw, np.int64).reshape(-1, 5)
+        # given: the split of the row's file. suggested: whether that is a sheet of `mtl suggest`.
+        self.given, self.spelling, self._named_group, self.line, self.suggested = table.T
+        self.sketches = self.sketcher.sketches()
+        self.content = self.sketches.hashes[:, 0]
+
+    @cached_property
+    def group(self) -> np.ndarray:
+        return groups_of(self._named_group, self.copies)
 
 
 @dataclass
@@ -90,10 +102,20 @@ class Corpus:
         found = [task.content[np.isin(task.split, splits)] for task in self.tasks.values()]
         return np.unique(np.concatenate(found))
 
+    def hashes_with_copies(self, *splits: int) -> np.ndarray:
+        """Those of the splits' rows, and of every near copy of one."""
+        tasks = self.tasks.values()
+        wanted = np.concatenate([task.copies.rows[np.isin(task.split, splits)] for task in tasks])
+        copies = np.concatenate([task.copies.rows for task in tasks])
+        return np.unique(np.concatenate([task.content for task in tasks])[np.isin(copies, wanted)])
+
+    def sketches(self, *splits: int) -> Sketches:
+        return Sketches.joined([t.sketches[np.isin(t.split, splits)] for t in self.tasks.values()])
+
     @cached_property
     def trainers(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each task's distinct training texts, sorted together by hash, and their tasks' names."""
-        found = {name: np.unique(t.content[t.split == TRAIN]) for name, t in self.tasks.items()}
+        """Each task's training rows as `Copies.rows`, sorted together, and their tasks' names."""
+        found = {name: np.unique(t.copies.rows[t.split == TRAIN]) for name, t in self.tasks.items()}
         hashes, names = np.concatenate(list(found.values())), np.array(list(found), object)
         order = np.argsort(hashes, kind="stable")
         return hashes[order], np.repeat(names, list(map(len, found.values())))[order]

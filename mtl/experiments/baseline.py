@@ -17,9 +17,10 @@ from sklearn.svm import LinearSVC
 
 from mtl.core.labels import Pool, whole_pool_of
 from mtl.core.metrics import quiet_fitting
-from mtl.core.task import Texts
+from mtl.core.task import Texts, objective_of
 from mtl.data.records.manifest import TaskRecords
 from mtl.data.records.source import RowSource
+from mtl.experiments.significance import quick_score
 from mtl.files import Arrays
 from mtl.text.tokenizer import Tokenizer
 
@@ -104,9 +105,14 @@ def _fitted(model: Any, x: Any, labels: np.ndarray) -> Any:
         return OneVsRestClassifier(model).fit(x, targets)
 
 
-def majority(info: TaskRecords, rows: int) -> np.ndarray:
-    """Always the commonest label."""
-    return info.targets([[int(np.argmax(info.label_counts))]] * rows)
+def best_constant(info: TaskRecords, truth: np.ndarray, metric: str) -> np.ndarray:
+    """For each row the same answer: the one that scores best on these very rows.
+
+    A model that ignores the text can then never seem to beat it.
+    """
+    answers = objective_of(info.objective).constant_answers(truth, len(info.labels))
+    repeated = [np.repeat(answer[None], len(truth), 0) for answer in answers]
+    return max(repeated, key=lambda predicted: quick_score(predicted, truth, metric))
 
 
 def own_rows(records: RowSource, task: str, scored: str) -> tuple[list[Texts], np.ndarray]:

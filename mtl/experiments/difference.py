@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 
 from mtl.core.objective import Objective
 from mtl.errors import counted
-from mtl.experiments.significance import in_points, paired_interval, quick_score
+from mtl.experiments.significance import Contest, in_points, paired_interval, quick_score
 from mtl.report.figures import METRIC_NAMES
 
 Labels = tuple[str, ...]  # of one row
@@ -20,6 +20,7 @@ def difference(
     metric: str,
     truth: Sequence[Labels],
     *answers: Sequence[Labels],
+    groups: np.ndarray,
     left_out: int,
 ) -> dict[str, Any]:
     """`answers` has the old model's and the new one's. The changed rows are given by number."""
@@ -29,7 +30,7 @@ def difference(
         objective.targets([[places[x] for x in row] or nothing for row in side], len(names))
         for side in (truth, *answers)
     )
-    lead, low, high = paired_interval([(true, new[None], old[None])], metric)
+    lead, low, high = paired_interval([Contest(true, groups, new[None], old[None])], metric)
     verdict = "better" if low > 0 else "worse" if high < 0 else "no difference"
     was_right, is_right = ((x == true).reshape(len(true), -1).all(1) for x in (old, new))
     fixed, broken = (

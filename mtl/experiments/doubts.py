@@ -8,7 +8,7 @@ import numpy as np
 
 from mtl.core.task import TaskSpec, Texts
 from mtl.data.records.store import Records
-from mtl.data.splits import deal_folds
+from mtl.data.splits import deal_folds, each_fold
 from mtl.errors import some
 from mtl.model import predictor
 from mtl.model.mixing import PULL, default_mix, fit_mix
@@ -39,14 +39,13 @@ def out_of_fold(
     parts = [training_sample(records, [task], split=split)[0] for split in splits]
     sizes = list(zip(splits, map(len, parts), strict=True))
     texts = [row for split, size in sizes for row in records.texts(task, split, size)]
-    groups = np.concatenate([records.groups(task, split)[:size] for split, size in sizes])
     rows = Rows.joined(parts)
-    known, fold = objective.is_known(rows.labels), deal_folds(rows.labels, groups, FOLDS)
+    known, fold = objective.is_known(rows.labels), deal_folds(rows.labels, rows.groups, FOLDS)
     margins = []
     for matrix, fit in feature_sets(records, spec, shape, rows, texts):
         margins.append(found := np.zeros((len(rows), len(spec.labels)), np.float32))
-        for asked in (fold == number for number in np.unique(fold)):
-            if (used := known & ~asked).any():
+        for asked, left_out in each_fold(fold, rows.copies):
+            if (used := known & ~left_out).any():
                 given = matrix[used], rows.labels[used], len(spec.labels), rows.weights[used]
                 found[asked] = fit_targets(fit, *given).margins(matrix[asked])
     stacked = np.stack([0 * margins[0], *margins], 2)  # the network has seen them all

@@ -9,6 +9,7 @@ from mtl.core.task import Texts
 from mtl.runtime.model import Model
 
 SHORTLIST = 10  # rows that are compared with each other, for each that is picked
+ROUND = 200  # picks that are compared with each other; more would take quadratic time
 RARITY = 0.25  # a class with a sixteenth of another's rows counts twice
 SAME_DOUBT = 0.8  # among 100 classes, what a pick leaves of the worth of its class's other rows
 
@@ -31,15 +32,32 @@ def worth_of(
 
 def pick(texts: Sequence[Texts], worth: np.ndarray, about: np.ndarray, count: int) -> list[int]:
     """Each pick lowers the worth of the rows that are like it, in their words or their doubt."""
-    rows = np.argsort(-worth, kind="stable")[: SHORTLIST * count]
+    shortlist = count + (SHORTLIST - 1) * min(count, ROUND)
+    rows = np.argsort(-worth, kind="stable")[:shortlist]
     tfidf = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True)
     vectors = tfidf.fit_transform(" ".join(texts[row])[:2_000] for row in rows)
-    left, about = worth[rows] + 1e-9, about[rows]
-    same_doubt = SAME_DOUBT ** (len(np.unique(about)) / 100)
-    likeness, picked = np.zeros(len(rows)), []
-    for _ in range(min(count, len(rows))):
-        picked.append(best := int(np.where(left < 0, -1, left * (1 - likeness)).argmax()))
-        likeness = np.maximum(likeness, (vectors @ vectors[best].toarray()[0]).clip(max=1))
-        left[about == about[best]] *= same_doubt
-        left[best] = -1
+    classes, about = np.unique(about[rows], return_inverse=True)
+    worth, same_doubt = worth[rows] + 1e-9, SAME_DOUBT ** (len(classes) / 100)
+    left_of_class = np.ones(len(classes))  # as a share of the worth that its rows began with
+    likeness = np.zeros(len(rows))  # to the likest pick
+    picked: list[int] = []
+
+    def left(at: np.ndarray) -> np.ndarray:
+        return worth[at] * left_of_class[about[at]] * (1 - likeness[at])
+
+    # In each round, the next best rows take the places of those that were picked.
+    waiting = np.zeros(0, int)
+    for start in range(0, min(count, len(rows)), ROUND):
+        joining = np.arange(start + len(waiting), min(start + SHORTLIST * ROUND, len(rows)))
+        waiting = np.concatenate([waiting, joining])
+        compared, is_open = vectors[waiting], np.ones(len(waiting), bool)
+        for _ in range(min(ROUND, count - start, len(waiting))):
+            at = int(np.where(is_open, left(waiting), -1).argmax())
+            is_open[at] = False
+            picked.append(best := int(waiting[at]))
+            similarity = (compared @ vectors[best].toarray()[0]).clip(max=1)
+            likeness[waiting] = np.maximum(likeness[waiting], similarity)
+            left_of_class[about[best]] *= same_doubt
+        waiting = waiting[is_open]
+        left_of_class /= left_of_class.max()
     return rows[picked].tolist()

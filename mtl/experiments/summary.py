@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtl.experiments.significance import paired_interval, quick_score, verdict
+from mtl.experiments.significance import Contest, paired_interval, quick_score, verdict
 from mtl.files import Arrays
+from mtl.text.rows import Rows
 
 _PHRASES = {"helped": "helped", "hurt": "hurt", "no difference": "made no measurable difference"}
 
@@ -21,7 +22,10 @@ Results = Mapping[str, Sequence[Result]]  # by variant, then by seed
 Row = dict[str, Any]
 
 
-def summarize(results: Results, truth: Arrays, splits: Mapping[str, str], metric: str) -> Row:
+Scored = Mapping[str, Rows]  # by task
+
+
+def summarize(results: Results, truth: Scored, splits: Mapping[str, str], metric: str) -> Row:
     def report(name: str, tasks: Sequence[str]) -> dict[str, Any]:
         variants = {variant: _row(results, variant, truth, tasks, metric) for variant in results}
         lead, (low, high) = variants["defaults"]["vs_alone"], variants["defaults"]["interval"]
@@ -40,19 +44,22 @@ def summarize(results: Results, truth: Arrays, splits: Mapping[str, str], metric
     return summary | ({"mean": report("Over all tasks", list(truth))} if len(truth) > 1 else {})
 
 
-def _row(results: Results, variant: str, truth: Arrays, tasks: Sequence[str], metric: str) -> Row:
+def _row(results: Results, variant: str, truth: Scored, tasks: Sequence[str], metric: str) -> Row:
     runs, alone = results[variant], results["alone"]
 
     def scores(part: str) -> list[float]:
         return [
-            fmean(quick_score(r.predictions[f"{part}/{t}"], truth[t], metric) for t in tasks)
+            fmean(quick_score(r.predictions[f"{part}/{t}"], truth[t].labels, metric) for t in tasks)
             for r in runs
         ]
 
     def stacked(group: Sequence[Result], task: str) -> np.ndarray:
         return np.stack([result.predictions[f"model/{task}"] for result in group])
 
-    contests = [(truth[task], stacked(runs, task), stacked(alone, task)) for task in tasks]
+    contests = [
+        Contest(truth[task].labels, truth[task].groups, stacked(runs, task), stacked(alone, task))
+        for task in tasks
+    ]
     lead, low, high = paired_interval(contests, metric)
     row = {
         "mean": fmean(scores("model")),

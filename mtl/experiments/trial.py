@@ -70,6 +70,7 @@ def run_trial(
     with run.updating() as state:
         state.requested, state.pinned = requested, pinned_form(requested, config)
         state.finished, state.label_maps = False, resolved.label_maps or state.label_maps
+        state.records_version = records.manifest.format_version
         state.carried = frozen.tasks if frozen else []
         state.tasks, state.inherited = [*resolved.tasks, *state.carried], resolved.inherited
         state.exported = [config.target] if config.target is not None else list(resolved.tasks)

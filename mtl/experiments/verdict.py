@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from mtl.config.load import paths_of
+from mtl.core.cells import listed
 from mtl.core.objective import Scores, score_by
 from mtl.data.records.store import Records
-from mtl.errors import some
-from mtl.experiments.baseline import Baseline, majority, own_rows, ten_lines
+from mtl.data.splits import each_fold
+from mtl.errors import counted, some
+from mtl.experiments.baseline import Baseline, best_constant, own_rows, ten_lines
 from mtl.experiments.significance import (
+    Contest,
     counted_metric,
     in_points,
     paired_interval,
@@ -20,6 +24,7 @@ from mtl.experiments.significance import (
 from mtl.model.held_out import HeldOut
 from mtl.report.figures import METRIC_NAMES
 from mtl.runs.state import Metrics, RunState, Verdict
+from mtl.text.rows import Rows
 from mtl.training.candidates import Candidate
 from mtl.training.resolve import ResolvedConfig
 from mtl.training.selection import TRAINING_FOLDS, training_folds
@@ -28,15 +33,17 @@ from mtl.training.tasks import TrainingTask
 MOST_BASELINE_TOKENS = 150_000  # beyond this, the baseline would take as long as the run
 MOST_SHARES = 8
 WEAK_RECALL, FEWEST_CLASS_ROWS = 0.25, 3
+FEWEST_OTHER_ROWS = 20  # to give a score of their own
 
 
-def _lead(truth: np.ndarray, ours: np.ndarray, theirs: np.ndarray, metric: str) -> list[float]:
-    return list(paired_interval([(truth, ours[None], theirs[None])], metric))
+def _lead(rows: Rows, ours: np.ndarray, theirs: np.ndarray, metric: str) -> list[float]:
+    contest = Contest(rows.labels, rows.groups, ours[None], theirs[None])
+    return list(paired_interval([contest], metric))
 
 
 def sharing_lead(shared: Candidate, alone: Candidate, metric: str) -> Scores:
     ours, theirs = (each.objective.decide(each.prob) for each in (shared, alone))
-    found = _lead(shared.rows.labels, ours, theirs, counted_metric(metric))
+    found = _lead(shared.rows, ours, theirs, counted_metric(metric))
     scores = {
         "shared": score_by(shared.scores(), metric),
         "alone": score_by(alone.scores(), metric),
@@ -61,35 +68,62 @@ def judge(
             *_next_steps(resolved, verdict, state),
         ]
         return verdict
-    truth, predicted = (
-        held_out.labels(records, split),
-        held_out.objective.decide(held_out.prob[split]),
-    )
-    commonest = int(np.argmax(task.stored.label_counts))
+    scored = held_out.rows(records, split)
+    truth, predicted = scored.labels, held_out.objective.decide(held_out.prob[split])
+    splits = held_out.splits(records, split)
+    suggested = np.concatenate([records.suggested(task.name, each) for each in splits])
+    leaked = np.zeros(len(truth), bool)
+    if splits == [split] and paths_of(task.settings, split):  # mtl's own splits part no copies
+        leaked = np.isin(scored.copies, _trained_copies(resolved, records, task.name, split))
+    constant = best_constant(task.stored, truth, metric)
     verdict = Verdict(
         task=task.name,
-        split="folds" if "train" in held_out.splits(records, split) else split,
+        split="folds" if "train" in splits else split,
         examples=len(truth),
         metric=metric,
         score=quick_score(predicted, truth, metric),
-        interval=list(score_interval(predicted, truth, metric)),
-        majority=quick_score(majority(task.stored, len(truth)), truth, metric),
+        interval=list(score_interval(predicted, truth, scored.groups, metric)),
+        majority=quick_score(constant, truth, metric),
+        suggested=int(suggested.sum()) or None,
+        leaked=int(leaked.sum()) or None,
     )
     if (baseline := _baseline(records, held_out, verdict.split)) is not None:
         verdict.baseline = quick_score(baseline, truth, metric)
-        verdict.baseline_lead = _lead(truth, predicted, baseline, metric)
+        verdict.baseline_lead = _lead(scored, predicted, baseline, metric)
     if "lead" in (contest := (metrics.sharing or {}).get(task.name, {})):
         verdict.sharing_lead = [contest[key] for key in ("lead", "low", "high")]
     scores = metrics.tasks[task.name][split]
     loss = f"a loss of {scores['loss']:.3f}, and " * (resolved.config.train.metric == "loss")
     verdict.sentences = [
         _on_the_score(verdict, loss),
-        _on_the_baselines(verdict, task.labels[commonest], task.input.pair),
+        *_on_leaked_rows(verdict, _score_of(~leaked, scored, predicted, metric)),
+        *_on_suggested_rows(verdict, _score_of(~suggested, scored, predicted, metric)),
+        _on_the_baselines(verdict, _in_words(constant[0], task), task.input.pair),
         *_on_weak_classes(scores, resolved.config.train.metric, task),
         *(shares or _on_sharing(verdict, len(resolved.phases[0].tasks) > 1)),
         *_next_steps(resolved, verdict, state),
     ]
     return verdict
+
+
+def _trained_copies(
+    resolved: ResolvedConfig, records: Records, task: str, split: str
+) -> np.ndarray:
+    """The `Rows.copies` of all that the model which answered this split has trained on."""
+    trained = [records.copies(name, "train") for name in records.tasks]
+    if split == "test" and resolved.refits:
+        trained.append(records.copies(task, "dev"))
+    return np.concatenate(trained)
+
+
+def _score_of(part: np.ndarray, scored: Rows, predicted: np.ndarray, metric: str) -> str | None:
+    """In words: the score of the rows in this mask, if they are enough and not all."""
+    if part.all() or part.sum() < FEWEST_OTHER_ROWS:
+        return None
+    truth, predicted = scored.labels[part], predicted[part]
+    low, high = score_interval(predicted, truth, scored.groups[part], metric)
+    score = quick_score(predicted, truth, metric)
+    return f"On the other {len(truth):,} it is {score:.1%} (95% interval {low:.1%} to {high:.1%})."
 
 
 def _baseline(records: Records, held_out: HeldOut, split: str) -> np.ndarray | None:
@@ -107,12 +141,13 @@ def _baseline(records: Records, held_out: HeldOut, split: str) -> np.ndarray | N
 
     if split != "folds":
         return answers(*own_rows(records, task, split), records.texts(task, split))
-    texts, labels = held_out.texts(records, "dev"), held_out.labels(records, "dev")
+    texts, rows = held_out.texts(records, "dev"), held_out.rows(records, "dev")
+    labels = rows.labels
     dev_fold = np.full(records.tasks[task].rows("dev"), TRAINING_FOLDS)
     fold, found = np.append(training_folds(records, task), dev_fold), np.zeros_like(labels)
     known = held_out.objective.is_known(labels)
-    for number in np.unique(fold):
-        used, asked = map(np.flatnonzero, [(fold != number) & known, fold == number])
+    for inside, left_out in each_fold(fold, rows.copies):
+        used, asked = np.flatnonzero(known & ~left_out), np.flatnonzero(inside)
         found[asked] = answers([texts[r] for r in used], labels[used], [texts[r] for r in asked])
     return found
 
@@ -120,10 +155,13 @@ def _baseline(records: Records, held_out: HeldOut, split: str) -> np.ndarray | N
 def _on_the_score(verdict: Verdict, loss: str) -> str:
     rows = {
         "test": "test rows",
-        "dev": "dev rows, which also chose the model, so this is optimistic",
-        "folds": "rows, each answered by a model that had not trained on it. Those answers also "
-        "tuned the model, so this is a little optimistic",
+        "dev": "dev rows, which also chose the model",
+        "folds": "rows, each answered by a model that had not trained on it",
     }[verdict.split]
+    if verdict.split == "dev" and not verdict.suggested:
+        rows += ", so this is optimistic"
+    if verdict.split == "folds" and not verdict.suggested:
+        rows += ". Those answers also tuned the model, so this is a little optimistic"
     low, high = verdict.interval or [0, 0]
     return (
         f"{verdict.task} has {loss}{verdict.score:.1%} {METRIC_NAMES[verdict.metric]} (95% "
@@ -131,15 +169,46 @@ def _on_the_score(verdict: Verdict, loss: str) -> str:
     )
 
 
-def _on_the_baselines(verdict: Verdict, commonest: str, pair: bool) -> str:
-    found = f"On the same rows, always answering {some([commonest])} gets {verdict.majority:.1%}"
-    if min(verdict.interval or ()) <= (verdict.majority or 0):
+def _on_leaked_rows(verdict: Verdict, others: str | None) -> list[str]:
+    if not verdict.leaked:
+        return []
+    found = counted(verdict.leaked, "of those rows has", "of those rows have")
+    remedy = others or "Score it on other rows."
+    return [f"{found} a copy or near copy in training, which flatters that score. {remedy}"]
+
+
+def _on_suggested_rows(verdict: Verdict, others: str | None) -> list[str]:
+    if not verdict.suggested:
+        return []
+    which = "all" if verdict.suggested == verdict.examples else f"{verdict.suggested:,} of"
+    return [
+        f"`mtl suggest` picked {which} those rows for being the hardest. So this is a score on "
+        "hard rows, and no estimate for ordinary ones, where the model probably does better. It "
+        "may even fall from round to round while the model improves. "
+        + (others or "For a fair score, label some random rows and give them as `test`.")
+    ]
+
+
+def _in_words(answer: np.ndarray, task: TrainingTask) -> str:
+    (names,) = task.objective.names(answer[None], task.labels)
+    if len(listed(names)) == len(task.labels):
+        return "every label"
+    return some(listed(names)) or "no label"
+
+
+def _on_the_baselines(verdict: Verdict, constant: str, pair: bool) -> str:
+    found = f"On the same rows, always answering {constant} gets {verdict.majority:.1%}"
+    of_use = min(verdict.interval or ()) > (verdict.majority or 0)
+    if not of_use:
         found += ", so they do not show that the model is of use"
     if verdict.baseline_lead is None:
         return f"{found}. `mtl compare` also fits ten lines of scikit-learn."
     _, low, high = verdict.baseline_lead
     stands = "ahead" if low > 0 else "behind" if high < 0 else "level with that, within noise"
     name = "TF-IDF with logistic regression gets" if pair else "Ten lines of scikit-learn get"
+    # To beat what loses to a constant answer is no merit, and to lose to it by luck no fault.
+    if not of_use and (low > 0 or (verdict.baseline or 0) <= (verdict.majority or 0)):
+        return f"{found}. {name} {verdict.baseline:.1%}."
     return (
         f"{found}. {name} {verdict.baseline:.1%}: the model is {stands} "
         f"({in_points(verdict.baseline_lead)})."
@@ -168,14 +237,14 @@ def _on_shares(task: TrainingTask, shares: Scores | None) -> list[str]:
     if shares is None:
         return []
     known = dict(zip(task.labels, task.stored.label_counts, strict=True))
-    listed = [
+    shown = [
         f"{shares[label]:.0%} {some([label])} ({known[label] / task.stored.rows('train'):.0%})"
         for label in sorted(shares, key=lambda label: -shares[label])[:MOST_SHARES]
     ]
     more = f", and {len(shares) - MOST_SHARES} rarer labels" * (len(shares) > MOST_SHARES)
     return [
         f"The predicted shares of its {task.stored.rows('unlabeled'):,} unlabeled rows are "
-        f"{', '.join(listed)}{more}. In brackets is each label's share of the labelled rows. If "
+        f"{', '.join(shown)}{more}. In brackets is each label's share of the labelled rows. If "
         "the predicted shares are far from what you expect, distrust the model."
     ]
 
@@ -198,7 +267,7 @@ def _next_steps(resolved: ResolvedConfig, verdict: Verdict, state: RunState) -> 
         setting = f"tasks.{source}.label_map={json.dumps(whole, ensure_ascii=False)}"
         steps.append(
             f"The rows suggest that {task} and {verdict.task} have labels in common, but do not "
-            f"prove it. If so, train a new run with: --set {shlex.quote(setting)}"
+            f"prove it. If they mean the same, train a new run with: --set {shlex.quote(setting)}"
         )
     stored = resolved.tasks[verdict.task].stored
     if stored.labels_from:
@@ -214,7 +283,7 @@ def _next_steps(resolved: ResolvedConfig, verdict: Verdict, state: RunState) -> 
             "Next: with so few rows, the largest gain comes from a pretrained transformer. Train "
             "a new run with `--backbone auto` (the key `backbone`), which downloads one.",
         ]
-    if verdict.split == "dev":
+    if verdict.split == "dev" and not verdict.suggested:
         return [*steps, "Next: set `test` for a fair score."]
     return [
         *steps,

@@ -77,7 +77,7 @@ def _seal(graph_def: Any, kept: KeptModel) -> None:
     """Mark the graph as one that `runtime/compiled.py` can run."""
     digest = digest_of(node.SerializeToString(deterministic=True) for node in graph_def.node)
     shape: dict[str, Any] = {"encoders": kept.shape.encoders, "widths": kept.shape.widths}
-    shape |= {"leak": layers.LEAK, "epsilon": layers.EPSILON}
+    shape |= {"window": kept.shape.window, "leak": layers.LEAK, "epsilon": layers.EPSILON}
     seal = {"version": SEAL_VERSION, "digest": digest, "spelled": kept.spelled, **shape}
     with tf.Graph().as_default():
         graph_def.node.append(tf.constant(json.dumps(seal), name=SEAL).op.node_def)

@@ -37,10 +37,7 @@ def to_onnx(kept: KeptModel) -> Any:
         nothing = onnx.numpy_helper.from_array(np.zeros(0, np.int32), "characters")
         model.graph.initializer.append(nothing)
     vocabulary = {"keys": kept.vocabulary.keys.tolist(), "stems": kept.vocabulary.stems.tolist()}
-    meta = kept.meta()
-    if kept.tokenizer.rule != "v1":
-        meta.format_version = meta.version
-    properties = {"meta": meta.to_json(), "vocabulary": vocabulary}
+    properties = {"meta": kept.meta().to_json(), "vocabulary": vocabulary}
     texts = {name: json.dumps(value, separators=(",", ":")) for name, value in properties.items()}
     if kept.shape.transformer:
         texts["tokenizer.json"] = kept.weights[TOKENIZER].tobytes().decode()

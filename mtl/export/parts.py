@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,11 @@ from mtl.data.records.store import Records
 from mtl.errors import InputError, some, suggest
 from mtl.export.graph import freeze
 from mtl.files import Arrays
+from mtl.model.calibration import fit_calibration
 from mtl.model.kept import KeptModel, TrainedModel
 from mtl.model.mixing import PULL, Mix, fit_mix
 from mtl.model.parts import PARTS, only, shares_of
+from mtl.runtime.calibration import SHIFT
 from mtl.runtime.frozen import FrozenModel
 from mtl.runtime.model import Model
 from mtl.training.tasks import TrainingTask
@@ -68,18 +71,23 @@ class Remixer:
 
     def model(self, kept: KeptModel, mix: tuple[dict[str, float], np.ndarray | None]) -> KeptModel:
         """`kept` or `before` with only those parts, and the thresholds that suit them."""
-        if mix[0].keys() == self._shares.keys():
-            return only(kept, *mix)
-        truth = self._records.rows(self._task.name, "dev").labels
-        return only(kept, *mix).deciding(
-            kept.shape.objective.tuned(self._prob(self._dev, *mix), truth)
-        )
+        factors, bias = mix
+        if factors.keys() == self._shares.keys():
+            return replace(kept, origin=kept.origin | {"parts": list(factors)})
+        task, rows = self._task, self._records.rows(self._task.name, "dev")
+        logits, calibration = self._mixed(self._dev, factors, bias), None
+        if SHIFT in kept.weights:
+            calibration = fit_calibration(
+                task.objective, logits, rows.labels, rows.weights, task.class_weights
+            )
+        objective = kept.shape.objective.tuned(task.objective.link(logits), rows.labels)
+        return only(kept, factors, bias).calibrated(calibration).deciding(objective)
 
-    def _prob(
+    def _mixed(
         self, logits: Arrays, factors: dict[str, float], bias: np.ndarray | None
     ) -> np.ndarray:
         stacked = np.stack([logits[part] for part in factors], 2)
-        return self._task.objective.link(Mix(np.array([*factors.values()]), bias).logits(stacked))
+        return Mix(np.array([*factors.values()]), bias).logits(stacked)
 
     def choices(self, metric: str, export: Path) -> dict[str, Any]:
         """Each choice's score, on test if there is one, its speed and its size."""
@@ -93,9 +101,8 @@ class Remixer:
         for size in range(len(self._shares)):
             for parts in itertools.combinations(self._shares, size + 1):
                 kept = self.model(self.kept, mix := self.mix(parts))
-                score = score_by(
-                    kept.shape.objective.score(self._prob(logits, *mix), truth), metric
-                )
+                prob = task.objective.link(self._mixed(logits, *mix))
+                score = score_by(kept.shape.objective.score(prob, truth), metric)
                 model: Model
                 if kept.shape.transformer:
                     # Freezing takes long, and the trained model runs the graph's ops as quickly.

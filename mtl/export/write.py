@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ from mtl.export.onnx import to_onnx
 from mtl.files import SAVED_MODEL, atomic, atomic_folder, real_path, write_json
 from mtl.model.kept import KeptModel, TrainedModel
 from mtl.network.quantise import dequantise
-from mtl.runs.outputs import MODEL, TEST_VECTORS, check_output, check_saved_model
+from mtl.runs.outputs import check_output, check_saved_model, unless_model_of
+from mtl.runs.receipts import why_not_own, write_receipt
 from mtl.runtime.load import open_export
 
 _BUILDERS = {"pb": freeze, "savedmodel": saved_model, "onnx": to_onnx}
@@ -38,19 +40,23 @@ def write_export(
     path: Path,
     format: str | None = None,
     vectors: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
     """With `vectors`, the rows that were compared are written there too, with their answers."""
     format = format or ("onnx" if path.suffix.lower() == ".onnx" else "pb")
     if format not in _BUILDERS:
         raise InputError(f"There is no export format {format!r}. {suggest(format, _BUILDERS)}")
+    # An earlier model of the task may have had the labels that this one has renamed.
+    objection = unless_model_of(kept.task, [*kept.labels, *kept.columns.get("label_map", ())])
     if format == "savedmodel":
-        check_saved_model(path)
+        check_saved_model(path, objection, overwrite)
     else:
-        check_output(path, MODEL)
+        check_output(path, objection, overwrite=overwrite)
+    job = ["test vectors", kept.task]
     if vectors is not None:
         if real_path(vectors).is_relative_to(real_path(path)):
             raise InputError(f"{vectors} belongs to the model. Choose another name.")
-        check_output(vectors, TEST_VECTORS)
+        check_output(vectors, partial(why_not_own, job=job), overwrite=overwrite)
 
     rows = [*dev, *zip(*[AWKWARD, AWKWARD[::-1]][: kept.shape.input.sides], strict=True)]
     expected = TrainedModel(replace(kept, weights=dequantise(kept.weights))).predict_proba(rows)
@@ -74,3 +80,4 @@ def write_export(
         version = kept.meta().format_version
         header = {"format_version": version, "task": kept.task, "labels": kept.labels}
         write_json(vectors, header | {"tolerance": TOLERANCE, "cases": cases})
+        write_receipt(vectors, job)

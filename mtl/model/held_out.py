@@ -8,10 +8,11 @@ import numpy as np
 from mtl.core.objective import Objective
 from mtl.core.task import Texts
 from mtl.data.records.source import RowSource
-from mtl.data.splits import row_hash
+from mtl.data.sketches import row_hash
 from mtl.files import Arrays, read_arrays, write_arrays
 from mtl.model.kept import FORMAT_VERSION, KeptModel
 from mtl.runs.folder import HELD_OUT, RunFolder
+from mtl.text.rows import Rows
 
 
 class HeldOut(NamedTuple):
@@ -49,14 +50,20 @@ class HeldOut(NamedTuple):
         parts = [records.rows(self.task, s).labels for s in self.splits(records, split)]
         return np.concatenate(parts)
 
+    def rows(self, records: RowSource, split: str) -> Rows:
+        return Rows.joined([records.rows(self.task, s) for s in self.splits(records, split)])
+
     def texts(self, records: RowSource, split: str) -> list[Texts]:
         return [row for s in self.splits(records, split) for row in records.texts(self.task, s)]
 
     def scores(self, records: RowSource, precision: float | None = None) -> dict[str, Any]:
         """The dev rows of a task without labels are not its own, and say little about it."""
         info = records.tasks[self.task]
-        return {
-            split: self.objective.report(prob, self.labels(records, split), info.labels, precision)
-            for split, prob in self.prob.items()
-            if info.own_split(split) == split
-        }
+        scores = {}
+        for split, prob in self.prob.items():
+            if info.own_split(split) == split:
+                rows = self.rows(records, split)
+                scores[split] = self.objective.report(
+                    prob, rows.labels, rows.groups, info.labels, precision
+                )
+        return scores

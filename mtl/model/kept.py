@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from mtl.core.task import Texts
 from mtl.data.records.source import RowSource
 from mtl.files import Arrays, check_version, read_arrays, write_arrays
 from mtl.model import predictor
+from mtl.model.calibration import Calibration
 from mtl.network import tracing
 from mtl.network.architecture import Architecture
 from mtl.network.quantise import quantise
@@ -24,7 +26,8 @@ from mtl.text.rows import Rows
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vocabulary import Vocabulary
 
-FORMAT_VERSION = 2  # 1 has no character n-grams, partial pools, transformers or thresholds
+# 1 has no character n-grams, partial pools, transformers or thresholds; 2 no window or calibration.
+FORMAT_VERSION = 3
 
 
 @dataclass
@@ -82,9 +85,15 @@ class KeptModel:
         backbone = self.shape.transformer.to_json() if self.shape.transformer else None
         meta = ExportMeta(**self._description(), pair=pair, backbone=backbone)
         if not objective.exclusive:
-            meta.format_version, meta.objective = meta.version, objective.name
+            meta.objective = objective.name
             meta.thresholds = list(objective.thresholds)
         return meta
+
+    def calibrated(self, calibration: Calibration | None) -> "KeptModel":
+        """Return a copy of this model whose logits pass through `calibration`, if there is one."""
+        if calibration is None:
+            return self
+        return replace(self, weights=self.weights | calibration.weights())
 
     def deciding(self, objective: Objective) -> "KeptModel":
         """With other thresholds."""
@@ -138,9 +147,18 @@ class TrainedModel(Model):
         self._vocabulary, transformer = kept.vocabulary, kept.shape.transformer
         self._pieces = transformer.tokenizer(kept.weights) if transformer else None
         self.token_vectors = token_vectors or kept.token_vectors(stored=False)
+        self._kept = kept
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TrainedModel, (self._kept,)
+
+    @cached_property
+    def _in_tensors(self) -> KeptModel:
+        """Without a transformer's frozen layers, which `token_vectors` holds."""
+        kept, transformer = self._kept, self._kept.shape.transformer
         frozen = transformer.frozen_weights(kept.weights) if transformer else {}
         rest = {name: array for name, array in kept.weights.items() if name not in frozen}
-        self._kept = replace(kept, weights=tracing.tensors(rest))
+        return replace(kept, weights=tracing.tensors(rest))
 
     @classmethod
     def with_store(cls, kept: KeptModel) -> "TrainedModel":
@@ -153,4 +171,4 @@ class TrainedModel(Model):
         return rows.spelled(texts, self.tokenizer) if self._kept.spelled else rows
 
     def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
-        return self.objective.link(self._kept.logits(self.rows(rows), self.token_vectors))
+        return self.objective.link(self._in_tensors.logits(self.rows(rows), self.token_vectors))

@@ -21,3 +21,17 @@ def open_model(path: Path, task: str | None) -> tuple[Model, RunFolder | None]:
     from mtl.model.kept import KeptModel, TrainedModel
 
     return TrainedModel.with_store(KeptModel.load(run.kept(run.task(task)))), run
+
+
+def group_column(model: Model, run: RunFolder | None) -> str | None:
+    """The name of the `group` column that the model's task was trained with, if it had one."""
+    if "group" in model.info.columns or run is None:
+        return model.info.columns.get("group")
+    # Models before version 3 do not name it. A task of `split_by` begins with its source's name.
+    for source, settings in run.state().pinned["tasks"].items():
+        owns = model.task == source or (
+            settings["split_by"] and model.task.startswith(f"{source}-")
+        )
+        if owns and isinstance(settings["group"], str):
+            return settings["group"]
+    return None

@@ -19,6 +19,7 @@ _OWNERS = {
     "ngrams": "ngrams",
     "sentence": "backbone",
     "mix_bias": None,
+    "calibration": None,
 }  # the rest is the network's
 
 
@@ -33,7 +34,7 @@ def shares_of(kept: KeptModel) -> dict[str, float]:
 def only(
     kept: KeptModel, factors: Mapping[str, float], bias: np.ndarray | None = None
 ) -> KeptModel:
-    """The model that adds these parts, each times its factor."""
+    """The model that adds these parts, each times its factor. It has no calibration."""
     shape = kept.shape if "network" in factors else kept.shape.without_network()
     if factors.keys() == {"ngrams"}:
         shape = replace(shape, backbone=Backbone(shape.backbone.dim))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mtl.backend import tf
+from mtl.model.calibration import graph_calibrated
 from mtl.network import layers, tracing
 from mtl.network.architecture import Architecture
 from mtl.network.convolution import Convolution, pack
@@ -17,6 +18,8 @@ from mtl.network.quantise import rows_of
 from mtl.network.token_vectors import Encoded, TokenVectors
 from mtl.ngrams import features as ngrams
 from mtl.ngrams.table import SPELLING, TABLES
+from mtl.runtime.calibration import SHIFT
+from mtl.text.graph import windowed
 from mtl.text.pieces import TOKENIZER
 from mtl.text.rows import Rows
 
@@ -29,7 +32,8 @@ def features(static: Static, weights: Weights, *inputs: tf.Tensor) -> Weights:
     if shape.transformer:
         batch, read = pack(inputs[0], inputs[1], None), {"vectors": inputs[2]}
     else:
-        batch = pack(inputs[0], inputs[1], tracing.length_of(weights[tables[0]]))
+        ids, lengths = windowed(inputs[0], inputs[1], shape.window)
+        batch = pack(ids, lengths, tracing.length_of(weights[tables[0]]))
         read = {name: rows_of(weights, name, batch.words) for name in tables}
     return layers.encode(shape, {**weights, **read}, batch, static[1])
 
@@ -59,7 +63,8 @@ def logits(static: Static, weights: Weights, *inputs: tf.Tensor) -> tf.Tensor:
         terms.append(ngrams.logits(shape.input, weights, *words))
     if "mix_bias" in weights:
         terms.append(weights["mix_bias"])
-    return sum(terms[1:], terms[0])
+    total = sum(terms[1:], terms[0])
+    return graph_calibrated(weights, total) if SHIFT in weights else total
 
 
 def over_rows(
@@ -76,6 +81,7 @@ def over_rows(
     unread |= set(shape.transformer.frozen_weights(weights) if shape.transformer else ())
     weights = tracing.tensors({name: w for name, w in weights.items() if name not in unread})
     tables = {"keys", *TABLES, *(t + end for t in shape.backbone.tables for end in ("", "_step"))}
-    inputs = ((*(encode(c) if encode else ()), *c.inputs()) for c in rows.chunks(CHUNK_TOKENS))
+    chunks = rows.chunks(CHUNK_TOKENS, shape.window)
+    inputs = ((*(encode(c) if encode else ()), *c.inputs()) for c in chunks)
     parts = [tracing.call(function, static, weights, tables, *chunk) for chunk in inputs]
     return tf.nest.map_structure(lambda *pieces: np.concatenate(pieces), *parts)

@@ -31,10 +31,13 @@ class Architecture:
     filters: int
     hidden: int
     bottleneck: int = 0  # the features that the shared encoder's maxima are reduced to, if any
+    window: int | None = None  # the most word ids that it reads of a text, from its two ends
 
     def to_json(self) -> dict[str, Any]:
         kinds = {"objective": self.objective.name, "backbone": self.backbone.name}
-        optional = kinds | {"thresholds": self.objective.thresholds, "bottleneck": self.bottleneck}
+        optional: dict[str, Any] = kinds | {"thresholds": self.objective.thresholds}
+        optional["bottleneck"] = self.bottleneck
+        optional["window"] = self.window
         return {
             "classes": self.classes,
             "pairs": self.comparison,
@@ -62,6 +65,7 @@ class Architecture:
             filters=stored["filters"],
             hidden=stored["hidden"],
             bottleneck=stored.get("bottleneck", 0),
+            window=stored.get("window"),
         )
 
     @property

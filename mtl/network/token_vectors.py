@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtl.console import ENCODING
-from mtl.data.cache import Cache, cache_folder
-from mtl.errors import RunError
-from mtl.files import value_hash
+from mtl.data.cache import Cache, size_limit
+from mtl.errors import InputError, RunError
+from mtl.files import cache_folder, value_hash
 from mtl.network import bert, tracing
 from mtl.network.transformer import Transformer
 from mtl.text.rows import Rows
@@ -21,6 +21,7 @@ from mtl.text.rows import Rows
 log = logging.getLogger(__name__)
 BATCH_TOKENS = 1_000  # with padding. On a CPU, larger batches only fall out of the cache.
 SAVE_EVERY_SECONDS = 5
+_ROOM = 1.05  # what the store's file takes for each byte of vectors
 
 
 class Encoded(NamedTuple):
@@ -86,7 +87,11 @@ class TokenVectors:
             return
         sizes: dict[bytes, int] = {}
         sample: dict[bytes, np.ndarray] = {}
-        for texts in map(self._lacking, shards()):
+        needed: dict[bytes, int] = {}
+        for rows in shards():
+            needed |= {key: len(ids) for key, ids in _keys_and_texts(rows)[1].items()}
+            self._check_limit(sum(needed.values()))
+            texts = self._lacking(rows)
             sizes |= {key: len(ids) for key, ids in texts.items()}
             sample = sample or dict(list(texts.items())[:200])
         if not (total := sum(sizes.values())):
@@ -116,6 +121,15 @@ class TokenVectors:
         keys, texts = _keys_and_texts(rows)
         lacking = self._cache.lacking(keys)
         return {key: ids for key, ids in texts.items() if key in lacking}
+
+    def _check_limit(self, tokens: int) -> None:
+        """A job that evicted its own vectors would encode them again in every epoch."""
+        if (size := 2 * self.shape.dim * tokens * _ROOM) > size_limit():
+            raise InputError(
+                f"The texts' vectors would take at least {size / 1e9:.3g} GB, and the store may "
+                f"hold {size_limit() / 1e9:g}. Raise MTL_CACHE_GB, or lower text.max_tokens or a "
+                "task's max_train."
+            )
 
     def _announce(self, texts: int, tokens: int, sample: dict[bytes, np.ndarray]) -> None:
         size, folder = 2 * self.shape.dim * tokens, cache_folder()

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mtl.backend import tf
+from mtl.backend import refuse_after_fork, tf
 
 
 def length_of(table: tf.Tensor) -> Any:
@@ -25,6 +25,7 @@ def call(
     *inputs: np.ndarray,
 ) -> Any:
     """`function(static, weights, *inputs)` in NumPy. Inputs and `tables` may vary in length."""
+    refuse_after_fork()
     shapes = tuple(
         (name, (None, *w.shape[1:]) if name in tables else tuple(w.shape), w.dtype)
         for name, w in weights.items()
@@ -47,4 +48,5 @@ def _traced(function: Callable[..., Any], static: Hashable, shapes: Any, inputs:
 
 
 def tensors(arrays: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+    refuse_after_fork()
     return {name: tf.convert_to_tensor(value) for name, value in arrays.items()}

@@ -14,9 +14,12 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_matrix
 from scipy.stats import rankdata
 
+from mtl.config.schema import Task
+from mtl.core.cells import listed
 from mtl.core.labels import Pool, label_key
 from mtl.core.task import Input, TaskSpec
 from mtl.data.records.source import RowSource
+from mtl.data.splits import folds_in_turn
 from mtl.ngrams.linear import Linear, fit_linear, fit_targets
 from mtl.ngrams.matrices import fit_table, matrix_of, training_sample
 from mtl.text.rows import Rows
@@ -31,6 +34,7 @@ LEAST_D = 0.2
 # on its own. Two different emotions reach 0.6, and the same sentiment in two domains 0.7 to 1.
 PROOF = 0.7
 SUGGESTIVE_Z, SUGGESTIVE_D = 2.5, 0.15
+COMMON_ROWS = 0.1  # tasks that have more of their rows in common come from one table
 _SAY_NOTHING = {"yes", "no", "y", "n", "true", "false", "t", "f", "是", "否"}
 
 
@@ -55,10 +59,10 @@ class Evidence:
         self,
         records: RowSource,
         tasks: Mapping[str, TaskSpec],
-        label_maps: Mapping[str, Mapping[str, str | None]],
+        settings: Mapping[str, Task],
         target: str | None,
     ) -> None:
-        self._records, self._tasks, self._label_maps = records, tasks, label_maps
+        self._records, self._tasks, self._settings = records, tasks, settings
         self._target = target
         self._model, self._own = cache(self._fit), cache(self._own_d)
         self._across = cache(self._cross_d)
@@ -83,6 +87,8 @@ class Evidence:
         for task in (name for name in self._tasks if name != target):
             if not all(self._tasks[name].objective.exclusive for name in (task, target)):
                 continue  # labels that only occur together would pass for the same
+            if self._are_columns(task, target):
+                continue
             if self._tasks[task].input.pair and self._proof(task, target) < PROOF / 2:
                 continue  # n-grams know too little of how two texts relate to hint at less
             own, theirs = self._tasks[task].labels, self._tasks[target].labels
@@ -103,9 +109,19 @@ class Evidence:
             suggested |= {task: found} if found else {}
         return suggested
 
+    def _are_columns(self, a: str, b: str) -> bool:
+        """Whether the tasks answer two questions about the same rows, as a table's columns do."""
+        ours, theirs = self._settings[a], self._settings[b]
+        same_file = set(listed(ours.train)) & set(listed(theirs.train))
+        if same_file and (ours.label, ours.label_file) != (theirs.label, theirs.label_file):
+            return True
+        first, second = self._samples[a].copies, self._samples[b].copies
+        return len(np.intersect1d(first, second)) > COMMON_ROWS * min(len(first), len(second))
+
     def _equal_words(self, a: str, b: str) -> list[tuple[int, int]]:
         """Digits and words such as `yes` count only where the user has matched them."""
-        named = {t: {label_key(x) for x in self._label_maps[t].values() if x} for t in (a, b)}
+        renamed = {task: self._settings[task].label_map.values() for task in (a, b)}
+        named = {task: {label_key(x) for x in renamed[task] if x} for task in (a, b)}
         given = named[a] | named[b]
         matched = set.intersection(*(named[t] for t in (a, b) if t != self._target))
         ours, theirs = (list(map(label_key, self._tasks[task].labels)) for task in (a, b))
@@ -164,8 +180,9 @@ class Evidence:
 
     def _own_d(self, task: str) -> float:
         labels, classes = self._samples[task].labels, len(self._tasks[task].labels)
-        margins, fold = np.zeros((len(labels), classes)), np.arange(len(labels)) % FOLDS
-        for left_out in (fold == number for number in range(FOLDS)):
+        margins = np.zeros((len(labels), classes))
+        fold = folds_in_turn(self._samples[task].groups, FOLDS)
+        for left_out in (fold == number for number in np.unique(fold)):
             model = fit_linear(self._matrices[task][~left_out], labels[~left_out], classes)
             margins[left_out] = _margins(model, self._matrices[task][left_out])
         return float(np.diag(separation(margins, self._tasks[task].presence(labels))[0]).mean())

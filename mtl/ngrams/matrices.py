@@ -44,10 +44,11 @@ def fit_table(
 ) -> NgramTable:
     """`labels` lets texts of two classes favour the n-grams that tell them apart.
 
-    The first `few` rows are those of a task with few rows, which the table is to serve.
+    The first `few` rows are those of a task with few rows, which the table is to serve. A table for
+    an export needs rows with their `public` form, and has only the n-grams of that.
     """
     weights, keys, owners, start = tracing.tensors({"stems": stems}), [], [], 0
-    for chunk in rows.chunks(_CHUNK_TOKENS):
+    for chunk in (rows.public or rows).chunks(_CHUNK_TOKENS, window=1):
         row, key, _ = tracing.call(count_ngrams, input.sides, weights, TABLES, *chunk.inputs())
         keys.append(key)
         owners.append(start + row)
@@ -67,7 +68,7 @@ def fit_table(
 
 def matrix_of(table: NgramTable, rows: Rows) -> scipy.sparse.csr_matrix:
     weights, blocks = tracing.tensors({k: v for k, v in table.arrays.items() if k != SPELLING}), []
-    for chunk in rows.chunks(_CHUNK_TOKENS):
+    for chunk in rows.chunks(_CHUNK_TOKENS, window=1):
         row, column, value = tracing.call(features, table.input, weights, TABLES, *chunk.inputs())
         entries = (value[value != 0], (row[value != 0], column[value != 0]))
         blocks.append(scipy.sparse.csr_matrix(entries, shape=(len(chunk), table.width)))

@@ -26,7 +26,7 @@ def pools_for(
     suggested: LabelMaps = {}
     for pair in (False, True):
         alike = {name: task for name, task in tasks.items() if task.input.pair == pair}
-        given = {t: config.tasks[records.tasks[t].source].label_map for t in alike}
+        given = {t: config.tasks[records.tasks[t].source] for t in alike}
         evidence = Evidence(records, alike, given, config.target)
         found = join_links(evidence.links(), alike)
         pools += found

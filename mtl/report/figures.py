@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from mtl.core.metrics import wilson_interval
 from mtl.core.objective import commonest_confusions, score_by
 from mtl.report.chart import GREY, INK, Axis, Chart, Series, colour
 
@@ -104,10 +103,6 @@ def worst_first(scores: Part) -> list[tuple[str, Part]]:
 
 def confusions(scores: Part) -> list[tuple[int, str, str]]:
     return commonest_confusions(scores["confusion"], MOST_CONFUSED)
-
-
-def accuracy_interval(scores: Part) -> tuple[float, float]:
-    return wilson_interval(scores["accuracy"], scores["examples"])
 
 
 def lead_axis(rows: Sequence[Part]) -> Axis:

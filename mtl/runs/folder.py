@@ -15,7 +15,7 @@ from mtl.config.safe_yaml import dump_yaml
 from mtl.config.schema import Config
 from mtl.data.readers.reader import STORED_ROWS
 from mtl.data.records.manifest import SEEN
-from mtl.data.splits import NOTHING_SEEN, Seen
+from mtl.data.seen import NOTHING_SEEN, Seen
 from mtl.errors import InputError, option, printable, some, suggest
 from mtl.files import PARTIAL, DamagedFile, copy_file, read_arrays, real_path, write_text
 from mtl.runs.state import RunState

@@ -1,85 +1,102 @@
 """The one rule for every file that a user tells mtl to write.
 
 An output is never one of the command's inputs, and never part of a run. It may replace an empty
-file, or an earlier output of its own kind, and nothing else.
+file, or one that holds nothing but an earlier result of the same job. Anything else takes
+`--overwrite`.
 """
 
 import json
+import mmap
 import os
 import re
-import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any
 
-from mtl.errors import InputError
-from mtl.files import SAVED_MODEL, real_path
+from mtl.core.labels import label_key
+from mtl.errors import InputError, option, some
+from mtl.files import SAVED_MODEL
 from mtl.runs.folder import refuse_part_of_run
 
-_START = 10_000_000
+# From a file that exists to the reason why it must stay, or to None if it may be replaced.
+Objection = Callable[[Path], str | None]
+_START, _META = 10_000_000, b'{"format_version":'
 
 
-class Kind(NamedTuple):
-    name: str
-    recognises: Callable[[Path], bool]
-
-
-def _start(path: Path, size: int = _START) -> bytes:
+def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(size)
+        return file.read(_START)
 
 
-def _is_model(path: Path) -> bool:
-    """By its name too, so that a damaged export can be written again."""
-    if path.suffix.lower() in (".pb", ".onnx"):
-        return True
-    return _start(path, 1) in b"\x08\x0a" and b'{"format_version":' in _start(path, 2**31)
+def unless_request_log(path: Path) -> str | None:
+    is_log = re.match(rb'{"time": "[^"]+", "model"', _start(path))
+    return None if is_log else "it is no request log"
 
 
-def _is_test_vectors(path: Path) -> bool:
-    return _start(path, 1) == b"{" and {"tolerance", "cases"} <= json.loads(_start(path, -1)).keys()
+def unless_schema(path: Path) -> str | None:
+    return None if b'"title": "mtl config"' in _start(path) else "it is no schema of mtl's"
 
 
-def _is_predictions(path: Path) -> bool:
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as book, book.open("xl/workbook.xml") as index:
-            return b'name="predictions"' in index.read(_START)
-    start = _start(path)
-    if start.startswith(b"{"):
-        keys = json.loads(start.partition(b"\n")[0]).keys()
-        return "matches" in keys or {"label", "prob"} <= keys
-    return bool(re.search(rb"predicted_label_*\W+confidence|match_1_*\W+prob_1", start))
+def always(_: Path) -> str:
+    """People work in configs and sheets, so those stay."""
+    return "it may hold your work"
 
 
-MODEL = Kind("export", _is_model)
-TEST_VECTORS = Kind("file of test vectors", _is_test_vectors)
-PREDICTIONS = Kind("file of predictions", _is_predictions)
-REQUEST_LOG = Kind(
-    "request log", lambda path: bool(re.match(rb'{"time": "[^"]+", "model"', _start(path)))
-)
-SCHEMA = Kind("schema of mtl's", lambda path: b'"title": "mtl config"' in _start(path))
-EDITED = Kind("empty file", lambda _: False)  # people work in configs and sheets, so those stay
+def unless_model_of(task: str, labels: Iterable[str]) -> Objection:
+    """For an export. Tasks are often named alike, so the old model must have one of `labels`."""
+
+    def objection(path: Path) -> str | None:
+        meta = _meta_in(path)
+        if meta is None:
+            return "it is no model that mtl exported"
+        if meta["task"] != task:
+            return f"it is the model of another task, {meta['task']!r}"
+        if set(map(label_key, labels)).isdisjoint(map(label_key, meta["labels"])):
+            return f"it is a model of other labels, {some(meta['labels'])}"
+        return None
+
+    return objection
 
 
-def check_output(out: Path, kind: Kind, inputs: Iterable[Path | IO[bytes] | None] = ()) -> None:
+def _meta_in(path: Path) -> Mapping[str, Any] | None:
+    """An export's `meta`, which stands in every format as plain JSON."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        start = content.find(_META)
+        if content[:1] not in (b"\x08", b"\x0a") or start < 0:
+            return None
+        text = content[start : start + 10 * _START].decode(errors="replace")
+    with suppress(ValueError, KeyError, TypeError, RecursionError):
+        meta = json.JSONDecoder().raw_decode(text)[0]
+        return {"task": meta["task"], "labels": list(map(str, meta["labels"]))}
+    return None
+
+
+def check_output(
+    out: Path,
+    objection: Objection,
+    inputs: Iterable[Path | IO[bytes] | None] = (),
+    overwrite: bool | None = None,
+) -> None:
+    """Raise if `out` must not be written. `overwrite` is None for a command that lacks it."""
     refuse_part_of_run(out)
     if any(_is_same(out, source) for source in inputs if source is not None):
         raise InputError(f"{out} would overwrite the input. Choose another name.")
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give the name of a file to write.")
-    if not out.exists():
+    if out.exists() and not out.is_file():
+        raise InputError(f"{out} is a pipe or a device. Give the name of a file to write.")
+    if overwrite or not out.exists() or out.stat().st_size == 0:
         return
-    with suppress(ValueError, KeyError, RecursionError, zipfile.BadZipFile):
-        if out.is_file() and (out.stat().st_size == 0 or kind.recognises(real_path(out))):
-            return
-    raise InputError(f"{out} exists, and is no {kind.name}. Choose another name, or delete it.")
+    if reason := objection(out):
+        remedy = "delete it" if overwrite is None else f"replace it with {option('overwrite')}"
+        raise InputError(f"{out} exists, and {reason}. Choose another name, or {remedy}.")
 
 
-def check_saved_model(out: Path) -> None:
+def check_saved_model(out: Path, objection: Objection, overwrite: bool) -> None:
     if out.is_file() or any(path.name != SAVED_MODEL for path in out.glob("[!.]*")):
         raise InputError(f"{out} holds something else. Give a new folder for the SavedModel.")
-    check_output(out / SAVED_MODEL, MODEL)
+    check_output(out / SAVED_MODEL, objection, overwrite=overwrite)
 
 
 def _is_same(out: Path, source: Path | IO[bytes]) -> bool:

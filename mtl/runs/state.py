@@ -47,6 +47,7 @@ class RunState(Stored):
     requested: Plain = key("requested", {})  # empty until training begins
     pinned: Plain = key("pinned", {})  # the same, with each `auto` as it was decided
     finished: bool = key("finished", False)
+    records_version: int = key("records_version", 2)  # up to 2, records were made alike
     versions: dict[str, str] = key("versions", {})
     tasks: list[str] = key("tasks", [])
     carried: list[str] = key("carried", [])  # those copied from an earlier run
@@ -82,10 +83,12 @@ class Verdict(Stored):
     metric: str = key("metric")
     score: float | None = key("score", None)
     interval: list[float] | None = key("interval", None)
-    majority: float | None = key("majority", None)
+    majority: float | None = key("majority", None)  # the score of the best constant answer
     baseline: float | None = key("baseline", None)  # where it is quick to fit
     baseline_lead: list[float] | None = key("baseline_lead", None)  # with its interval's ends
     sharing_lead: list[float] | None = key("sharing_lead", None)  # likewise, on dev
+    suggested: int | None = key("suggested", None)  # the scored rows that `mtl suggest` picked
+    leaked: int | None = key("leaked", None)  # those with a near copy among the training rows
     sentences: list[str] = key("sentences", [])
 
 

@@ -4,6 +4,7 @@ It computes what `model/predictor.py` does, and a property test holds the two eq
 """
 
 import itertools
+import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,15 +13,25 @@ from typing import Any
 import numpy as np
 
 from mtl.core.task import Texts
+from mtl.runtime.calibration import SCALE, SHIFT, calibrated
 from mtl.runtime.constants import Sealed
 from mtl.runtime.kernels import BUCKET_BITS, INTERPRETED, compiled_kernels
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model
+from mtl.text.tokenizer import head_and_tail
 from mtl.text.vocabulary import UNKNOWN, Vocabulary, code_points, spell
 
 KEPT_BYTES = 150_000_000
 INTERPRETED_TOKENS = 400  # Python takes about as long for these as numba does to start
 _SECOND = np.array([0, 1], np.float32)  # of two classes, only this one has a margin
+
+
+# A fork waits for it. A child would otherwise inherit it locked, from a thread that it lacks.
+_LOCK = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
 
 
 class _Responses:
@@ -30,11 +41,11 @@ class _Responses:
         self._vectors, self._taps = vectors, np.ascontiguousarray(taps.reshape(-1, taps.shape[2]).T)
         words = min(len(vectors), KEPT_BYTES // self._taps[0].nbytes)
         self._kept = np.empty((words, *taps.shape[:2]), np.float32)
-        self._row, self._count, self._lock = np.full(len(vectors), -1), 0, threading.Lock()
+        self._row, self._count = np.full(len(vectors), -1), 0
 
     def of(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The first three arguments of `max_responses`."""
-        with self._lock:
+        with _LOCK:
             if not len(words := ids[(rows := self._row[ids]) < 0]):
                 return self._kept, self._kept[:0], rows
             fresh = self._vectors[words := np.unique(words)] @ self._taps
@@ -45,12 +56,19 @@ class _Responses:
         return self._kept, fresh, np.where(rows < 0, -1 - words.searchsorted(ids), rows)
 
 
+def _packed(texts: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """All ids end to end, and each text's number of them."""
+    lengths = np.array(list(map(len, texts)), np.int64)
+    return np.fromiter(itertools.chain.from_iterable(texts), np.int64, lengths.sum()), lengths
+
+
 class CompiledModel(Model):
     quick = True
 
-    def __init__(self, sealed: Sealed, path: Path | str, *, lazy: bool) -> None:
+    def __init__(self, sealed: Sealed, path: Path | str, lazy: bool) -> None:
         """A `lazy` one starts numba only when there is enough work to pay for that."""
         super().__init__(ExportMeta.from_json(sealed.meta, path))
+        self._sealed, self._path = sealed, path
         self._seal, arrays = sealed.seal, sealed.arrays
         self._weights = weights = {k.removeprefix("weights/"): v for k, v in arrays.items()}
         for name in [name for name in weights if f"{name}_step" in weights]:
@@ -70,19 +88,26 @@ class CompiledModel(Model):
         if not lazy:
             self._probabilities([("",)])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledModel, (self._sealed, self._path, True)
+
     def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
         tokens, weights = [self.tokenizer(text) for (text,) in rows], self._weights
         encoded = list(map(self._vocabulary.encode, tokens))
-        lengths = np.array(list(map(len, encoded)), np.int64)
-        ids = np.fromiter(itertools.chain.from_iterable(encoded), np.int64, lengths.sum())
+        ids, lengths = _packed(encoded)
         self._interpretable -= len(ids)
         kernels = INTERPRETED if self._interpretable >= 0 else compiled_kernels()
         logits = np.zeros((len(rows), len(self.labels)), np.float32) + weights.get("mix_bias", 0)
         if "taps" in weights:
-            maxima = self._maxima(kernels, ids, lengths)
+            window, read = self._seal.get("window"), (ids, lengths)
+            if window and lengths.max() > window:
+                read = _packed([head_and_tail(text, window) for text in encoded])
+            maxima = self._maxima(kernels, *read)
             logits += self._classify(maxima) * weights["network_weight"]
         if "ngrams/keys" in weights:
             logits += self._ngram_logits(kernels, tokens, ids, lengths)
+        if SHIFT in weights:
+            logits = calibrated(logits, weights[SCALE], weights[SHIFT])
         return self.objective.link(logits)
 
     def _maxima(self, kernels: Any, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 
 # The last node of a graph that `compiled` can run. Its JSON has the network's shape, and a digest
 # of all other nodes. A change to what the graph computes needs a new version.
-SEAL, SEAL_VERSION = "seal", 1
+SEAL, SEAL_VERSION = "seal", 2  # 1 has no window or calibration
 _TYPES = {1: "<f4", 3: "<i4", 6: "i1", 9: "<i8"}  # by TensorFlow's numbers
 # As much of TensorFlow's messages as is read: each field's number, type, and whether it repeats.
 _MESSAGES = {
@@ -73,7 +73,7 @@ def read_sealed(path: Path, *, saved_model: bool) -> Sealed | None:
         if (last := parse["Node"](nodes[-1])).name != SEAL:
             return None
         seal, nodes = json.loads(tensor(last).strings[0]), nodes[:-1]
-        if (seal["version"], seal["digest"]) != (SEAL_VERSION, digest_of(nodes)):
+        if seal["version"] > SEAL_VERSION or seal["digest"] != digest_of(nodes):
             return None
         meta, arrays = None, {}
         for node in map(parse["Node"], nodes):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -10,12 +11,14 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from mtl.backend import quietly, tf
+from mtl.backend import quietly, refuse_after_fork, tf
 from mtl.core.task import Texts
+from mtl.runtime.forks import keep_in_forks
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model, not_a_model
 
 HUGE_VALUES = 20_000_000
+_STARTING = threading.Lock()
 
 
 def read_graph(path: Path, *, saved_model: bool) -> Any:
@@ -31,11 +34,31 @@ def read_graph(path: Path, *, saved_model: bool) -> Any:
 
 class FrozenModel(Model):
     def __init__(self, graph_def: Any, path: Path | str) -> None:
-        meta = _meta(graph_def, path)
-        graph = tf.Graph()
+        meta, self._path = _meta(graph_def, path), path
         try:
             super().__init__(meta)
-            tables = _take_tables(graph_def)
+            self._tables = _take_tables(graph_def)
+        except (ValueError, KeyError, TypeError) as error:
+            raise not_a_model(path, error) from None
+        self._unstarted: Any = graph_def
+        self._start()
+
+    def __getstate__(self) -> dict[str, Any]:
+        graph_def = self._unstarted or self._session.graph.as_graph_def()
+        stored = {"info": self.info, "path": self._path, "tables": self._tables}
+        return stored | {"graph": graph_def.SerializeToString()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """It starts at its first rows. An error while it is unpickled would hang a worker pool."""
+        super().__init__(state["info"])
+        self._path = state["path"]
+        self._tables = {k: _aligned(v.ravel()).reshape(v.shape) for k, v in state["tables"].items()}
+        self._unstarted = tf.compat.v1.GraphDef.FromString(state["graph"])
+
+    def _start(self) -> None:
+        refuse_after_fork()
+        graph, graph_def, tables = tf.Graph(), self._unstarted, self._tables
+        try:
             with graph.as_default():
                 tf.graph_util.import_graph_def(graph_def, name="")
             # A graph can hold ops that read or write files, or call Python. An export has none.
@@ -56,9 +79,15 @@ class FrozenModel(Model):
                 self._run = partial(run, *tables.values())
                 self._run(*[[""]] * len(feeds))
         except (ValueError, KeyError, TypeError, tf.errors.OpError) as error:
-            raise not_a_model(path, error) from None
+            raise not_a_model(self._path, error) from None
+        keep_in_forks(self._session)
+        self._unstarted = None
 
     def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
+        refuse_after_fork()
+        with _STARTING:
+            if self._unstarted is not None:
+                self._start()
         return self._run(*(np.array(side, object) for side in zip(*rows, strict=True)))
 
 

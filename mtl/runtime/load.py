@@ -31,7 +31,7 @@ def open_export(path: Path, *, lazy: bool = False, kernels: bool = True) -> Mode
     if start[:1] == b"\x08" and start != b"\x08\x01":
         from mtl.runtime.onnx import OnnxModel
 
-        return OnnxModel(path)
+        return OnnxModel(path.read_bytes(), path)
     if start[:1] not in (b"\x08", b"\x0a"):
         raise not_a_model(path, "it is no graph")
     saved_model = start == b"\x08\x01"

@@ -6,10 +6,8 @@ from mtl.core.stored import Stored, key
 
 
 class ExportMeta(Stored):
-    version = 2
-    # Version 1 where a reader of that version answers rightly: with one label a row, and with a
-    # tokenizer that is in the graph or has the rule `v1`.
-    format_version: int = key("format_version", 1)
+    version = 3
+    format_version: int = key("format_version", 3)
     task: str = key("task")
     labels: list[str] = key("labels")
     pair: bool = key("pair")

@@ -1,13 +1,16 @@
 """Running an ONNX export on onnxruntime, without TensorFlow."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mtl.core.task import Texts
 from mtl.errors import InputError, require_extra
+from mtl.runtime.forks import keep_in_forks
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model, not_a_model
 from mtl.text.pieces import TOKENIZER, piece_tokenizer
@@ -20,20 +23,11 @@ PIECE_INPUTS = ("pieces", "piece_lengths")  # of a model on a transformer
 class OnnxModel(Model):
     pads = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, content: bytes, path: Path) -> None:
         require_extra("onnx", "onnxruntime")
-        import joblib
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.intra_op_num_threads = (
-            joblib.cpu_count()
-        )  # it would count cores that it may not use
+        self._content, self._path = content, path
         try:
-            self._session = onnxruntime.InferenceSession(
-                path.read_bytes(), options, ["CPUExecutionProvider"]
-            )
+            self._start()
             properties = self._session.get_modelmeta().custom_metadata_map
             super().__init__(ExportMeta.from_json(json.loads(properties["meta"]), path))
             words = json.loads(properties["vocabulary"])
@@ -51,7 +45,25 @@ class OnnxModel(Model):
                 path, f"it is cut short, or another's: {type(error).__name__}"
             ) from None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OnnxModel, (self._content, self._path)
+
+    def _start(self) -> None:
+        import joblib
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        options.intra_op_num_threads = joblib.cpu_count()  # it would count cores that it cannot use
+        self._session = onnxruntime.InferenceSession(
+            self._content, options, ["CPUExecutionProvider"]
+        )
+        self._process = os.getpid()
+        keep_in_forks(self._session)
+
     def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
+        if self._process != os.getpid():  # a forked child lacks the session's threads
+            self._start()
         ids = Rows.from_texts(rows, self.tokenizer, self._vocabulary)
         if self._session.get_overridable_initializers():
             ids = ids.spelled(rows, self.tokenizer)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mtl.errors import InputError, require_extra, some
-from mtl.runs.outputs import REQUEST_LOG, check_output
+from mtl.runs.outputs import check_output, unless_request_log
 from mtl.serving.versions import load_versions
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def serve(
             "The token is empty, and would protect nothing. Give one, or leave it out."
         )
     if request_log is not None:
-        check_output(request_log, REQUEST_LOG, paths)
+        check_output(request_log, unless_request_log, paths)
         request_log.touch()
     models = load_versions(paths)
     try:

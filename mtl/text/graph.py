@@ -39,6 +39,18 @@ def within_head_and_tail(text_of: tf.Tensor, count: tf.Tensor, most: int) -> tup
     return kept, tf.gather(tf.where(past_head < 0, position, position - surplus), kept), lengths
 
 
+def windowed(ids: tf.Tensor, lengths: tf.Tensor, most: int | None) -> tuple[tf.Tensor, tf.Tensor]:
+    """As `Rows.windowed`, for ids end to end and each text's number of them."""
+    if most is None:
+        return ids, lengths
+    starts = tf.cumsum(lengths, exclusive=True)
+    text_of = (
+        tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(starts), starts, tf.size(ids))) - 1
+    )
+    kept = within_head_and_tail(text_of, tf.size(lengths), most)[0]
+    return tf.gather(ids, kept), tf.minimum(lengths, most)
+
+
 def encode(
     texts: tf.Tensor, tokenizer: Tokenizer, vocabulary: Vocabulary, spelled: bool = False
 ) -> tuple[tf.Tensor, ...]:

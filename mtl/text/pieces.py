@@ -37,6 +37,7 @@ class PieceTokenizer:
         self._cut = lru_cache(100_000)(self._cut_word)
         *self.before, self.after = library.encode(prefix.strip()).ids
         self.room = max(max_tokens - len(self.before) - 1, 2)
+        self.max_tokens = len(self.before) + self.room + 1
 
     def model(self) -> dict[str, Any]:
         """The part of the definition that has the pieces."""
@@ -74,14 +75,21 @@ class PieceTokenizer:
     def _cut_word(self, word: str) -> list[int]:
         return [token.id for token in self._library.model.tokenize(word)]
 
-    def __call__(self, text: str) -> list[int]:
+    def _words(self, text: str) -> list[str]:
         for _ in range(0 if text.isascii() else 2):
             text = self._accented.sub(lambda found: self.compositions.get(found[0], found[0]), text)
         words = [word for word in text.translate(self._replacements).split(" ") if word]
         if self.unigram:
             marked, size = (WORD_MARK + word for word in words), LONGEST_WORD
             words = [word[at : at + size] for word in marked for at in range(0, len(word), size)]
-        ids = [id for word in head_and_tail(words, self.room) for id in self._cut(word)]
+        return words
+
+    def count(self, text: str) -> int:
+        """How many pieces the text would have if none were cut out, the special ones included."""
+        return len(self.before) + sum(len(self._cut(word)) for word in self._words(text)) + 1
+
+    def __call__(self, text: str) -> list[int]:
+        ids = [id for word in head_and_tail(self._words(text), self.room) for id in self._cut(word)]
         return [*self.before, *head_and_tail(ids, self.room), self.after]
 
     def rows(self, texts: Sequence[tuple[str, ...]]) -> Rows:

@@ -18,16 +18,20 @@ class Rows:
     lengths: np.ndarray  # [rows, sides]
     labels: np.ndarray  # each row's target, as its task's objective has it
     weights: np.ndarray  # [rows]
+    groups: np.ndarray  # [rows]: equal for rows that no split or fold may part
+    copies: np.ndarray  # [rows]: equal for near copies, in any task
     teacher: np.ndarray | None = None  # [rows, classes]: probabilities, or zeros for no answer
     characters: "Rows | None" = None  # the same rows, with `spell`'s code points as their ids
     pieces: "Rows | None" = None  # the same rows, as a backbone's tokenizer cuts them
+    public: "Rows | None" = None  # the same rows, without what no export may give away
 
     @classmethod
     def from_packed(cls, ids: np.ndarray, lengths: np.ndarray, labels: np.ndarray) -> "Rows":
         """The inverse of `packed`. `lengths` is [sides, rows]."""
         starts = (np.cumsum(lengths) - lengths.ravel()).reshape(lengths.shape)
         ids, lengths = ids.astype(np.int32), lengths.astype(np.int32)
-        return cls(ids, starts.T, lengths.T, labels, np.ones(len(labels), np.float32))
+        weights, apart = np.ones(len(labels), np.float32), np.arange(len(labels))
+        return cls(ids, starts.T, lengths.T, labels, weights, groups=apart, copies=apart)
 
     @classmethod
     def from_texts(
@@ -48,9 +52,10 @@ class Rows:
         ids = np.concatenate([part._side(side) for side in sides for part in parts])
         lengths = np.concatenate([part.lengths for part in parts]).T
         rows = cls.from_packed(ids, lengths, np.concatenate([part.labels for part in parts]))
-        joins: dict[str, Any] = dict.fromkeys(("characters", "pieces"), cls.joined)
-        found: dict[str, Any] = {"weights": np.concatenate([part.weights for part in parts])}
-        for name, join in (joins | {"teacher": np.concatenate}).items():
+        joins: dict[str, Any] = dict.fromkeys(("characters", "pieces", "public"), cls.joined)
+        joins |= dict.fromkeys(("weights", "groups", "copies", "teacher"), np.concatenate)
+        found: dict[str, Any] = {}
+        for name, join in joins.items():
             if all(getattr(part, name) is not None for part in parts):
                 found[name] = join([getattr(part, name) for part in parts])
         return replace(rows, **found)
@@ -70,6 +75,17 @@ class Rows:
     def unlabeled(self) -> "Rows":
         """Rows of tasks with different kinds of targets can then be joined."""
         return replace(self, labels=np.full(len(self), -1, np.int32), teacher=None)
+
+    def windowed(self, most: int | None) -> "Rows":
+        """Return the rows with only the head and the tail of each text of over `most` tokens."""
+        if most is None or self.lengths.max(initial=0) <= most:
+            return self
+        ids, lengths = self.packed()
+        starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
+        position = np.arange(len(ids)) - starts
+        kept = (position < most - most // 2) | (position >= np.repeat(lengths, lengths) - most // 2)
+        cut = Rows.from_packed(ids[kept], self.lengths.T.clip(max=most), self.labels)
+        return replace(self, ids=cut.ids, starts=cut.starts, lengths=cut.lengths, characters=None)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -97,13 +113,17 @@ class Rows:
         """What a model reads: `packed`, and then all characters end to end if there are any."""
         return (*self.packed(), *(self.characters.packed()[:1] if self.characters else ()))
 
-    def chunks(self, tokens: int) -> Iterator["Rows"]:
-        """Consecutive parts of about `tokens` tokens, or fewer where texts get padded."""
+    def chunks(self, tokens: int, window: int | None = None) -> Iterator["Rows"]:
+        """Consecutive parts of about `tokens` tokens, or fewer where texts get padded.
+
+        No text is padded to more than `window` tokens.
+        """
         lengths = (self.pieces or self).lengths
         cost = lengths.sum(1)
         if self.pieces or lengths.shape[1] == 2:
             # Attention and alignment pad to the longest text, and take the square of that.
             longest = int(lengths.max(initial=1))
+            longest = min(longest, window or longest)
             cost = np.maximum(cost, longest * longest // 1000 + longest // 4)
         bounds = np.flatnonzero(np.diff(np.cumsum(cost) // tokens)) + 1
         for start, end in itertools.pairwise([0, *bounds.tolist(), len(self)]):

@@ -5,18 +5,22 @@
 2. The marks on a letter are put in Unicode's order.
 3. An accent or a kana's voicing mark belongs to the token before it. It vanishes where there is
    none, and on a Greek letter, since Greek capitals are written without. So does a dot on an i.
-4. A text of more than `max_tokens` tokens keeps its head and its tail, half each.
+4. A text of more than `max_tokens` tokens keeps its head and its tail, half each. The n-grams read
+   all that is kept. The network reads a shorter window of it, which is cut inside the model.
 
 The rule `v1` has only the first step and the last.
 """
 
+import itertools
 import re
-import unicodedata
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self, TypeVar
 
+from mtl.core.unicode import normalize
 from mtl.text.characters import DEFAULT_RULE, JOIN, SINGLE, SPACE, Classed, replacement
+
+MOST_TOKENS = 20_000  # that a model reads of a text, unless `text.max_tokens` is still higher
 
 _MARKS = "[\u0300-\u036f\u3099\u309a]+"
 _NEEDLESS = re.compile(f"(?<![^ α-ω]){_MARKS}|(?<=i)\u0307")
@@ -78,7 +82,7 @@ class Tokenizer:
     def of(cls, text: dict[str, Any]) -> Self:
         """From a config's section `text`."""
         rule = DEFAULT_RULE if text["rule"] == "auto" else text["rule"]
-        return cls(text["tokenizer"], text["max_tokens"], rule)
+        return cls(text["tokenizer"], max(text["max_tokens"], MOST_TOKENS), rule)
 
     def to_json(self) -> dict[str, Any]:
         return {"mode": self.mode, "max_tokens": self.max_tokens, "rule": self.rule}
@@ -97,32 +101,32 @@ class Tokenizer:
             return _split_ascii(text, *_ascii_rules(self.mode, self.rule))
         text = text.translate(_replacements(self.mode, self.rule))
         if self.decomposes and not text.isascii():
-            text = unicodedata.normalize("NFD", text)
+            text = normalize("NFD", text)
             if _ONLY_MARKS.search(text):
                 text = _AFTER_A_SINGLE.sub("\\1\t", _NEEDLESS.sub("", text))
         return text.split()
 
     def word_of(self, token: str) -> str:
         """A token as people write it."""
-        return unicodedata.normalize("NFC", token) if self.decomposes else token
+        return normalize("NFC", token) if self.decomposes else token
 
     def token_of(self, word: str) -> str:
         """The inverse of `word_of`."""
-        return unicodedata.normalize("NFD", word) if self.decomposes else word
+        return normalize("NFD", word) if self.decomposes else word
 
     def spans(self, text: str) -> list[tuple[str, str | None]]:
         """The text cut at its tokens' ends. Each part has its token, or None between tokens."""
-        table, found, word = _replacements(self.mode, self.rule), [""], ""
-        for character in text:
+        table = _replacements(self.mode, self.rule)
+        bounds, word_start = [0], 0
+        for at, character in enumerate(text):
             replaced = table[ord(character)]
             if " " in replaced:
-                found += [word, character]
-                word = ""
-            elif not word and _ONLY_MARKS.fullmatch(replaced):
-                found[-1] += character
-            else:
-                word += character
-        return [(part, " ".join(self.split(part)) or None) for part in [*found, word] if part]
+                bounds += [word_start, at]
+                word_start = at + 1
+            elif word_start == at and _ONLY_MARKS.fullmatch(replaced):
+                word_start = at + 1  # the mark stays with what stands before it
+        parts = (text[a:b] for a, b in itertools.pairwise([*bounds, word_start, len(text)]))
+        return [(part, " ".join(self.split(part)) or None) for part in parts if part]
 
     def truncate(self, tokens: list[_Item]) -> list[_Item]:
         return head_and_tail(tokens, self.max_tokens)

@@ -9,6 +9,7 @@ import numpy as np
 
 from mtl.core.objective import Objective, Scores
 from mtl.files import Arrays
+from mtl.model.calibration import Calibration, fit_calibration
 from mtl.model.mixing import MARGIN_WEIGHT, PULL, PULL_TO_POOL, Mix, default_mix, fit_mix
 from mtl.network.layers import SENTENCE
 from mtl.ngrams.linear import Linear
@@ -75,6 +76,8 @@ class Candidate:
     parts: np.ndarray  # their logits from the network and each linear model, which did not see them
     folded: int = 0  # the training rows among them. The network saw those, so it gives them zeros.
     mix: Mix = field(init=False)
+    calibration: Calibration | None = field(init=False)
+    logits: np.ndarray = field(init=False)  # before that
     prob: np.ndarray = field(init=False)
     objective: Objective = field(init=False)  # with the thresholds that suit `prob`
 
@@ -86,9 +89,22 @@ class Candidate:
         if self.linear.sentence:  # a part of weight 0 would be lost to `mtl export --parts`
             mix = mix._replace(weights=np.maximum(mix.weights, 1e-3 * self.linear.prior))
         folded, dev = np.split(self.parts, [self.folded])
-        logits = np.concatenate([(without_network or mix).logits(folded), mix.logits(dev)])
-        self.mix, self.prob = mix, self.network.task.objective.link(logits)
+        self.mix, self.calibration = mix, None
+        self.logits = np.concatenate([(without_network or mix).logits(folded), mix.logits(dev)])
+        self.prob = self.network.task.objective.link(self.logits)
         self.objective = self.network.task.objective.tuned(self.prob, self.rows.labels)
+
+    def undo_class_weights(self) -> None:
+        """Calibrate for the classes as they occur. No row's label changes."""
+        task, rows = self.network.task, self.rows
+        self.calibration = fit_calibration(
+            task.objective, self.logits, rows.labels, rows.weights, task.class_weights
+        )
+        if self.calibration is not None:
+            self.prob = task.objective.link(self.calibration.apply(self.logits))
+
+    def losses(self) -> np.ndarray:
+        return self.objective.losses(self.prob, self.rows.labels)
 
     def scores(self) -> Scores:
         return self.objective.score(self.prob, self.rows.labels)
@@ -114,6 +130,8 @@ def calibrate(candidates: Sequence[Candidate], target: str | None, few_rows: str
         common = _fit([candidate for candidate, _ in group], group[0][1], PULL)
         for candidate, _ in group:
             candidate.use(_fit([candidate], common.weights, PULL_TO_POOL))
+    for candidate in candidates:
+        candidate.undo_class_weights()
 
 
 def _fit(group: list[Candidate], prior: np.ndarray, pull: float, with_bias: bool = False) -> Mix:

@@ -13,7 +13,7 @@ from mtl.errors import InputError
 from mtl.runs.state import Inheritance
 
 FEW_ROWS, MOST_SPELLED_TOKENS, HEAD_START = 2_000, 100_000, 0.5
-SELF_TRAINING_ROUNDS, AVERAGED, BOTTLENECK = 3, 3, 16
+AVERAGED, BOTTLENECK = 3, 16
 _BY_KIND: dict[str, dict[str, float]] = {
     "hidden": {"pairs": 128, "texts": 0},
     "dropout": {"pairs": 0.3, "texts": 0.5},
@@ -48,9 +48,7 @@ def decide(config: Config, records: Records, inherited: Inheritance) -> dict[str
     if train.guard == "auto" and config.target and records.tasks[config.target].labels_from:
         decided["train.guard"] = False  # only the target's own labels could judge it
     if train.self_training == "auto":
-        # Without a transformer's second opinion, the n-grams would only repeat their mistakes.
-        pays = config.backbone and not config.teacher
-        decided["train.self_training"] = SELF_TRAINING_ROUNDS if pays else 0
+        decided["train.self_training"] = 0
     # Many rows leave nothing for these two to gain, and a head start already ends on the target.
     few_rows = decided.get("train.few_rows", train.few_rows)
     head_start = decided.get("train.head_start", train.head_start)

@@ -29,7 +29,6 @@ class LinearFitter:
 
     matrix: Any
     fit: Fit
-    spelled = False
     most_rows: int | None = None  # of all tasks together
 
     def __init__(
@@ -71,6 +70,10 @@ class LinearFitter:
         """Those of the pool's other rows that are worth their time beside a task with few."""
         return others
 
+    def _completed(self, rows: Rows, task: str, split: str) -> Rows:
+        """A split's first rows, with whatever else their features are made from."""
+        return rows
+
     def _read(self, members: list[str]) -> list[tuple[str, str, Rows]]:
         records, tasks, config = self._records, self._resolved.tasks, self._resolved.config
         most = self.most_rows and self.most_rows // len(members)
@@ -85,11 +88,7 @@ class LinearFitter:
             samples = training_sample(records, taught, most, split="unlabeled")
             parts += [(t, "unlabeled", rows) for t, rows in zip(taught, samples, strict=True)]
         for number, (task, split, rows) in enumerate(parts):
-            if self.spelled:
-                helper = self._few_rows and task != self.task
-                long = helper and rows.lengths.sum() > MOST_SPELLED_TOKENS
-                texts = None if long else records.texts(task, split, len(rows))
-                rows = rows.spelled(texts, records.tokenizer)
+            rows = self._completed(rows, task, split)
             if self._in_part and task != self.task:
                 spec, to_other = tasks[self.task], self._pool.between(self.task, task)
                 borrowed = spec.borrow(tasks[task], rows.labels, to_other)
@@ -182,9 +181,10 @@ class LinearFitter:
 
     @cached_property
     def _foreign(self) -> np.ndarray:
-        """Other tasks' labelled rows, without the first task's texts, which would flatter folds."""
+        """Other tasks' labelled rows. Near copies of the first task's would flatter its folds."""
         own = set(self.rows[self.own].each())
         new = np.array([text not in own for text in self.rows.each()])
+        new &= ~np.isin(self.rows.copies, self.rows.copies[self.own])
         return new & self._labelled
 
     @cached_property

@@ -10,8 +10,9 @@ from mtl.model.mixing import default_mix
 from mtl.ngrams.linear import Linear, fit_linear
 from mtl.ngrams.matrices import fit_table, matrix_of
 from mtl.ngrams.table import SPELLING, NgramTable
+from mtl.text.rows import Rows
 from mtl.text.vocabulary import RESERVED, code_points, spell
-from mtl.training.linear_models import LinearFitter
+from mtl.training.linear_models import MOST_SPELLED_TOKENS, LinearFitter
 from mtl.training.resolve import ResolvedConfig
 
 POOLED_FEATURES = 500_000
@@ -54,6 +55,15 @@ class PathFitter(LinearFitter):
         if self.spelled:
             words = [""] * len(RESERVED) + records.words()[len(RESERVED) :]
             self.table.arrays[SPELLING] = code_points(spell(words))
+
+    def _completed(self, rows: Rows, task: str, split: str) -> Rows:
+        records = self._records
+        if self.spelled:
+            helper = self._few_rows and task != self.task
+            long = helper and rows.lengths.sum() > MOST_SPELLED_TOKENS
+            texts = None if long else records.texts(task, split, len(rows))
+            rows = rows.spelled(texts, records.tokenizer)
+        return records.with_public(rows, task, split)
 
     def _thinned(self, others: np.ndarray) -> np.ndarray:
         return others[:: 1 + self.matrix.getnnz(1)[others].sum() // POOLED_FEATURES]

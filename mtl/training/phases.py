@@ -107,6 +107,7 @@ def network_for(
         filters=model.filters,
         hidden=one_of(model.hidden, task.input.kind),
         bottleneck=int(model.bottleneck) * (sharing != "none"),
+        window=None if encode else config.text.max_tokens,
     )
     names = {"own": f"task/{task.name}"}
     if shape.pooled:

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtl.config.load import BUILT_IN_VECTORS
-from mtl.core.objective import merit, score_by
 from mtl.data.records.store import Records
-from mtl.data.splits import deal_folds
+from mtl.data.splits import deal_folds, each_fold
 from mtl.files import Arrays
 from mtl.model.kept import KeptModel
 from mtl.ngrams.matrices import matrix_of
 from mtl.training import validation
 from mtl.training.candidates import Candidate, LinearParts, calibrate
 from mtl.training.checkpoints import read_weights
+from mtl.training.guard import guarded
 from mtl.training.linear_models import LinearFitter
 from mtl.training.ngram_models import Inherit, PathFitter
 from mtl.training.phases import REFIT, Network, shares
@@ -36,8 +36,8 @@ Refit = Callable[[Network, Arrays], Arrays]  # from the chosen weights to those 
 
 def training_folds(records: Records, task: str) -> np.ndarray:
     """Each training row's fold. The verdict's baseline is scored on the same ones."""
-    labels, groups = records.rows(task, "train").labels, records.groups(task, "train")
-    return deal_folds(labels, groups, TRAINING_FOLDS)
+    rows = records.rows(task, "train")
+    return deal_folds(rows.labels, rows.groups, TRAINING_FOLDS)
 
 
 class Selected(NamedTuple):
@@ -81,7 +81,9 @@ class Selector:
             everyone = [candidate for group in rivals.values() for candidate in group]
             calibrate(everyone, config.target, main if config.train.few_rows else None)
         for task in tasks:
-            chosen = self._choose(rivals[task], metric)
+            chosen = rivals[task][0]
+            if len(rivals[task]) > 1:
+                chosen = guarded(shared=chosen, alone=rivals[task][1], metric=metric)
             snapshot = read_weights(self._checkpoints, chosen.evaluation)
             rounds = int(config.train.self_training) * bool(self.records.tasks[task].labels_from)
             if rounds and config.model.ngrams:
@@ -93,7 +95,8 @@ class Selector:
             if task == main and config.train.refit:
                 log.info("%s: training the chosen model on the dev rows too.", task)
                 snapshot = self._refit(chosen.network, snapshot)
-                fitters = self._fitters_of(chosen.network, chosen.evaluation.phase, snapshot, REFIT)
+                name = f"{REFIT} of {chosen.evaluation.file}"
+                fitters = self._fitters_of(chosen.network, chosen.evaluation.phase, snapshot, name)
                 linear = fitters.fit(task, lambda fitter: np.zeros_like(fitter.dev))
                 model, before = self._keep(chosen, metric, snapshot, linear), model
                 model.origin["refit"] = True
@@ -148,29 +151,15 @@ class Selector:
         """The training rows' parts, each from linear models that were fitted without its fold."""
         fold = training_folds(self.records, task)
         parts = np.zeros((len(fold), *shape), np.float32)
-        for number in np.unique(fold):
 
-            def left_out(fitter: LinearFitter, rows: np.ndarray = fold == number) -> np.ndarray:
-                return np.pad(rows, (0, len(fitter.rows) - len(rows)))  # its own rows come first
+        def padded(mask: np.ndarray, fitter: LinearFitter) -> np.ndarray:
+            return np.pad(mask, (0, len(fitter.rows) - len(mask)))  # its own rows come first
 
-            matrices = (fitter and fitter.matrix[left_out(fitter)] for fitter in fitters)
-            margins = fitters.fit(task, left_out).margins(*matrices)
-            parts[fold == number, :, 1:] = np.stack(margins, 2)
+        for asked, left_out in each_fold(fold, self.records.rows(task, "train").copies):
+            matrices = (fitter and fitter.matrix[padded(asked, fitter)] for fitter in fitters)
+            margins = fitters.fit(task, partial(padded, left_out)).margins(*matrices)
+            parts[asked, :, 1:] = np.stack(margins, 2)
         return parts
-
-    def _choose(self, rivals: list[Candidate], metric: str) -> Candidate:
-        if len(rivals) == 1:
-            return rivals[0]
-        shared, alone = (candidate.scores() for candidate in rivals)
-        with_sharing, without = score_by(shared, metric), score_by(alone, metric)
-        better = merit(without, metric) > merit(with_sharing, metric)
-        scores = f"{metric} is {with_sharing:.4f} with sharing and {without:.4f} alone"
-        # The loss tells more finely than a few rows that change sides.
-        if better and rivals[0].folded and alone["loss"] >= shared["loss"]:
-            better, scores = False, f"{scores}, but the loss is lower with sharing"
-        kept = "the model trained alone" if better else "the shared model"
-        log.info("%s: dev %s, so %s is kept.", rivals[0].network.task.name, scores, kept)
-        return rivals[better]
 
     def _explain(self, chosen: Candidate, metric: str) -> None:
         task, at = chosen.network.task.name, chosen.evaluation
@@ -205,4 +194,4 @@ class Selector:
             weights = self._pretrained | weights
         named = task.name, task.labels, task.stored.columns
         kept = KeptModel(*named, origin, records.tokenizer, network.shape, weights)
-        return kept.deciding(chosen.objective)
+        return kept.calibrated(chosen.calibration).deciding(chosen.objective)

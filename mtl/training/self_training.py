@@ -9,6 +9,7 @@ from scipy.sparse import vstack
 
 from mtl.core.objective import Objective
 from mtl.data.records.store import Records
+from mtl.data.splits import folds_in_turn
 from mtl.model.kept import KeptModel
 from mtl.model.mixing import Mix
 from mtl.model.parts import only, shares_of
@@ -54,7 +55,7 @@ def self_train(chosen: Candidate, kept: KeptModel, records: Records, rounds: int
         )
 
     # A model would repeat the label that a row was given, so each row is answered without it.
-    fold = np.arange(len(unlabeled)) % FOLDS
+    fold = folds_in_turn(unlabeled.groups, FOLDS)
     for _ in range(rounds - 1):
         guessed, logits = surest(objective, prob), others.copy()
         for asked in (fold == number for number in np.unique(fold)):
@@ -70,15 +71,17 @@ def self_train(chosen: Candidate, kept: KeptModel, records: Records, rounds: int
     linear = LinearParts(path, chosen.linear.sentence)
     found = Candidate(chosen.network, chosen.evaluation, linear, chosen.rows, parts)
     found.use(Mix(weights, chosen.mix.bias))
+    if chosen.calibration is not None:
+        found.undo_class_weights()
     return found
 
 
 def _rows(records: Records, kept: KeptModel, split: str) -> Rows:
     (rows,) = training_sample(records, [kept.task], MOST_ROWS if split != "train" else None, split)
-    if not kept.spelled:
-        return rows
-    count = int(np.searchsorted(np.cumsum(rows.lengths), MOST_SPELLED_TOKENS)) + 1
-    return records.rows(kept.task, split, min(count, len(rows)), spelled=True)
+    if kept.spelled:
+        count = int(np.searchsorted(np.cumsum(rows.lengths), MOST_SPELLED_TOKENS)) + 1
+        rows = records.rows(kept.task, split, min(count, len(rows)), spelled=True)
+    return records.with_public(rows, kept.task, split)
 
 
 def surest(objective: Objective, prob: np.ndarray) -> np.ndarray:

@@ -115,6 +115,7 @@ class Stepper:
         if size := task.unlabeled_size(for_adversary):
             extra = self._stream(Stage(task.name), "unlabeled", size)[request.task_step]
             rows, row_weights = Rows.joined([rows, extra]), np.pad(row_weights, (0, len(extra)))
+        rows = rows.windowed(network.shape.window)
         answers = np.zeros((len(rows), 0), np.float32)
         if task.teacher_weight:
             answers = task.answers(rows, config.distill.temperature)

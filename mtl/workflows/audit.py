@@ -17,7 +17,7 @@ from mtl.files import read_arrays
 from mtl.model.held_out import HeldOut
 from mtl.network.architecture import Architecture
 from mtl.runs.folder import HELD_OUT, RunFolder
-from mtl.runs.outputs import EDITED, check_output
+from mtl.runs.outputs import always, check_output
 
 log = logging.getLogger(__name__)
 REPORTED_ROWS, MOST_REPORTED_TOKENS = 5, 150_000
@@ -35,7 +35,7 @@ def audit(path: Path, task: str | None, most: int, out: Path | None) -> dict[str
     names = ["file", "line", *texts, "label", "suggested", "prob", "suggested_prob"]
     if out is not None:
         check_suffix(out)
-        check_output(out, EDITED)
+        check_output(out, always)
     found = _audit(run, records, task, most)
     if (rows := records.tasks[task].rows("train")) > found["examples"]:
         log.warning(

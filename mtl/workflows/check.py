@@ -1,7 +1,7 @@
 """`mtl check`: what was read, and what is wrong with it. It does not import TensorFlow."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,21 +10,24 @@ from mtl.config.load import BUILT_IN_VECTORS, SPLITS, encoder_name, is_folder, v
 from mtl.config.schema import Config
 from mtl.core.task import INPUTS
 from mtl.data.corpus import read_corpus
-from mtl.data.findings import find_faults, leaked, repeats
+from mtl.data.findings import find_faults, leaked, near_copies, repeats
 from mtl.data.readers.reader import Row
-from mtl.data.splits import NOTHING_SEEN
+from mtl.data.seen import NOTHING_SEEN
 from mtl.data.tasks import DEV, TEST, UNLABELED, UNUSED, Corpus, TaskCorpus
 from mtl.data.unlabeled import with_unlabeled_target
-from mtl.errors import some
+from mtl.errors import InputError, some
+from mtl.text.pieces import PieceTokenizer
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vector_files import read_vectors
 from mtl.text.vocabulary import most_frequent, prune
 from mtl.transfer.backbone.automatic import model_for
+from mtl.transfer.backbone.reading import read_model, read_tokenizer
 from mtl.transfer.warm_start.earlier_run import EarlierRun
 from mtl.transfer.warm_start.settings import with_warm_start
 
 SAMPLE_ROWS = 5
 SMALL_CORPUS_ROWS = 5_000
+MOST_COUNTED_CHARACTERS = 2_000_000  # of a split, in a backbone's tokens; more are sampled
 
 
 @dataclass
@@ -32,13 +35,26 @@ class _Seen:
     sample: list[Row] = field(default_factory=list)
     lengths: Counter[int] = field(default_factory=Counter)
     words: Counter[str] = field(default_factory=Counter)
+    texts: list[str] = field(default_factory=list)  # every `stride`-th
+    stride: int = 1
+    passed: int = 0  # texts
+    characters: int = 0  # of those
+
+    def keep(self, text: str) -> None:
+        """Add the text to an even sample of bounded size."""
+        self.passed += 1
+        if (self.passed - 1) % self.stride:
+            return
+        self.texts.append(text)
+        self.characters += len(text)
+        if self.characters > MOST_COUNTED_CHARACTERS and len(self.texts) > 100:
+            self.texts, self.stride = self.texts[::2], 2 * self.stride
+            self.characters = sum(map(len, self.texts))
 
 
 def check(config: Config) -> dict[str, Any]:
     config = with_warm_start(with_unlabeled_target(config))
-    if is_folder(config.backbone):  # a name would need the network
-        from mtl.transfer.backbone.reading import read_model
-
+    if is_folder(config.backbone):  # a name would need its weights downloaded
         read_model(str(encoder_name(config.backbone)), config.text.max_tokens)
     tokenizer = Tokenizer.of(config.text.model_dump())
     seen: dict[tuple[str, str], _Seen] = defaultdict(_Seen)
@@ -51,6 +67,8 @@ def check(config: Config) -> dict[str, Any]:
             tokens = tokenizer.split(text)
             entry.lengths[len(tokens)] += 1
             entry.words.update(tokenizer.truncate(tokens))
+            if config.backbone:
+                entry.keep(text)
         prune(entry.words, config.text.max_words)
 
     before = EarlierRun(config.start_from).folder.seen() if config.start_from else NOTHING_SEEN
@@ -58,27 +76,62 @@ def check(config: Config) -> dict[str, Any]:
     warnings = corpus.warnings + [finding.message for finding in find_faults(corpus)]
     covered = _words_with_vectors(config, tokenizer, seen, warnings)
     tasks: dict[str, dict[str, Any]] = {name: {} for name in corpus.tasks}
+    backbone, hints = encoder_name(config.backbone), []
+    if config.backbone == "auto" and not config.start_from:
+        learnt = [(t, "train" if (t, "train") in seen else "unlabeled") for t in tasks]
+        backbone, sentence = model_for((row.texts for row in seen[t].sample) for t in learnt)
+        hints.append(sentence)
+    pieces = _piece_tokenizer(config, backbone, warnings) if config.backbone else None
     for (name, split), entry in seen.items():
         report = tasks[name][split] = _describe(corpus.tasks[name], split, entry, corpus)
-        report |= _sizes(entry, tokenizer, covered)
-        if report["truncated"] > 0.25:
-            warnings.append(
-                f"{name}: {report['truncated']:.0%} of the {split} texts are longer than "
-                f"{tokenizer.max_tokens} tokens and lose their middle. Raise text.max_tokens."
-            )
+        report |= _sizes(entry, config, tokenizer, covered)
+        if pieces is not None:
+            report |= _sizes_in_pieces(entry, pieces)
+        warnings += _on_cuts(report, f"{name}: ", split, config)
         if report["vector_coverage"] < 0.5 and not config.backbone and entry.words.total() > 2000:
             warnings.append(
                 f"{name}: only {report['vector_coverage']:.0%} of the {split} tokens have a "
                 "vector. Check the language, text.tokenizer and vectors.source."
             )
-    hints = _hints(config, tasks)
+    hints = _hints(config, tasks) + hints
     for name, task in corpus.tasks.items():
         if sources := [source.name for source in task.labels_from]:
             hints.append(f"{name} takes the labels {some(task.labels)} from {some(sources)}.")
-    if config.backbone == "auto" and not config.start_from:
-        learnt = [(t, "train" if "train" in tasks[t] else "unlabeled") for t in tasks]
-        hints.append(model_for((row.texts for row in seen[t].sample) for t in learnt)[1])
     return {"tasks": tasks, "warnings": warnings, "hints": hints}
+
+
+def _piece_tokenizer(
+    config: Config, name: str | None, warnings: list[str]
+) -> PieceTokenizer | None:
+    """The backbone's. It may be downloaded, but no weights are."""
+    if config.start_from:
+        shape, weights = EarlierRun(config.start_from).backbone()
+        most = min(config.text.max_tokens, len(weights["backbone/positions"]))
+        return replace(shape, max_tokens=most).tokenizer(weights)
+    try:
+        return read_tokenizer(str(name), config.text.max_tokens)
+    except InputError as error:
+        warnings.append(f"The backbone's tokens were not counted. {error}")
+        return None
+
+
+def _on_cuts(report: dict[str, Any], start: str, split: str, config: Config) -> list[str]:
+    warnings = []
+    if report["truncated"] > 0.25:
+        reader = "backbone" if "backbone_tokens" in report else "network"
+        at_its_limit = report["max_tokens"] < config.text.max_tokens
+        warnings.append(
+            f"{start}{report['truncated']:.0%} of the {split} texts are longer than "
+            f"{report['max_tokens']:,} tokens, so the {reader} does not read their middle. "
+            + ("It can read no more." if at_its_limit else "Raise text.max_tokens if it should.")
+        )
+    if report.get("ngrams_truncated"):
+        warnings.append(
+            f"{start}{report['ngrams_truncated']:.1%} of the {split} texts are longer than "
+            f"{report['ngram_tokens']:,} tokens, and no part of the model reads their middle. "
+            "Cut them into parts, or raise text.max_tokens."
+        )
+    return warnings
 
 
 def _hints(config: Config, tasks: dict[str, Any]) -> list[str]:
@@ -132,6 +185,10 @@ def _describe(task: TaskCorpus, split: str, seen: _Seen, corpus: Corpus) -> dict
         "duplicates": len(duplicates),
         "conflicts": len(conflicts),
     }
+    copies, originals = near_copies(task, rows)
+    report["near_copies"] = len(copies)
+    if len(copies) and len(task.files[split]) == 1:
+        report["first_near_copy"] = [int(task.line[copies[0]]), int(task.line[originals[0]])]
     if task.multi_label and code != UNLABELED:
         sizes = Counter(len(meaning[number] or ()) for number in task.spelling[rows].tolist())
         report["labels_in_a_row"] = {str(size): sizes[size] for size in sorted(sizes)}
@@ -141,13 +198,35 @@ def _describe(task: TaskCorpus, split: str, seen: _Seen, corpus: Corpus) -> dict
     return report
 
 
-def _sizes(seen: _Seen, tokenizer: Tokenizer, covered: set[str]) -> dict[str, Any]:
-    lengths, counts = np.array(sorted(seen.lengths.items())).T
-    shares = np.cumsum(counts) / counts.sum()
-    quantiles = {"median": 0.5, "p95": 0.95, "max": 1.0}
+def _sizes(seen: _Seen, config: Config, tokenizer: Tokenizer, covered: set[str]) -> dict[str, Any]:
     known = sum(count for word, count in seen.words.items() if word in covered)
-    return {
-        "tokens": {name: int(lengths[np.searchsorted(shares, q)]) for name, q in quantiles.items()},
-        "truncated": float(counts[lengths > tokenizer.max_tokens].sum() / counts.sum()),
+    sizes = {
+        "tokens": _quantiles(seen.lengths),
+        "max_tokens": config.text.max_tokens,
+        "truncated": _share_over(seen.lengths, config.text.max_tokens),
         "vector_coverage": known / max(seen.words.total(), 1),
     }
+    if config.model.ngrams:
+        sizes["ngram_tokens"] = tokenizer.max_tokens
+        sizes["ngrams_truncated"] = _share_over(seen.lengths, tokenizer.max_tokens)
+    return sizes
+
+
+def _sizes_in_pieces(seen: _Seen, pieces: PieceTokenizer) -> dict[str, Any]:
+    lengths = Counter(map(pieces.count, seen.texts))
+    return {
+        "backbone_tokens": _quantiles(lengths),
+        "max_tokens": pieces.max_tokens,
+        "truncated": _share_over(lengths, pieces.max_tokens),
+    }
+
+
+def _quantiles(lengths: Counter[int]) -> dict[str, int]:
+    values, counts = np.array(sorted(lengths.items())).T
+    shares = np.cumsum(counts) / counts.sum()
+    wanted = {"median": 0.5, "p95": 0.95, "max": 1.0}
+    return {name: int(values[np.searchsorted(shares, share)]) for name, share in wanted.items()}
+
+
+def _share_over(lengths: Counter[int], most: int) -> float:
+    return sum(count for length, count in lengths.items() if length > most) / lengths.total()

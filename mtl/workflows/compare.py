@@ -12,7 +12,7 @@ from mtl.config.schema import Config, Model
 from mtl.data.records.store import Records
 from mtl.data.unlabeled import with_unlabeled_target
 from mtl.errors import InputError
-from mtl.experiments.baseline import majority, ten_lines_predictions, tfidf_predictions
+from mtl.experiments.baseline import best_constant, ten_lines_predictions, tfidf_predictions
 from mtl.experiments.significance import counted_metric
 from mtl.experiments.summary import Result, summarize
 from mtl.experiments.trial import Predictions, resolve_for, run_trial
@@ -54,7 +54,7 @@ def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None
         begun = _claim(out, plain)
         config = as_begun(config, begun) if begun else config
         devices = find_devices(config.train)
-        prepare(config, out / "data", on_step)
+        prepare(config, out / "data", on_step, begun=begun is not None)
         if not begun:
             write_json(out / "inputs.json", {"format_version": FORMAT_VERSION, "config": plain})
         records = Records(out / "data" / "records")
@@ -76,10 +76,12 @@ def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None
             return result
 
         tfidf = partial(tfidf_predictions, records, resolved.pools)
-        baselines = {"majority": partial(_majority, records), "tfidf": tfidf}
+        baselines = {"tfidf": tfidf}
         if not (old := read_json(out / "inputs.json")["format_version"] == 1):
             baselines["ten_lines"] = partial(ten_lines_predictions, records)
-        results = {k: [_stored(out, k, _baseline, fit, splits)] for k, fit in baselines.items()}
+        metric = counted_metric(resolved.config.train.metric)
+        results = {"majority": [Result(_constants(records, metric, splits), {"seconds": 0.0})]}
+        results |= {k: [_stored(out, k, _baseline, fit, splits)] for k, fit in baselines.items()}
         for seed in range(config.seed, config.seed + seeds):
             done: dict[str, Result] = {}  # variants that come to the same config are trained once
             variants = _variants(config, resolved.config, seed)
@@ -94,8 +96,7 @@ def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None
                     done[key] = _stored(out, run.path.name, trained, variants[name], run, in_report)
                     shutil.rmtree(run.path, ignore_errors=True)
                 results.setdefault(name, []).append(done[key])
-        truth = {task: records.rows(task, split).labels for task, split in splits.items()}
-        metric = counted_metric(resolved.config.train.metric)
+        truth = {task: records.rows(task, split) for task, split in splits.items()}
         summary = summarize(results, truth, splits, metric)
         write_json(out / "compare.json", {"format_version": FORMAT_VERSION, **summary})
         write_comparison_page(summary, results["defaults"][0].header["story"], out / "report.html")
@@ -166,8 +167,13 @@ def _as_version_1(variant: Config, records: Records) -> Config:
     return variant
 
 
-def _majority(records: Records, splits: dict[str, str]) -> Arrays:
-    return {t: majority(records.tasks[t], records.tasks[t].rows(s)) for t, s in splits.items()}
+def _constants(records: Records, metric: str, splits: dict[str, str]) -> Arrays:
+    return {
+        f"model/{task}": best_constant(
+            records.tasks[task], records.rows(task, split).labels, metric
+        )
+        for task, split in splits.items()
+    }
 
 
 def _baseline(fit: Callable[..., Arrays], splits: dict[str, str]) -> Result:

@@ -15,13 +15,14 @@ from mtl.core.labels import label_key
 from mtl.core.multi_label import MultiLabel
 from mtl.core.objective import Objective
 from mtl.core.task import INPUTS
-from mtl.data.readers.reader import Row, open_rows
+from mtl.data.copies import find_copies, groups_of
+from mtl.data.readers.reader import Row, group_setting, open_rows
+from mtl.data.sketches import Sketches
 from mtl.data.spellings import Spellings
-from mtl.data.splits import among, row_hashes
 from mtl.errors import InputError, some
 from mtl.experiments.difference import Labels, difference
 from mtl.experiments.significance import counted_metric
-from mtl.model.opening import open_model
+from mtl.model.opening import group_column, open_model
 from mtl.runs.folder import RunFolder
 from mtl.runtime.model import Model
 
@@ -35,8 +36,12 @@ def diff(old: Path, new: Path, data: Path, task: str | None, reading: Reading) -
     if before.pair != after.pair:
         raise InputError(f"Only one of {old} and {new} takes pairs. Give two models of one task.")
     objective = Objective() if all(m.objective.exclusive for m in models) else MultiLabel()
-    rows, truth = _read(data, _reading_for(reading, before, after, objective), before, after)
-    fresh = _unseen(rows, dict(zip((old, new), opened, strict=True)))
+    reading = _reading_for(reading, before, after, objective)
+    group = group_column(*opened[1]) or group_column(*opened[0])
+    rows, truth, named_groups = _read(data, reading, group, models)
+    sketches = Sketches.of(row.texts for row in rows)
+    fresh = _unseen(rows[0].file, sketches, dict(zip((old, new), opened, strict=True)))
+    groups = groups_of(named_groups, find_copies([sketches])[0])[fresh]
     total, rows, truth = len(rows), list(compress(rows, fresh)), list(compress(truth, fresh))
     renamed = _renamed(before, after)
 
@@ -47,7 +52,9 @@ def diff(old: Path, new: Path, data: Path, task: str | None, reading: Reading) -
     answers = [[as_new(listed(found)) for found in model.predict(texts)] for model in models]
     metric = counted_metric(after.info.origin["metric"])
     metric = objective.metric if metric != "macro_f1" else metric
-    found = difference(objective, metric, truth, *answers, left_out=total - len(rows))
+    found = difference(
+        objective, metric, truth, *answers, groups=groups, left_out=total - len(rows)
+    )
     known = as_new(before.labels)
     found["labels_added"] = [label for label in after.labels if label not in known]
     found["labels_lost"] = [x for x in before.labels if not set(as_new([x])) & set(after.labels)]
@@ -94,11 +101,22 @@ def _reading_for(reading: Reading, before: Model, after: Model, objective: Objec
     )
 
 
-def _read(data: Path, reading: Reading, *models: Model) -> tuple[list[Row], list[Labels]]:
+def _read(
+    data: Path, reading: Reading, group: str | None, models: list[Model]
+) -> tuple[list[Row], list[Labels], list[int]]:
+    """The usable rows, their labels, and the hashes of their `group` cells."""
     known, spellings = [x for model in models for x in model.labels], Spellings(reading)
     hint, pair = Reading(**models[-1].info.columns), models[-1].pair
+    extra = group_setting(reading, group)
     with open_rows(
-        data, reading, labelled=True, pair=pair, hint=hint, argument="data", known=known
+        data,
+        reading,
+        labelled=True,
+        pair=pair,
+        hint=hint,
+        extra=extra,
+        argument="data",
+        known=known,
     ) as reader:
         rows, flagged = list(reader.rows()), reader.layout.has_room_for_several
     numbers = [spellings.add(row.label, row.file, row.line, flagged) for row in rows]
@@ -116,23 +134,24 @@ def _read(data: Path, reading: Reading, *models: Model) -> tuple[list[Row], list
         if len(strange) > len(kept) / 2:
             raise InputError(f"{message} Use the models' labels, and check the `label` column.")
         log.warning("%s They count as wrong for both.", message)
-    return [row for row, _ in kept], [labels for _, labels in kept]
+    rows = [row for row, _ in kept]
+    return rows, [labels for _, labels in kept], list(map(reader.group_of, rows))
 
 
-def _unseen(rows: list[Row], opened: dict[Path, Opened]) -> np.ndarray:
-    """Whether each row is one that neither model is known to have trained on."""
-    hashes = [row_hashes(row.texts) for row in rows]
+def _unseen(file: Path | str, rows: Sketches, opened: dict[Path, Opened]) -> np.ndarray:
+    """Whether neither model is known to have trained on each row, or on a near copy of it."""
     trained, tuned = np.zeros((2, len(rows)), bool)
     for path, (model, run) in opened.items():
-        if run is None or not len(run.seen().trained):
+        if run is None or not len((seen := run.seen()).trained):
             log.warning("%s has no run's records, so rows that it trained on go unnoticed.", path)
             continue
-        trained |= among(hashes, run.trained_on(model.task))
-        tuned |= among(hashes, run.seen().tuned)
+        matches = seen.match(rows)
+        trained |= matches.among(run.trained_on(model.task))
+        tuned |= matches.among(seen.tuned)
     if trained.all():
-        raise InputError(f"{rows[0].file}: the models were trained on all its rows. Give others.")
-    if count := (tuned & ~trained).sum():
-        log.warning(
-            "%s: %d rows were dev rows, which chose one of the models.", rows[0].file, count
+        raise InputError(
+            f"{file}: the models were trained on all its rows, or on near copies. Give others."
         )
+    if count := (tuned & ~trained).sum():
+        log.warning("%s: %d rows were dev rows, which chose one of the models.", file, count)
     return ~trained

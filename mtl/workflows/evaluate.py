@@ -9,11 +9,13 @@ import numpy as np
 
 from mtl.config.schema import Reading
 from mtl.core.labels import classes_of
-from mtl.data.readers.reader import open_rows
+from mtl.data.copies import find_copies, groups_of
+from mtl.data.readers.reader import group_setting, open_rows
+from mtl.data.seen import NOTHING_SEEN
+from mtl.data.sketches import Sketcher
 from mtl.data.spellings import Spellings
-from mtl.data.splits import NOTHING_SEEN, among, row_hashes
 from mtl.errors import InputError, some
-from mtl.model.opening import run_of
+from mtl.model.opening import group_column, run_of
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Metrics
 from mtl.runtime.load import load
@@ -82,15 +84,23 @@ def score_file(
     """The scores as `data`. If the run trained on some rows, the others' scores are `unseen`."""
     hint, report = Reading(**model.info.columns), model.objective.report
     reading = _as_trained(reading, hint, model)
-    spellings, spelled, parts, hashes = Spellings(reading), [], [], []
+    spellings, sketcher = Spellings(reading), Sketcher()
+    spelled, parts, named_groups = [], [], []
+    extra = group_setting(reading, group_column(model, run))
     opened = partial(open_rows, labelled=True, pair=model.pair, hint=hint, known=model.labels)
-    with opened(file, reading, argument="data") as reader:
+    with opened(file, reading, extra=extra, argument="data") as reader:
         path, flagged = reader.path, reader.layout.has_room_for_several
         for batch in batches(reader.rows(), lambda row: row.texts):
             spelled += [spellings.add(row.label, path, row.line, flagged) for row in batch]
-            hashes += [row_hashes(row.texts) for row in batch]
+            for row in batch:
+                sketcher.add(row.texts)
+                named_groups.append(reader.group_of(row))
             parts.append(model.predict_proba([row.texts for row in batch]))
     resolved = spellings.resolve(model.labels, may_be_several=False)
+    if reader.layout.columns.suggested:
+        log.warning(
+            "%s: `mtl suggest` picked these rows as the hardest. Others score higher.", path
+        )
     for warning in reader.warnings + resolved.warnings:
         log.warning("%s", warning)
     used = np.array([label is not None for label in resolved.meaning])[spelled]
@@ -113,9 +123,12 @@ def score_file(
             raise InputError(f"{message} Use the model's labels, and check the `label` column.")
         log.warning("%s They count as wrong.", message)
     prob, seen = np.concatenate(parts)[used], run.seen() if run else NOTHING_SEEN
-    splits = {"data": report(prob, truth, model.labels, precision)}
+    sketches = sketcher.sketches()
+    groups = groups_of(named_groups, find_copies([sketches])[0])[used]
+    splits = {"data": report(prob, truth, groups, model.labels, precision)}
+    matches = seen.match(sketches)
     learnt = run.trained_on(model.task) if run else seen.trained
-    trained, tuned = (among(hashes, stored)[used] for stored in (learnt, seen.tuned))
+    trained, tuned = (matches.among(stored)[used] for stored in (learnt, seen.tuned))
     if run is not None and not len(seen.trained):
         log.warning("%s has lost its records, so rows that it trained on go unnoticed.", run.path)
     elif run is not None:
@@ -123,12 +136,14 @@ def score_file(
     if trained.any():
         rest = "Give other rows." if trained.all() else "`unseen` is the score without them."
         log.warning(
-            "%s: the model was trained on %s of these %s rows, so their score is too high. %s",
+            "%s: the model was trained on %s of these %s rows, or on near copies of them, so their "
+            "score is too high. %s",
             *(path, f"{trained.sum():,}", f"{len(truth):,}", rest),
         )
     if count := (tuned & ~trained).sum():
         log.warning("%s: %d rows were dev rows, which chose the model.", path, count)
     if trained.any() and not trained.all():
-        splits["unseen"] = report(prob[~trained], truth[~trained], model.labels, precision)
+        new = ~trained
+        splits["unseen"] = report(prob[new], truth[new], groups[new], model.labels, precision)
     optimistic = list(splits)[: 1 + (tuned & ~trained).any()] if trained.any() else None
     return Metrics(tasks={model.task: splits}, optimistic=optimistic).to_json()

@@ -30,6 +30,7 @@ def export(
     best: str | None = None,
     vectors: Path | None = None,
     parts: str | Sequence[str] | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """With `parts` or `int8`, returns a `metric`, and its value on dev before and after each."""
     run = RunFolder(path)
@@ -66,7 +67,7 @@ def export(
         objective = scored[name].shape.objective
         prob = scored.pop(name).predict_splits(records, ["dev"])["dev"]
         cost[name] = objective.score(prob, records.rows(task, "dev").labels)[metric]
-    write_export(kept, _dev_texts(records, task), out, format, vectors)
+    write_export(kept, _dev_texts(records, task), out, format, vectors, overwrite)
     return cost
 
 
@@ -78,7 +79,7 @@ def _dev_texts(records: Records, task: str) -> list[tuple[str, ...]]:
 def export_tasks(run: RunFolder, records: Records) -> None:
     for task in run.state().exported:
         kept, path = KeptModel.load(run.kept(task)), run.export(task)
-        write_export(kept, _dev_texts(records, task), path)
+        write_export(kept, _dev_texts(records, task), path, overwrite=True)  # the run's own file
         level = logging.INFO if kept.shape.transformer else logging.DEBUG  # that takes a while
         log.log(level, "Exported and verified %s (%.1f MB).", task, path.stat().st_size / 1e6)
         if kept.shape.transformer:

@@ -32,8 +32,8 @@ def init(config: Config, out: Path) -> Path:
     """Returns the path of the schema, which is written beside the config."""
     if out.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"--out {out}: name the config .yaml.")
-    outputs.check_output(out, outputs.EDITED)
-    outputs.check_output(out.with_name(SCHEMA), outputs.SCHEMA)
+    outputs.check_output(out, outputs.always)
+    outputs.check_output(out.with_name(SCHEMA), outputs.unless_schema)
     config = with_unlabeled_target(config)
     notes = {name: _survey(config, name) for name in config.tasks}
     plain = config.model_dump(exclude_defaults=True)

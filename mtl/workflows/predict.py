@@ -1,7 +1,8 @@
 """`mtl predict`: one answer for each input row, in order and in constant memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +16,9 @@ from mtl.data.queries import Item, Source, distinct, file_source, stream_source
 from mtl.data.readers.columns import AmbiguousColumn
 from mtl.data.writers import Cells, check_suffix, write_objects, write_table
 from mtl.errors import InputError, some
-from mtl.runs.outputs import PREDICTIONS, check_output
+from mtl.files import real_path
+from mtl.runs.outputs import check_output
+from mtl.runs.receipts import why_not_own, write_receipt
 from mtl.runtime.explain import weighty_words
 from mtl.runtime.model import Model, batches, shortened
 
@@ -120,17 +123,27 @@ def _matching_label(model: Model, given: str | None) -> int:
     return found[0]
 
 
-def check_predictions_file(out: Path, inputs: Iterable[Path | IO[bytes] | None]) -> None:
+def predict_into(
+    out: Path,
+    model: Model,
+    rows: Path | IO[bytes],
+    reading: Reading,
+    options: Options,
+    *,
+    export: Path,
+    overwrite: bool,
+) -> None:
+    """Write the input's columns and the answers to `out`. `export` is the model's file."""
     check_suffix(out)
-    check_output(out, PREDICTIONS, inputs)
-
-
-def write_predictions(found: Predictions, model: Model, options: Options, out: Path) -> None:
-    """The file keeps the input's columns."""
+    job = ["predict", model.task, str(real_path(rows)) if isinstance(rows, Path) else "-"]
+    inputs = [export, rows, options.candidates]
+    check_output(out, partial(why_not_own, job=job), inputs, overwrite)
+    found = predict(model, rows, reading, options)
     if out.suffix.lower() == ".jsonl":
         write_objects(_objects(found), out)
     else:
         write_table(_table(found, model, options), out, "predictions")
+    write_receipt(out, job)
 
 
 def _objects(found: Predictions) -> Iterator[dict[str, Any]]:

@@ -9,10 +9,10 @@ from pathlib import Path
 from mtl.config.load import encoder_name
 from mtl.config.schema import Config
 from mtl.data.records.manifest import Manifest, inputs_of, reusable
-from mtl.data.splits import NOTHING_SEEN
+from mtl.data.seen import NOTHING_SEEN
 from mtl.data.unlabeled import with_unlabeled_target
 from mtl.errors import InputError, option, some
-from mtl.files import PARTIAL
+from mtl.files import PARTIAL, DamagedFile
 from mtl.runs.changes import LIMITS, by_content, changed_keys, describe
 from mtl.runs.folder import RunFolder, replace_folder
 from mtl.runs.state import Plain
@@ -23,7 +23,8 @@ from mtl.transfer.warm_start.settings import with_warm_start
 log = logging.getLogger(__name__)
 
 
-def prepare(config: Config, out: Path, on_step: OnStep | None = None) -> None:
+def prepare(config: Config, out: Path, on_step: OnStep | None = None, begun: bool = False) -> None:
+    """Write the records. With `begun`, those in `out` have results that they must go on fitting."""
     config = with_warm_start(with_unlabeled_target(config), out)
     plain, run = by_content(config), RunFolder(out)
     if config.backbone:
@@ -34,7 +35,7 @@ def prepare(config: Config, out: Path, on_step: OnStep | None = None) -> None:
         state = run.state() if (trained := run.has_training()) else None
         if state and inputs_of(plain) not in map(inputs_of, (state.requested, state.pinned)):
             refuse_changes(run, plain)
-        ensure_records(config, plain, run, on_step)
+        ensure_records(config, plain, run, on_step, begun)
         if not trained:
             run.write_config(config)
         if config.backbone:
@@ -53,10 +54,18 @@ def refuse_changes(run: RunFolder, plain: Plain) -> None:
         )
 
 
-def ensure_records(config: Config, plain: Plain, run: RunFolder, on_step: OnStep | None) -> None:
+def ensure_records(
+    config: Config, plain: Plain, run: RunFolder, on_step: OnStep | None, begun: bool = False
+) -> None:
     """A run that has begun keeps its records as long as they are whole."""
-    if manifest := reusable(run.records, None if run.has_training() else inputs_of(plain)):
+    begun = begun or run.has_training()
+    if manifest := reusable(run.records, None if begun else inputs_of(plain)):
         log.info("Reusing the records in %s.", run.records)
+    elif begun and run.state().records_version < Manifest.version:
+        raise DamagedFile(
+            f"{run.records} is missing or damaged, and an earlier mtl split its rows in another "
+            f"way. Restore it from a copy, or train with {option('overwrite')}."
+        )
     else:
         manifest = _build_records(config, inputs_of(plain), run, on_step)
     for warning in manifest.warnings:
@@ -109,4 +118,6 @@ def _build_records(
         manifest = draft.write(inputs, word_table)
         run.begin()  # the folder becomes a run only now that its input has proved readable
         replace_folder(scratch, run.records)
+        with run.updating() as state:
+            state.records_version = manifest.format_version
     return manifest

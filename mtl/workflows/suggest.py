@@ -15,13 +15,14 @@ from mtl.data.queries import Item, Source, distinct, file_source
 from mtl.data.readers.conventions import LABEL_NAMES, LIST_NAMES, SUGGESTED, normal
 from mtl.data.readers.label_columns import NONE_APPLIES
 from mtl.data.records.store import Records
-from mtl.data.splits import among, row_hash, row_hashes
+from mtl.data.seen import Seen
+from mtl.data.sketches import Sketches, row_hash
 from mtl.data.writers import check_suffix, write_rows
 from mtl.errors import InputError, counted, some
 from mtl.experiments.querying import pick, worth_of
 from mtl.model.kept import KeptModel, TrainedModel
 from mtl.runs.folder import RunFolder
-from mtl.runs.outputs import EDITED, check_output
+from mtl.runs.outputs import always, check_output
 from mtl.training.progress import OnStep
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def suggest(
     task = run.task(task)
     if out is not None:
         check_suffix(out)
-        check_output(out, EDITED, [file])
+        check_output(out, always, [file])
     model, records = TrainedModel.with_store(KeptModel.load(run.kept(task))), Records(run.records)
     hint = Reading(**model.info.columns)
     label_columns = [str(name) for name in listed(hint.label)] or ["label"]
@@ -49,7 +50,7 @@ def suggest(
     if not (items := [item for item in source.items if all(item.texts)]):
         raise InputError(f"{source.name}: holds no rows. Give a file with texts.")
     filled = _places(source, label_columns) or _with_labels(source, items, model.labels)
-    items = _unlabelled(source, items, filled, _labelled(run, records, task))
+    items = _unlabelled(source, items, filled, run.seen(), _labelled(run, records, task))
     if not items:
         raise InputError(f"{source.name}: has no text that is not labelled yet. Give other rows.")
     texts = [item.texts for item in items]
@@ -95,7 +96,8 @@ def _labelled(run: RunFolder, records: Records, task: str) -> np.ndarray:
     if not run.state().pinned["start_from"]:
         return found
     here = [x for name, other in records.tasks.items() for x in hashes(name, other.shards)]
-    return np.concatenate([found, np.setdiff1d(np.concatenate(run.seen()), here)])
+    seen = run.seen()
+    return np.concatenate([found, np.setdiff1d(np.union1d(seen.trained, seen.tuned), here)])
 
 
 def _places(source: Source, names: list[str]) -> list[int]:
@@ -117,19 +119,19 @@ def _with_labels(source: Source, items: list[Item], labels: list[str]) -> list[i
 
 
 def _unlabelled(
-    source: Source, items: list[Item], label_columns: list[int], labelled: np.ndarray
+    source: Source, items: list[Item], label_columns: list[int], seen: Seen, labelled: np.ndarray
 ) -> list[Item]:
-    """Each text once."""
+    """One row for each text and its near copies, unless one of them has a label."""
     filled = np.array([any(item.cells[c].strip() for c in label_columns) for item in items], bool)
     if filled.all():
         log.warning("%s: every row has a label already. Those labels were ignored.", source.name)
         filled[:] = False
-    hashes = np.array([row_hashes(item.texts) for item in items], np.int64).reshape(-1, 3)
-    done = among(hashes, np.concatenate([labelled, hashes[filled, 0]]))
+    matches = seen.match(Sketches.of(item.texts for item in items))
+    done = matches.among(labelled) | np.isin(matches.copies, matches.copies[filled])
     if done.any():
         rows = counted(done.sum(), "row is", "rows are")
         log.info("%s: %s labelled already.", source.name, rows)
-    first = np.sort(np.unique(hashes[:, 0], return_index=True)[1])
+    first = np.sort(np.unique(matches.copies, return_index=True)[1])
     return [items[row] for row in first[~done[first]]]
 
 

@@ -25,7 +25,7 @@ _TABLE = re.compile(r".*\.(parquet|arrow|jsonl?|xlsx?|[ct]sv)(\.gz)?", re.IGNORE
 
 
 def _refuse_splits(folder: Path, files: list[Path]) -> None:
-    """A dataset from a hub has its splits side by side, and its test rows must not be trained on."""
+    """A dataset from a hub has its splits side by side, and only one of them is to train on."""
     first_of: dict[str, Path] = {}
     for path in files:
         named = _SPLIT.findall(path.relative_to(folder).as_posix())

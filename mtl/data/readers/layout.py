@@ -18,7 +18,6 @@ from mtl.data.readers.label_studio import chosen_column
 from mtl.data.readers.table import MAX_ROW_CHARACTERS, SAMPLE_ROWS, Record, Table
 from mtl.errors import InputError, some
 
-
 SCORED_GROUP = "scored_group"  # among a layout's `extra` columns: `group`, where it may be absent
 
 

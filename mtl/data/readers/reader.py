@@ -15,8 +15,9 @@ from mtl.data.readers.decoding import BROKEN
 from mtl.data.readers.formats import open_table
 from mtl.data.readers.guards import unguarded
 from mtl.data.readers.json_rows import read_json_lines
-from mtl.data.readers.layout import Layout
+from mtl.data.readers.layout import SCORED_GROUP, Layout
 from mtl.data.readers.table import Origin, Record
+from mtl.data.sketches import text_hash
 from mtl.errors import InputError, counted, some
 from mtl.files import require_file
 
@@ -86,6 +87,13 @@ class Reader:
             row = self._row(record)
             if self._selected(row):
                 yield row
+
+    def group_of(self, row: Row) -> int:
+        """The hash of the row's cell in the `group` column, or 0 if it has none."""
+        column = self.layout.extra.get("group", self.layout.extra.get(SCORED_GROUP))
+        if column is None or not row.cells[column].strip():
+            return 0
+        return text_hash(row.cells[column])
 
     def _checked(self) -> Iterator[Record]:
         layout = self.layout
@@ -186,6 +194,11 @@ def _joined(cells: list[str], columns: list[int]) -> str:
     if all(cells[column] is MISSING for column in columns):
         return MISSING
     return "\n".join(filter(None, (cells[column].strip() for column in columns)))
+
+
+def group_setting(reading: Reading, trained_with: str | None) -> dict[str, Column | None]:
+    """The `extra` of a file to score. A `group` that is set must be there; the run's may be."""
+    return {SCORED_GROUP: trained_with} if reading.group is None else {"group": reading.group}
 
 
 def name_of(path: Path, argument: str) -> Path | str:

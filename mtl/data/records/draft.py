@@ -31,7 +31,8 @@ from mtl.data.records.manifest import (
 )
 from mtl.data.records.source import RowSource
 from mtl.data.records.spool import Shard, spool_corpus
-from mtl.data.splits import Seen
+from mtl.data.seen import Seen
+from mtl.data.sketches import Sketches
 from mtl.data.tasks import DEV, TEST, TRAIN, UNLABELED, UNUSED
 from mtl.files import Arrays, content_hash, write_arrays, write_text
 from mtl.text.rows import Rows
@@ -67,6 +68,8 @@ class Draft(RowSource):
                 settings.label_map,
                 settings.label_separator,
             )
+            if isinstance(settings.group, str):
+                reading.group = settings.group
             self.tasks[name] = TaskRecords(
                 source=task.source,
                 pair=task.pair,
@@ -81,7 +84,7 @@ class Draft(RowSource):
 
     @cached_property
     def counts(self) -> Counter[str]:
-        """Of the words in the training and unlabeled texts."""
+        """Of the words in the training and unlabeled rows' public texts."""
         counts: Counter[str] = Counter()
         for counted in _each(_count, self._learnt, self.tokenizer):
             counts.update(counted)
@@ -102,10 +105,13 @@ class Draft(RowSource):
         return [tuple(texts) for *_, texts in self.shards[name].read()]
 
     def shard(self, task: str, name: str) -> Rows:
-        classes, _, _, weights, texts = zip(*self.shards[name].read(), strict=True)
-        rows = Rows.from_texts(texts, self.tokenizer, self.vocabulary)
+        spooled = list(self.shards[name].read())
         return replace(
-            rows, labels=self.tasks[task].targets(classes), weights=np.array(weights, "f")
+            Rows.from_texts([tuple(row.texts) for row in spooled], self.tokenizer, self.vocabulary),
+            labels=self.tasks[task].targets([row.classes for row in spooled]),
+            weights=np.array([row.weight for row in spooled], np.float32),
+            groups=np.array([row.group for row in spooled]),
+            copies=np.array([row.copy for row in spooled]),
         )
 
     def sentences(self) -> list[list[str]]:
@@ -140,15 +146,22 @@ class Draft(RowSource):
             inputs=inputs, dim=dim, tasks=tasks, warnings=self.warnings, checksums=checksums
         )
         manifest.backbone, manifest.rule = self._backbone, self.tokenizer.rule
+        manifest.max_tokens = self.tokenizer.max_tokens
         manifest.write(folder / MANIFEST)
         return manifest
 
     def _now_seen(self) -> Seen:
         corpus, trained = self.corpus, [self._seen.trained, self.corpus.hashes(TRAIN)]
+        used = [TRAIN, DEV]
         if self.config.teacher is not None:
-            trained.append(np.setdiff1d(corpus.hashes(UNLABELED), corpus.hashes(DEV, TEST)))
+            held_out = corpus.hashes_with_copies(DEV, TEST)
+            trained.append(np.setdiff1d(corpus.hashes(UNLABELED), held_out))
+            used.append(UNLABELED)
         tuned = np.union1d(self._seen.tuned, corpus.hashes(DEV))
-        return Seen(np.unique(np.concatenate(trained)), tuned)
+        sketches = Sketches.joined([self._seen.sketches, corpus.sketches(*used)])
+        is_first = np.zeros(len(sketches), bool)
+        is_first[np.unique(sketches.hashes[:, 0], return_index=True)[1]] = True
+        return Seen(np.unique(np.concatenate(trained)), tuned, sketches[is_first])
 
 
 def _each(work: Callable[..., Any], shards: Sequence[Shard], *arguments: Any) -> Iterator[Any]:
@@ -160,4 +173,4 @@ def _each(work: Callable[..., Any], shards: Sequence[Shard], *arguments: Any) ->
 
 
 def _count(shard: Shard, tokenizer: Tokenizer) -> Counter[str]:
-    return Counter(token for *_, texts in shard.read() for t in texts for token in tokenizer(t))
+    return Counter(token for row in shard.read() for t in row.public for token in tokenizer(t))

@@ -11,6 +11,7 @@ from mtl.core.objective import Scores
 from mtl.core.stored import Stored, key
 from mtl.core.task import Input, TaskSpec, objective_of
 from mtl.files import DamagedFile, content_hash
+from mtl.text.tokenizer import Tokenizer
 
 MANIFEST, WORDS, VECTORS, SEEN = "manifest.json", "vocabulary.txt", "vectors.npz", "seen.npz"
 BACKBONE = "backbone.npz"
@@ -49,7 +50,8 @@ class TaskRecords(Stored):
 
 
 class Manifest(Stored):
-    version = 2
+    version = 3
+    format_version: int = key("format_version", 3)
     inputs: dict[str, Any] = key("inputs")
     dim: int = key("dim")
     tasks: dict[str, TaskRecords] = key("tasks")
@@ -57,6 +59,12 @@ class Manifest(Stored):
     checksums: dict[str, str] = key("checksums")
     backbone: dict[str, Any] | None = key("backbone", None)  # its shape; BACKBONE has its weights
     rule: str = key("rule", "v1")  # the tokenizer's
+    max_tokens: int | None = key("max_tokens", None)  # likewise; before version 3, the config's
+
+    def tokenizer(self) -> Tokenizer:
+        """The one that cut the rows into their ids."""
+        text = self.inputs["text"]
+        return Tokenizer(text["tokenizer"], self.max_tokens or text["max_tokens"], self.rule)
 
 
 def inputs_of(plain: dict[str, Any]) -> dict[str, Any]:
@@ -86,10 +94,15 @@ def _unset(name: str, value: Any) -> bool:
 
 
 def reusable(folder: Path, inputs: dict[str, Any] | None) -> Manifest | None:
-    """The folder's manifest, if its records are whole and, where given, made from `inputs`."""
+    """The folder's manifest, if its records are whole and, where given, made from `inputs`.
+
+    Those of an earlier version are split by other rules, and serve only what began on them.
+    """
     try:
         manifest = Manifest.read(folder / MANIFEST)
     except DamagedFile:
+        return None
+    if inputs is not None and manifest.format_version < Manifest.version:
         return None
 
     def with_dim(given: dict[str, Any]) -> dict[str, Any]:

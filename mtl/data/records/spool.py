@@ -14,8 +14,9 @@ from mtl.config.load import SPLITS
 from mtl.config.schema import Config
 from mtl.core.labels import LabelMap
 from mtl.data.corpus import read_corpus
+from mtl.data.identifiers import Identifiers, public_text
 from mtl.data.readers.reader import Row
-from mtl.data.splits import Seen
+from mtl.data.seen import Seen
 from mtl.data.tasks import DEV, NO_LABEL, TRAIN, UNUSED, Corpus, TaskCorpus
 
 SHARD_ROWS, SHARD_CHARACTERS = 25_000, 16_000_000
@@ -28,7 +29,10 @@ class SpooledRow(NamedTuple):
     classes: tuple[int, ...]
     row: int  # its number in the files that it came from
     group: int
+    copy: int  # as `Copies.rows`
+    suggested: bool  # whether it comes from a sheet of `mtl suggest`
     weight: float
+    public: list[str]  # its texts without the identifiers that no other text has
     texts: list[str]
 
 
@@ -49,10 +53,18 @@ class Shard:
     def read(self) -> Iterator[SpooledRow]:
         """In the order that the records will have."""
         with self.spool.open(encoding="utf-8", newline="\n") as file:
-            lines = [line.split("\t", 5) for line in file]
-        for _, label, row, group, weight, texts in sorted(lines, key=lambda parts: int(parts[0])):
+            lines = sorted((line.split("\t") for line in file), key=lambda parts: int(parts[0]))
+        for _, label, row, group, copy, suggested, weight, public, spelled in lines:
+            texts = json.loads(spelled)
             yield SpooledRow(
-                self.classes[int(label)], int(row), int(group), float(weight), json.loads(texts)
+                classes=self.classes[int(label)],
+                row=int(row),
+                group=int(group),
+                copy=int(copy),
+                suggested=suggested == "1",
+                weight=float(weight),
+                public=json.loads(public) if public else texts,
+                texts=texts,
             )
 
 
@@ -60,10 +72,13 @@ def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list
     """Read every file once, and deal its rows out to shards."""
     everything = folder / "all"
     characters: Counter[str] = Counter()
+    identifiers = Identifiers()
     with everything.open("w", encoding="utf-8", newline="\n") as file:
 
         def keep(task: str, split: str, row: Row) -> None:
-            characters[task] += file.write(f"{task}\t{json.dumps(row.texts, ensure_ascii=False)}\n")
+            spans, texts = identifiers.add(task, row.texts), _json(row.texts)
+            file.write(f"{task}\t{_json(spans) if any(spans) else ''}\t{texts}\n")
+            characters[task] += len(task) + len(texts) + 2
 
         corpus = read_corpus(config, keep, seen)
 
@@ -81,13 +96,15 @@ def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list
                 spool.writelines(lines)
         buffers.clear()
 
+    shared = identifiers.shared(corpus)
     with everything.open(encoding="utf-8", newline="\n") as file:
         for line in file:
-            name, texts = line.split("\t", 1)
+            name, spans, texts = line.split("\t")
+            public = _public(texts, spans, shared)
             for (shard, *numbers), weight in map(next, places[name]):
                 if shard >= 0:
-                    buffers[shard].append("\t".join(map(str, [*numbers, weight, texts])))
-                    buffered += len(texts) + 100
+                    buffers[shard].append("\t".join(map(str, [*numbers, weight, public, texts])))
+                    buffered += len(public) + len(texts) + 150
             if buffered > _BUFFERED_CHARACTERS:
                 flush()
                 buffered = 0
@@ -96,13 +113,27 @@ def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list
     return corpus, shards
 
 
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _public(texts: str, spans: str, shared: set[int]) -> str:
+    """From JSON to JSON. It is empty where the texts are public as they are."""
+    if not spans:
+        return ""
+    given = json.loads(texts)
+    public = [public_text(*side, shared) for side in zip(given, json.loads(spans), strict=True)]
+    return _json(public) if public != given else ""
+
+
 def _deal(
     task: TaskCorpus, characters: Counter[str], seed: int, shards: list[Shard], folder: Path
 ) -> dict[str, Places]:
     """Add the task's shards. Returns the places of its own rows, and of those that it borrows."""
     owners, classes, parts = [task, *task.labels_from], list[tuple[int, ...]](), []
     for owner in owners:
-        parts.append(found := np.full((len(owner.split), 5), -1))
+        parts.append(found := np.full((len(owner.split), 7), -1))
+        found[:, 5], found[:, 6] = owner.copies.rows, owner.suggested
         found[:, 2], found[:, 4] = owner.label % len(owner.classes) + len(classes), owner.group
         for code in range(len(SPLITS)):
             found[owner.given == code, 3] = np.arange((owner.given == code).sum())

@@ -13,8 +13,8 @@ from mtl.backend import tf
 from mtl.core.task import INPUTS, Input, Texts
 from mtl.data.records.manifest import BACKBONE, MANIFEST, VECTORS, WORDS, Manifest
 from mtl.data.records.source import RowSource
-from mtl.data.records.spool import Shard
-from mtl.data.splits import text_hash
+from mtl.data.records.spool import Shard, SpooledRow
+from mtl.data.sketches import row_hash, text_hash
 from mtl.files import Arrays, DamagedFile, content_hash, read_arrays
 from mtl.text.pieces import TOKENIZER, PieceTokenizer, piece_tokenizer
 from mtl.text.rows import Rows
@@ -22,7 +22,7 @@ from mtl.text.tokenizer import Tokenizer
 from mtl.text.vocabulary import Vocabulary
 
 CACHED_BYTES = 600_000_000
-_IDS = ("ids", "ids_b")
+_IDS, _PUBLIC = ("ids", "ids_b"), ("public", "public_b")
 
 
 class Records(RowSource):
@@ -30,7 +30,7 @@ class Records(RowSource):
         self.folder = folder
         self.manifest = Manifest.read(folder / MANIFEST)
         self.tasks = self.manifest.tasks
-        self.tokenizer = Tokenizer.of(self.manifest.inputs["text"] | {"rule": self.manifest.rule})
+        self.tokenizer = self.manifest.tokenizer()
         self.vocabulary = Vocabulary(**read_arrays(folder / VECTORS, ["keys", "stems"])[0])
         self._texts = lru_cache(6)(self._read_texts)
         self._cache: OrderedDict[str, Rows] = OrderedDict()
@@ -53,6 +53,7 @@ class Records(RowSource):
             keys = _IDS[: Input(info.pair).sides]
             features = {key: tf.io.RaggedFeature(tf.int64) for key in keys}
             features["weight"] = tf.io.FixedLenFeature([], tf.float32, 1.0)
+            features |= {key: tf.io.FixedLenFeature([], tf.int64, 0) for key in ("group", "copy")}
             if info.taught:
                 nothing = np.zeros(len(info.labels), np.float32)
                 features["teacher"] = tf.io.FixedLenFeature(nothing.shape, tf.float32, nothing)
@@ -60,6 +61,9 @@ class Records(RowSource):
             ids = np.concatenate([parsed[key].values.numpy() for key in keys])
             lengths = np.stack([np.diff(parsed[key].row_splits.numpy()) for key in keys])
             rows = Rows.from_packed(ids, lengths, info.targets(parsed["label"].to_list()))
+            rows = replace(rows, groups=parsed["group"].numpy(), copies=parsed["copy"].numpy())
+            if self.manifest.format_version < 3:
+                rows = _with_exact_copies(rows, self.shard_texts(task, name))
             teacher = parsed["teacher"].numpy() if info.taught else None
             if self._piece_tokenizer:
                 rows = replace(
@@ -78,12 +82,42 @@ class Records(RowSource):
         parsed = self._parse(name, {key: tf.io.FixedLenFeature([], tf.string) for key in keys})
         return list(zip(*(map(bytes.decode, parsed[key].numpy()) for key in keys), strict=True))
 
-    def groups(self, task: str, split: str) -> np.ndarray:
-        """A number for each row. Rows with the same one must stay on one side of any split."""
-        feature = {"group": tf.io.FixedLenFeature([], tf.int64, 0)}
-        parts = [self._parse(name, feature)["group"] for name in self.tasks[task].shards[split]]
-        given = np.concatenate(parts)
-        return np.where(given, given, [text_hash(row[0]) for row in self.texts(task, split)])
+    def suggested(self, task: str, split: str) -> np.ndarray:
+        """For each row: whether `mtl suggest` picked it."""
+        return self._numbers(task, split, "suggested") > 0
+
+    def copies(self, task: str, split: str) -> np.ndarray:
+        """The split's `Rows.copies`, without holding its rows."""
+        if self.manifest.format_version < 3:
+            return self.rows(task, split).copies
+        return self._numbers(task, split, "copy")
+
+    def _numbers(self, task: str, split: str, key: str) -> np.ndarray:
+        feature = {key: tf.io.FixedLenFeature([], tf.int64, 0)}
+        names = self.tasks[task].shards[split]
+        return np.concatenate([self._parse(name, feature)[key] for name in names])
+
+    def with_public(self, rows: Rows, task: str, split: str) -> Rows:
+        """Return the split's first rows, as given, with their `public` form."""
+        keys = _PUBLIC[: Input(self.tasks[task].pair).sides]
+        features = {key: tf.io.FixedLenFeature([], tf.string, "") for key in keys}
+        stored: list[tuple[bytes, ...]] = []
+        for name in self._first(task, split, len(rows)):
+            parsed = self._parse(name, features)
+            stored += zip(*(parsed[key].numpy() for key in keys), strict=True)
+        changed = np.flatnonzero([any(row) for row in stored[: len(rows)]])
+        public = replace(rows.unlabeled(), pieces=None)
+        if len(changed):
+            texts = [tuple(map(bytes.decode, stored[row])) for row in changed]
+            new = Rows.from_texts(texts, self.tokenizer, self.vocabulary)
+            if rows.characters is not None:
+                # A task that only helps may have been given no characters.
+                lettered = rows.characters.lengths.sum() > rows.lengths.sum()
+                new = new.spelled(texts if lettered else None, self.tokenizer)
+            order = np.arange(len(rows))
+            order[changed] = len(rows) + np.arange(len(changed))
+            public = Rows.joined([public, new])[order]
+        return replace(rows, public=public)
 
     def words(self) -> list[str]:
         """By id, from the reserved ones on."""
@@ -101,6 +135,34 @@ class Records(RowSource):
             ) from error
 
 
+def _with_exact_copies(rows: Rows, texts: list[Texts]) -> Rows:
+    """Records before version 3 know no near copies, and hold only a `group` column's groups."""
+    first = np.array([text_hash(row[0]) for row in texts])
+    groups = np.where(rows.groups != 0, rows.groups, first)
+    return replace(rows, groups=groups, copies=np.array(list(map(row_hash, texts))))
+
+
+def _example(row: SpooledRow, answer: np.ndarray, tokenizer: Tokenizer, words: Vocabulary) -> Any:
+    example = tf.train.Example()
+    feature = example.features.feature
+    feature["label"].int64_list.value.extend(row.classes)
+    for name, number in (("row", row.row), ("group", row.group), ("copy", row.copy)):
+        feature[name].int64_list.value.append(number)
+    for name, ids, text in zip(INPUTS, _IDS, row.texts, strict=False):
+        feature[name].bytes_list.value.append(text.encode())
+        feature[ids].int64_list.value.extend(words.encode(tokenizer(text)))
+    if row.public != row.texts:
+        for name, text in zip(_PUBLIC, row.public, strict=False):
+            feature[name].bytes_list.value.append(text.encode())
+    if row.suggested:
+        feature["suggested"].int64_list.value.append(1)
+    if row.weight != 1:
+        feature["weight"].float_list.value.append(row.weight)
+    if answer.any():
+        feature["teacher"].float_list.value.extend(answer)
+    return example
+
+
 def write_shard(
     shard: Shard, tokenizer: Tokenizer, vocabulary: Vocabulary, folder: Path
 ) -> tuple[str, str]:
@@ -108,22 +170,8 @@ def write_shard(
     answers = np.load(shard.answers) if shard.answers.exists() else np.zeros((shard.rows, 0))
     try:
         with tf.io.TFRecordWriter(str(folder / shard.name)) as writer:
-            for (classes, row, group, weight, texts), answer in zip(
-                shard.read(), answers, strict=True
-            ):
-                example = tf.train.Example()
-                feature = example.features.feature
-                feature["label"].int64_list.value.extend(classes)
-                feature["row"].int64_list.value.append(row)
-                for name, ids, text in zip(INPUTS, _IDS, texts, strict=False):
-                    feature[name].bytes_list.value.append(text.encode())
-                    feature[ids].int64_list.value.extend(vocabulary.encode(tokenizer(text)))
-                if shard.split in ("train", "dev") and group != text_hash(texts[0]):
-                    feature["group"].int64_list.value.append(group)
-                if weight != 1:
-                    feature["weight"].float_list.value.append(weight)
-                if answer.any():
-                    feature["teacher"].float_list.value.extend(answer)
+            for row, answer in zip(shard.read(), answers, strict=True):
+                example = _example(row, answer, tokenizer, vocabulary)
                 writer.write(example.SerializeToString(deterministic=True))
     except tf.errors.OpError as error:
         raise OSError(error.message) from None

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from mtl.backend import quietly, tf
+from mtl.backend import quietly, refuse_after_fork, tf
 from mtl.config.schema import MOST_STEPS_PER_CALL, Train
 from mtl.errors import InputError, RunError
 from mtl.training.distributed.cluster import Cluster, read_cluster, wait_for_members
@@ -104,6 +104,7 @@ class Devices:
 
 def find_devices(train: Train) -> Devices:
     """Configure TensorFlow, which listens only before its first op."""
+    refuse_after_fork()
     with quietly():
         gpus = tf.config.get_visible_devices("GPU") if train.device != "cpu" else []
     wanted = (len(gpus) or 1) if train.replicas == "auto" else train.replicas

@@ -63,7 +63,7 @@ def _on_long_texts(samples: dict[str, Rows], shape: Transformer, weights: Arrays
         if (share := (pieces.lengths >= shape.max_tokens).mean()) > 0.25:
             yield (
                 f"{task}: about {share:.0%} of the texts are longer than {shape.max_tokens} of the "
-                f"backbone's tokens and lose their middle. {remedy}"
+                f"backbone's tokens, so it does not read their middle. {remedy}"
             )
 
 

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -28,21 +30,35 @@ _SAMPLE = "Héllo, wörld!  It’s 3.50€ ｆｕｌｌ cafe\u0301 Привет 
 
 def read_model(name: str, max_tokens: int) -> tuple[Transformer, Arrays]:
     """All that can be refused is, before the weights are fetched."""
-    from safetensors import SafetensorError
-
     files = ModelFiles(name)
-    try:
+    with _refusing_damage(files):
         config = json.loads(files.config.read_bytes())
         shape = _shape(files, config, max_tokens)
         tokenizer = _tokenizer(files, shape)
         weights = _weights(files, config, shape)
+    return replace(shape, fingerprint=arrays_hash(weights)), weights | tokenizer
+
+
+def read_tokenizer(name: str, max_tokens: int) -> PieceTokenizer:
+    """Return the model's tokenizer, without fetching its weights."""
+    files = ModelFiles(name)
+    with _refusing_damage(files):
+        shape = _shape(files, json.loads(files.config.read_bytes()), max_tokens)
+        return shape.tokenizer(_tokenizer(files, shape))
+
+
+@contextmanager
+def _refusing_damage(files: ModelFiles) -> Iterator[None]:
+    from safetensors import SafetensorError
+
+    try:
+        yield
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
         raise files.refusal(
             f"its files are damaged or incomplete ({error!r:.100}). Fetch them again. {_ANOTHER}"
         ) from None
-    return replace(shape, fingerprint=arrays_hash(weights)), weights | tokenizer
 
 
 def _first_position(config: dict[str, Any]) -> int:

@@ -13,7 +13,8 @@ import numpy as np
 from mtl.core.labels import Pool, whole_pool_of
 from mtl.core.task import Texts
 from mtl.data.records.draft import Draft
-from mtl.data.splits import row_hash, text_hash
+from mtl.data.sketches import row_hash
+from mtl.data.splits import each_fold
 from mtl.model.mixing import PULL, Mix, fit_mix
 from mtl.ngrams.linear import Linear, fit_linear, fit_logistic, fit_pool
 from mtl.ngrams.matrices import fit_table, matrix_of, training_sample
@@ -82,15 +83,15 @@ class EncoderTeacher(Teacher):
         firsts = (self._draft.texts(t, "train", n) for t, n in zip(tasks, sizes, strict=True))
         texts = [row for rows in firsts for row in rows]
         x, rows = features(self._encoder, texts, self._max_tokens), Rows.joined(samples)
-        owner, fold = np.repeat(tasks, sizes), np.array([text_hash(r[0]) % FOLDS for r in texts])
+        owner = np.repeat(tasks, sizes)
         parts = np.zeros((len(rows), pool.classes, 2 if len(tasks) == 1 else 4), np.float32)
-        for left_out in (fold == number for number in range(FOLDS)):
+        for asked, left_out in each_fold(rows.groups % FOLDS, rows.copies):
             if left_out.all():
                 continue
             for task, fit in self._fit(
                 pool, x[~left_out], rows[~left_out], owner[~left_out]
             ).items():
-                if (mine := left_out & (owner == task)).any():
+                if (mine := asked & (owner == task)).any():
                     parts[mine] = fit.parts(x[mine], rows[mine])
         prior = np.tile([0.7, 1.0], parts.shape[2] // 2) * 2 / parts.shape[2]
         for task, fit in self._fit(pool, x, rows, owner).items():

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mtl.data.records.draft import Draft
-from mtl.data.splits import row_hash
+from mtl.data.sketches import row_hash
 from mtl.data.tasks import DEV, TEST
 from mtl.errors import some
 from mtl.training.progress import OnStep
@@ -28,8 +28,8 @@ def find_teacher(draft: Draft, encoder: Encoder | None, on_step: OnStep | None) 
 
 
 def teach(teacher: Teacher, draft: Draft) -> None:
-    """Dev and test rows only score the teacher. No row with one of their texts is taught."""
-    held_out = draft.corpus.hashes(DEV, TEST)
+    """Dev and test rows only score the teacher. No near copy of one is taught."""
+    held_out = draft.corpus.hashes_with_copies(DEV, TEST)
     if (target := draft.config.target) not in (None, *teacher.tasks):
         draft.warnings.append(
             f"{draft.config.teacher}: teaches {some(teacher.tasks)}, and not the target "

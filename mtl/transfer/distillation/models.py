@@ -9,7 +9,6 @@ import numpy as np
 from mtl.core.labels import LabelMap
 from mtl.core.task import Texts
 from mtl.data.records.draft import Draft
-from mtl.data.splits import among
 from mtl.data.tasks import DEV, TEST
 from mtl.errors import InputError, some
 from mtl.model.kept import KeptModel, TrainedModel
@@ -92,10 +91,8 @@ def _of_run(path: Path, draft: Draft) -> list[Model]:
             f"here. Give one of its exports, such as {run.folder.export(run.tasks[0])}."
         )
     held_out = draft.corpus.hashes(DEV, TEST)
-    hashes = np.concatenate(
-        [t.hashes[np.isin(t.split, (DEV, TEST))] for t in draft.corpus.tasks.values()]
-    )
-    if known := len(np.unique(hashes[among(hashes, run.folder.seen().trained), 0])):
+    seen, rows = run.folder.seen(), draft.corpus.sketches(DEV, TEST)
+    if known := len(np.unique(rows.hashes[seen.match(rows).among(seen.trained), 0])):
         draft.warnings.append(
             f"{path}: the teacher was trained on {known:,} of the {len(held_out):,} dev and test "
             "texts, so its scores will be too high. Give both runs the same dev and test rows."

@@ -16,7 +16,7 @@ from mtl.data.readers.formats import open_table
 from mtl.data.readers.reader import Row, open_rows
 from mtl.data.records.draft import Draft
 from mtl.data.records.manifest import TaskRecords
-from mtl.data.splits import row_hash
+from mtl.data.sketches import row_hash
 from mtl.data.tasks import TRAIN, UNLABELED
 from mtl.errors import InputError, some
 from mtl.transfer.distillation.teacher import Teacher, other_labels, possible_pupils

@@ -8,7 +8,7 @@ import numpy as np
 from mtl.core.labels import LabelMap
 from mtl.core.parameters import named_arrays
 from mtl.data.records.store import Records
-from mtl.data.splits import row_hashes
+from mtl.data.sketches import row_hashes
 from mtl.errors import some
 from mtl.files import Arrays
 from mtl.model.kept import KeptModel, TrainedModel

@@ -9,7 +9,7 @@ def test_the_report_agrees_with_scikit_learn():
     random = np.random.default_rng(0)
     second = random.random(300).round(1)  # with ties
     prob, labels = np.stack([1 - second, second], 1), (random.random(300) < second).astype(int)
-    found, predicted = report(prob, labels, ["n", "p"]), prob.argmax(1)
+    found, predicted = report(prob, labels, np.arange(300), ["n", "p"]), prob.argmax(1)
     assert found["auc"] == pytest.approx(metrics.roc_auc_score(labels, second))
     ours = [
         [found["classes"][x][k] for x in "np"] for k in ("precision", "recall", "f1", "examples")
@@ -30,14 +30,14 @@ def test_the_calibration_error():
 )
 def test_the_threshold_for_a_precision(wanted, threshold, coverage):
     found = threshold_for(
-        np.array([0.6, 0.8, 0.9, 0.8, 0.7]), np.array([0, 1, 1, 0, 1], bool), wanted
+        np.array([0.6, 0.8, 0.9, 0.8, 0.7]), np.array([0, 1, 1, 0, 1], bool), np.arange(5), wanted
     )
     assert (found["threshold"], found["coverage"]) == (threshold, coverage)
 
 
 @pytest.mark.parametrize(("rows", "low", "too_few"), [(20, 0.699, True), (2000, 0.886, False)])
 def test_a_threshold_comes_with_its_interval(rows, low, too_few):
-    found = threshold_for(np.full(rows, 0.8), np.arange(rows) % 10 > 0, 0.9)
+    found = threshold_for(np.full(rows, 0.8), np.arange(rows) % 10 > 0, np.arange(rows), 0.9)
     assert (found["answered"], found["too_few_rows"]) == (rows, too_few)
     assert found["interval"][0] == pytest.approx(low, abs=1e-3)
 
@@ -47,3 +47,9 @@ def test_a_label_that_the_model_lacks_counts_as_wrong():
     assert score(prob, np.array([0, 1, 0, -1])) == pytest.approx(
         {"examples": 4, "accuracy": 0.5, "macro_f1": (0 + 1 / 2 + 2 / 3) / 3, "loss": 0.789041}
     )
+
+
+def test_a_thresholds_interval_counts_groups():
+    groups = np.arange(2000) // 100
+    found = threshold_for(np.full(2000, 0.8), groups % 10 > 0, groups, 0.9)
+    assert (found["too_few_rows"], round(found["interval"][0], 2)) == (True, 0.68)

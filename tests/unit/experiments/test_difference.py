@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from mtl.core.multi_label import MultiLabel
@@ -9,7 +10,9 @@ def compared(fixed, broken, same=200):
     truth = [("a",)] * (fixed + broken) + [("b",)] * same
     old = [("b",)] * fixed + truth[fixed:]
     new = truth[:fixed] + [("b",)] * (broken + same)
-    return difference(Objective(), "accuracy", truth, old, new, left_out=0)
+    return difference(
+        Objective(), "accuracy", truth, old, new, groups=np.arange(len(truth)), left_out=0
+    )
 
 
 @pytest.mark.parametrize(
@@ -42,6 +45,8 @@ def test_the_figures():
 
 def test_with_several_labels_a_row_is_right_only_as_a_whole():
     truth, old, new = [("a", "b"), ()], [("a",), ()], [("a", "b"), ("c",)]
-    found = difference(MultiLabel(), "micro_f1", truth, old, new, left_out=0)
+    found = difference(
+        MultiLabel(), "micro_f1", truth, old, new, groups=np.arange(len(truth)), left_out=0
+    )
     assert (found["fixed_rows"], found["broken_rows"]) == ([0], [1])
     assert (found["old"], found["new"]) == pytest.approx((2 / 3, 0.8))

@@ -1,10 +1,12 @@
 import pytest
 
+from backbones import write_model
 from mtl.config.load import load_config
-from mtl.data.cache import Cache
-from mtl.errors import InputError, RunError
+from mtl.errors import InputError
 from mtl.text.tokenizer import Tokenizer
+from mtl.transfer.backbone.reading import read_tokenizer
 from mtl.transfer.encoders.words import common_words
+from mtl.workflows import check
 from support import DATA, as_json, config_for, mtl, two_tasks, write_texts
 
 
@@ -24,15 +26,9 @@ def test_an_encoders_words_are_kept_in_the_corpus_scripts():
     assert common_words(offered, tokenizer, ["狗"]) == ["猫"]
 
 
-def test_a_damaged_cache_is_named():
-    cache = Cache("embeddings", "abc")
-    cache.close()
-    cache.path.write_bytes(b"not a database" * 100)
-    with pytest.raises(RunError, match="Delete that file"):
-        Cache("embeddings", "abc")
-
-
-def test_check_suggests_a_backbone_for_a_small_corpus(tmp_path):
+def test_check_suggests_a_backbone_for_a_small_corpus(tmp_path, monkeypatch):
+    folder = write_model(tmp_path / "model").removeprefix("hf:")
+    monkeypatch.setattr(check, "read_tokenizer", lambda _, most: read_tokenizer(folder, most))
     assert "--backbone auto" in mtl("check", DATA / "products.csv").stdout
     (chinese,) = as_json("check", DATA / "tickets_zh.jsonl", "--backbone", "auto")["hints"]
     assert "multilingual" in chinese

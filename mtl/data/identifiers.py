@@ -1,0 +1,82 @@
+"""Numbers, addresses and identifiers that only one text has, which no export may give away.
+
+A row's *public* texts lack them. The vocabulary and the tables of n-grams are made from those.
+"""
+
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Container, Sequence
+
+import numpy as np
+
+from mtl.data.sketches import text_hash
+from mtl.data.tasks import DEV, TRAIN, UNLABELED, Corpus
+
+# A run of these stands between spaces, or between the letters of a script that has no spaces.
+_RUN = r"[^\s\u0e00-\u0e4f\u0e80-\u0ecf\u1000-\u103f\u1780-\u17df\u2e80-\u9fff！（），：；？]"
+_MARKS = (
+    r"[\d@＠_\\]",  # a number, a mail address, a handle, snake_case
+    r"[./](?<=\w.)[\w/]|:/",  # a host or a path
+    r"[A-Z](?<=[a-z].)",  # camelCase
+    r"(?i:[b-df-hj-np-tv-xz]{6}|[a-z]{24})",  # random letters
+)
+_STREET = (
+    r",?(?: [^\W\d]++){1,3}? (?i:street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd"
+    r"|court|ct|place|square|terrace|close|way)\b"
+)
+# A card or phone number comes in several runs, each of which other texts may have too.
+_MORE_DIGITS = rf"(?<=[\d)])[^\S\n](?=\(?\d){_RUN}++"
+IDENTIFIER = re.compile(
+    rf"(?<!{_RUN})(?![a-z]{{1,5}} )(?={_RUN}*?(?:{'|'.join(_MARKS)})){_RUN}++"
+    rf"(?:{_MORE_DIGITS})*+(?:(?<=\d){_STREET})?"
+)
+_AROUND = ".,;:!?'\"()[]{}<>“”‘’«»…"
+
+Span = tuple[int, int, int]  # an identifier's start and end in its text, and its hash
+
+
+class Identifiers:
+    """Notes the identifiers of rows as they are read."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, int] = defaultdict(int)
+        self._found: dict[str, array] = defaultdict(lambda: array("q"))
+
+    def add(self, task: str, texts: Sequence[str]) -> list[list[Span]]:
+        """Note the task's next row. Returns the identifiers in each of its texts."""
+        spans = [
+            [
+                (*found.span(), text_hash(found[0].strip(_AROUND)))
+                for found in IDENTIFIER.finditer(t)
+            ]
+            for t in texts
+        ]
+        for side, inside in enumerate(spans):
+            for *_, hashed in inside:
+                self._found[task].extend((self._rows[task], side, hashed))
+        self._rows[task] += 1
+        return spans
+
+    def shared(self, corpus: Corpus) -> set[int]:
+        """The hashes of those that several texts have. Near copies count as one text."""
+        hashes, texts = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+        for name, found in self._found.items():
+            task = corpus.tasks[name]
+            row, side, hashed = np.reshape(found, (-1, 3)).T
+            learnt = np.isin(task.split[row], (TRAIN, DEV, UNLABELED))
+            hashes.append(hashed[learnt])
+            texts.append(np.where(side, task.copies.last[row], task.copies.first[row])[learnt])
+        hashed, text = np.concatenate(hashes), np.concatenate(texts)
+        _, first, which = np.unique(hashed, return_index=True, return_inverse=True)
+        return set(np.unique(hashed[text != text[first[which]]]).tolist())
+
+
+def public_text(text: str, spans: Sequence[Span], shared: Container[int]) -> str:
+    """Return the text without those of its identifiers that are not `shared`."""
+    kept, position = [], 0
+    for start, end, hashed in spans:
+        if hashed not in shared:
+            kept.append(text[position:start])
+            position = end
+    return " ".join([*kept, text[position:]])

@@ -1,0 +1,48 @@
+"""What mtl wrote where, so that it can tell its own untouched output from a user's work.
+
+A table has no room for a checksum of its own, so the receipts lie in the user's cache folder.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+from mtl.files import (
+    DamagedFile,
+    cache_folder,
+    content_hash,
+    make_cache_folder,
+    read_json,
+    real_path,
+    value_hash,
+    write_json,
+)
+
+MOST_RECEIPTS = 2_000  # the newest stay
+
+
+def _receipt_of(path: Path) -> Path:
+    return cache_folder() / "receipts" / f"{value_hash(str(real_path(path)))[:32]}.json"
+
+
+def write_receipt(path: Path, job: list[str]) -> None:
+    """Note that `job` has just written this file. Where that fails, the file is merely unknown."""
+    receipt = _receipt_of(path)
+    with suppress(OSError):
+        make_cache_folder()
+        receipt.parent.mkdir(0o700, exist_ok=True)
+        write_json(receipt, {"job": value_hash(job), "content": content_hash(path)})
+        if len(receipts := list(receipt.parent.glob("*.json"))) > MOST_RECEIPTS:
+            min(receipts, key=lambda each: each.stat().st_mtime).unlink()
+
+
+def why_not_own(path: Path, job: list[str]) -> str | None:
+    """None if `job` wrote this file and nobody has changed it. Else the reason, for a message."""
+    try:
+        receipt = read_json(_receipt_of(path))
+    except (DamagedFile, OSError):
+        return "mtl cannot tell that it holds none of your work"
+    if receipt["content"] != content_hash(path):
+        return "it has been changed since mtl wrote it"
+    if receipt["job"] != value_hash(job):
+        return "mtl wrote it for another task or another input"
+    return None
