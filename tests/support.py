@@ -1,6 +1,7 @@
 """Small synthetic corpora, and ways to run the command on them."""
 
 import hashlib
+import itertools
 import json
 import random
 import sys
@@ -74,6 +75,22 @@ def write_tickets(path, rows, topics=("billing", "delivery", "login"), seed=0):
         found.append((" ".join(chance.sample(words, len(words))), labels))
     path.write_text("".join(json.dumps({"text": t, "labels": x}) + "\n" for t, x in found))
     return found
+
+
+def sentences(count, seed=0, words=9):
+    """Texts of made-up words, which say nothing and have little in common."""
+    chance = random.Random(seed)
+    known = ["".join(parts) for parts in itertools.product("bdgklmnprst", "aeiou", repeat=2)]
+    return [" ".join(chance.choices(known, k=words)) for _ in range(count)]
+
+
+def with_copies(texts):
+    """Each text with a random label, three times: as it is, as a reply, and with an ending."""
+    chance, rows = random.Random(0), []
+    for text in texts:
+        label, reply = chance.choice("xy"), chance.choice(["RE: ", "Fwd: "]) + text
+        rows += [(text, label), (reply, label), (text + chance.choice(["!!", " :)"]), label)]
+    return rows
 
 
 def two_tasks(folder, rows=120, **options):

@@ -19,11 +19,11 @@ _MARKS = (
     r"[\d@＠_\\]",  # a number, a mail address, a handle, snake_case
     r"[./](?<=\w.)[\w/]|:/",  # a host or a path
     r"[A-Z](?<=[a-z].)",  # camelCase
-    r"(?i:[b-df-hj-np-tv-xz]{6}|[a-z]{24})",  # random letters
+    r"(?i:(?=[a-z]{12})(?:[a-z]{24}|[a-z]*?[b-df-hj-np-tv-xz]{6}))",  # many random letters
 )
 _STREET = (
     r",?(?: [^\W\d]++){1,3}? (?i:street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd"
-    r"|court|ct|place|square|terrace|close|way)\b"
+    r"|court|ct|place|square|terrace|close|way)\b[.,]?"
 )
 # A card or phone number comes in several runs, each of which other texts may have too.
 _MORE_DIGITS = rf"(?<=[\d)])[^\S\n](?=\(?\d){_RUN}++"
@@ -59,17 +59,17 @@ class Identifiers:
         return spans
 
     def shared(self, corpus: Corpus) -> set[int]:
-        """The hashes of those that several texts have. Near copies count as one text."""
-        hashes, texts = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+        """The hashes of those that several texts have, in several rows. Near copies are one."""
+        parts = [np.zeros((3, 0), np.int64)]
         for name, found in self._found.items():
-            task = corpus.tasks[name]
-            row, side, hashed = np.reshape(found, (-1, 3)).T
+            task, (row, side, hashed) = corpus.tasks[name], np.reshape(found, (-1, 3)).T
+            text = np.where(side, task.copies.last[row], task.copies.first[row])
             learnt = np.isin(task.split[row], (TRAIN, DEV, UNLABELED))
-            hashes.append(hashed[learnt])
-            texts.append(np.where(side, task.copies.last[row], task.copies.first[row])[learnt])
-        hashed, text = np.concatenate(hashes), np.concatenate(texts)
-        _, first, which = np.unique(hashed, return_index=True, return_inverse=True)
-        return set(np.unique(hashed[text != text[first[which]]]).tolist())
+            parts.append(np.stack([hashed, text, task.copies.rows[row]])[:, learnt])
+        hashes, texts, rows = np.hstack(parts)
+        _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
+        in_texts, in_rows = (hashes[owner != owner[first[which]]] for owner in (texts, rows))
+        return set(np.intersect1d(in_texts, in_rows).tolist())
 
 
 def public_text(text: str, spans: Sequence[Span], shared: Container[int]) -> str:

@@ -49,6 +49,8 @@ class OnnxModel(Model):
         return OnnxModel, (self._content, self._path)
 
     def _start(self) -> None:
+        # Its thread for reporting to its makers would keep a forked child from ever ending.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import joblib
         import onnxruntime
 

@@ -12,7 +12,7 @@ from gensim.models import KeyedVectors
 
 from support import DATA, ROOT, mtl
 
-PAGES = [ROOT / "README.md", DATA / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), DATA / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The files that the pages suppose a reader to have.
 OWN_FILES = {
     "general.csv": "products.csv",

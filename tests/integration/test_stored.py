@@ -9,6 +9,7 @@ import pytest
 
 import mtl as package
 from mtl.config.load import load_config
+from mtl.data.records.store import Records
 from support import ROOT, as_json, contents, history, mtl, refusal, write_texts
 
 VERSIONS = sorted(path.name for path in (ROOT / "tests/stored").glob("v*"))
@@ -44,7 +45,7 @@ def test_a_run_evaluates_exports_reports_and_trains_on(stored, tmp_path):
     again = as_json("evaluate", run.path, "--best", "accuracy")["tasks"]
     for task, splits in run.evaluate()["tasks"].items():
         assert again[task]["dev"]["loss"] == pytest.approx(splits["dev"]["loss"], abs=1e-5)
-        assert_answers(package.load(run.export(task, tmp_path / "new.pb")), stored, task)
+        assert_answers(package.load(run.export(task, tmp_path / f"{task}.pb")), stored, task)
 
     records, command = contents(run.path / "records"), [run.path / "config.yaml", "--out", run.path]
     mtl("train", *command)
@@ -79,6 +80,21 @@ def test_runs_with_several_labels_a_row_or_on_a_backbone_open_and_train_on(task,
     assert "Resuming from step 12" in mtl("train", *longer).stderr
 
 
+def test_a_run_knows_its_rows_and_only_a_new_run_splits_them_anew(stored):
+    run = stored / "run"
+    (rows,) = (x for x in (run / "inputs").iterdir() if "text_b" not in x.read_text("utf-8"))
+    found = as_json("evaluate", run, "--task", "texts", "--data", rows)["tasks"]["texts"]
+    assert found["data"]["trained_on"] == Records(run / "records").tasks["texts"].rows("train")
+
+    command, whole = ["train", run / "config.yaml", "--out", run], contents(run / "records")
+    (run / "records").rename(stored / "away")
+    assert "Restore it" in refusal(*command, "--set", "train.max_steps=15")
+    (stored / "away").rename(run / "records")
+    mtl(*command, "--overwrite")
+    assert Records(run / "records").manifest.format_version == 3
+    assert contents(run / "records") != whole
+
+
 def test_a_run_takes_a_new_task(stored, tmp_path):
     settings = {"start_from": stored / "run", "train.freeze_shared": True, "train.max_steps": 3}
     run = package.train(write_texts(tmp_path / "new.tsv", 40), tmp_path / "run", settings=settings)
@@ -99,5 +115,6 @@ def test_a_comparison_opens_without_training(stored):
     for name, variant in texts["variants"].items():
         interval = [-1, 5 / 12] if name == "majority" else [-11 / 12, 11 / 12]
         variant["interval"] = pytest.approx(interval)
+    texts["variants"]["majority"]["seconds"] = 0  # it is worked out anew, and not timed
     assert json.loads(result.stdout)["tasks"] == before["tasks"]
     assert "Learning curves" in (folder / "report.html").read_text(encoding="utf-8")

@@ -5,7 +5,9 @@ from mtl.backend import tf
 from mtl.data.records import draft as build
 from mtl.data.records import spool
 from mtl.data.records.batches import Batches
-from stepping import records_for
+from mtl.training.progress import Progress
+from mtl.training.schedules import Stage
+from stepping import records_for, stepper_for
 from support import config_for, contents, mtl, refusal, two_tasks, write_pairs, write_texts
 
 
@@ -22,7 +24,10 @@ def test_records_are_ordinary_examples(tmp_path):
         f = tf.train.Example.FromString(record.numpy()).features.feature
         a, b, label = lines[f["row"].int64_list.value[0]].split("\t")
         assert [f[key].bytes_list.value[0].decode() for key in ("text", "text_b")] == [a, b]
-        assert " ".join(vocabulary[i] for i in f["ids_b"].int64_list.value) == b
+        # A made-up word with a digit is an identifier, and has no place if one text alone has it.
+        known = [vocabulary[i] for i in f["ids_b"].int64_list.value if i < len(vocabulary)]
+        assert known == [word for word in b.split() if word in vocabulary]
+        assert len(f["ids_b"].int64_list.value) == len(b.split())
         assert ["other", "same"][f["label"].int64_list.value[0]] == label
 
 
@@ -39,10 +44,12 @@ def test_the_vocabulary_has_training_unlabeled_and_vector_words_only(tmp_path):
     np.testing.assert_allclose(table, np.array([[0, 3], [4, 0]]) * 3 / 3.5, rtol=1e-6)
 
 
-def test_max_words_and_max_tokens_bound_the_records(tmp_path):
-    records = records_for(tmp_path, two_tasks(tmp_path), text={"max_words": 5, "max_tokens": 4})
-    assert len(words(records)) == 7
-    assert records.rows("a", "train").lengths.max() == 4
+def test_max_words_bounds_the_vocabulary_and_max_tokens_the_networks_batch(tmp_path):
+    text = {"max_words": 5, "max_tokens": 4}
+    stepper = stepper_for(tmp_path, two_tasks(tmp_path), text=text)
+    assert len(words(stepper.records)) == 7
+    (feed,), _ = stepper.feeds(stepper.take(Stage("a"), Progress(), 0.5))
+    assert (feed.lengths.max(), stepper.records.rows("a", "train").lengths.max()) == (4, 10)
 
 
 def reused(config, run, *options):

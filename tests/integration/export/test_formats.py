@@ -17,7 +17,8 @@ from support import ROOT, config_for, mtl, refusal, write_pairs, write_texts
 def exported(run, task, path, *options):
     """Also returns the test vectors' rows and probabilities."""
     vectors = path.with_name("vectors.json")
-    result = mtl("export", run, "--task", task, "--out", path, "--test-vectors", vectors, *options)
+    options = "--test-vectors", vectors, "--overwrite", *options
+    result = mtl("export", run, "--task", task, "--out", path, *options)
     cases = json.loads(vectors.read_text(encoding="utf-8"))["cases"]
     rows = [(c["text"], c["text_b"]) if "text_b" in c else c["text"] for c in cases]
     return result.stdout, rows, np.array([case["prob"] for case in cases])
@@ -34,7 +35,7 @@ def test_every_format_gives_the_same_answers(mixed_run, tmp_path, format, task, 
     np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-5)
     np.testing.assert_allclose(model.predict_proba(rows[-1:]), expected[-1:], atol=1e-5)
     np.testing.assert_allclose(usual.predict_proba(rows), expected, atol=0.05 if int8 else 1e-5)
-    assert (model.labels, model.meta["format_version"]) == (usual.labels, 1 + (format == "onnx"))
+    assert (model.labels, model.meta["format_version"]) == (usual.labels, 3)
     assert model.meta["origin"] == usual.meta["origin"] | ({"int8": True} if int8 else {})
     assert ("in int8" in printed) == bool(int8)
 
@@ -83,7 +84,7 @@ def test_an_export_overwrites_nothing_of_another_kind(mixed_run, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     command = ["export", mixed_run, "--task", "films", "--out"]
     assert "holds something else" in refusal(*command, tmp_path, "--format", "savedmodel")
-    assert "is no export" in refusal(*command, tmp_path / "notes.txt")
+    assert "is no model that mtl exported" in refusal(*command, tmp_path / "notes.txt")
     assert "belongs to the run" in refusal(*command, mixed_run / "metrics.json")
 
 
@@ -105,7 +106,7 @@ def test_a_short_or_newer_file_is_refused(mixed_run, tmp_path, format):
     assert "cut short" in refusal("predict", tmp_path / "m", stdin="x")
     assert content.count(b"format_version") == 1
     file.write_bytes(
-        content.replace(b'_version": 1', b'_version": 3').replace(b'_version":2', b'_version":3')
+        content.replace(b'_version": 3', b'_version": 4').replace(b'_version":3', b'_version":4')
     )
     assert "Upgrade mtl" in refusal("predict", tmp_path / "m", stdin="x")
 

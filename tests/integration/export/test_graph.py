@@ -48,7 +48,7 @@ def test_the_graph_has_the_contracts_tensors(mixed_run):
     assert [x.decode() for x in label[:2]] == ["好", "差"]
     assert (prob.dtype, prob.shape, nothing.shape) == (np.float32, (3, 2), (0, 2))
     np.testing.assert_allclose(prob.sum(1), 1, atol=1e-6)
-    assert json.loads(meta).items() >= {"format_version": 1, "task": "hotels"}.items()
+    assert json.loads(meta).items() >= {"format_version": 3, "task": "hotels"}.items()
 
 
 @pytest.mark.parametrize(("rule", "words"), [("auto", {"dưa", "dừa"}), ("fold_accents", {"dua"})])
@@ -105,7 +105,8 @@ def test_an_export_that_differs_from_the_model_is_not_written(mixed_run, tmp_pat
 
     monkeypatch.setitem(write._BUILDERS, "pb", freeze_another)
     (tmp_path / "m.pb").write_text("the old model")
-    result = mtl("export", mixed_run, "--task", "films", "--out", tmp_path / "m.pb", status=1)
+    command = "export", mixed_run, "--task", "films", "--out", tmp_path / "m.pb", "--overwrite"
+    result = mtl(*command, status=1)
     assert "was not written" in result.stderr
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("m.pb", "the old model")]
 
@@ -133,7 +134,7 @@ def with_a_file_read(content):
         (lambda content: b"text,label\n", "not a model"),
         (lambda content: b"", "not a model"),
         (
-            lambda content: content.replace(b'"format_version": 1', b'"format_version": 9'),
+            lambda content: content.replace(b'"format_version": 3', b'"format_version": 9'),
             "Upgrade mtl",
         ),
         (with_a_file_read, "holds the op ReadFile"),

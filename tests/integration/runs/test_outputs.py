@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+import mtl as package
 from mtl.export import write
 from support import COMMAND, DATA, config_for, contents, mtl, refusal, two_tasks
 
@@ -28,10 +29,10 @@ def test_standard_input_is_an_input_too(films, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["mine.csv", "mine.jsonl", "mine.xlsx"])
-def test_predictions_replace_only_predictions(films, tmp_path, name):
+def test_predictions_replace_only_their_own_untouched_predictions(films, tmp_path, name):
     path = tmp_path / name
     path.write_text('{"text": "my own rows", "label": "x"}\n')
-    assert "is no file of predictions" in refusal("predict", films, "--out", path, stdin="good")
+    assert "cannot tell" in refusal("predict", films, "--out", path, stdin="good")
     assert "my own rows" in path.read_text()
 
     path.write_text("")
@@ -40,13 +41,52 @@ def test_predictions_replace_only_predictions(films, tmp_path, name):
     mtl("predict", films, "--out", path, stdin="bad\nworse")
     assert path.read_bytes() != first
 
+    hotels, other_rows = films.with_name("hotels.pb"), DATA / "demo_reviews.txt"
+    assert "another task" in refusal("predict", hotels, "--out", path, stdin="good")
+    assert "another input" in refusal("predict", films, other_rows, "--out", path)
+    path.write_bytes(edited := path.read_bytes() + b"\n")
+    assert "has been changed" in refusal("predict", films, "--out", path, stdin="good")
+    assert path.read_bytes() == edited
+    mtl("predict", films, "--out", path, "--overwrite", stdin="good")
+    assert path.read_bytes() != edited
+    assert "overwrite the input" in refusal("predict", films, path, "--out", path, "--overwrite")
+
+
+@pytest.mark.parametrize("format", ["pb", "onnx", "savedmodel"])
+def test_an_export_replaces_only_a_model_of_its_task(mixed_run, tmp_path, format):
+    run, out = package.Run(mixed_run), tmp_path / "prod"
+    run.export("films", out, format=format)
+    run.export("films", out, format=format, int8=True)
+    before = contents(tmp_path)
+    command = "export", mixed_run, "--task", "hotels", "--format", format, "--out", out
+    assert "another task, 'films'. Choose another name, or replace it with --overwrite" in refusal(
+        *command
+    )
+    with pytest.raises(package.InputError, match="`overwrite`"):
+        run.export("hotels", out, format=format)
+    assert contents(tmp_path) == before
+    run.export("hotels", out, format=format, overwrite=True)
+    assert package.load(out).task == "hotels"
+
+
+def test_a_task_of_the_same_name_and_other_labels_is_another_task(tmp_path):
+    texts, out = [f"{word} {n}" for n in range(10) for word in ("good", "bad")], tmp_path / "m.pb"
+    first, second = (
+        package.MultiTaskClassifier(max_steps=1).fit(texts, [*labels] * 10)
+        for labels in ("ab", "xy")
+    )
+    first.export(out)
+    with pytest.raises(package.InputError, match="a model of other labels, 'a', 'b'"):
+        second.export(out)
+    assert package.load(second.export(out, overwrite=True)).labels == ["x", "y"]
+
 
 def test_test_vectors_replace_only_test_vectors(mixed_run, films, tmp_path):
     model = shutil.copy(films, tmp_path / "prod.pb")
     other = shutil.copytree(mixed_run, tmp_path / "other")
     before = contents(tmp_path)
     command = ["export", mixed_run, "--task", "films", "--out", tmp_path / "m.pb", "--test-vectors"]
-    assert "is no file of test vectors" in refusal(*command, model)
+    assert "cannot tell" in refusal(*command, model)
     assert "belongs to the run" in refusal(*command, other / "records/manifest.json")
     assert "belongs to the model" in refusal(*command, tmp_path / "m.pb")
     assert contents(tmp_path) == before

@@ -174,12 +174,15 @@ def test_versions_count_from_1_unless_their_folders_number_them(mixed_run, tmp_p
     shutil.copytree(folder / "7", folder / "12")
     for paths, expected in [
         ([first, shutil.copy(first, tmp_path)], [1, 2]),
-        ([folder], [12, 7]),
+        ([folder], [7, 12]),
         ([folder / "7", folder / "12"], [7, 12]),
         ([folder / "7"], [1]),
     ]:
         assert list(load_versions(list(map(Path, paths)))["films"]) == expected
     assert "a version number each" in refusal("serve", first, folder / "7")
+    mtl("export", mixed_run, "--task", "films", "--int8", "--out", tmp_path / "v10.pb")
+    served = load_versions([tmp_path / "v10.pb", Path(shutil.copy(first, tmp_path / "v9.pb"))])
+    assert ["int8" in served["films"][number].meta["origin"] for number in (1, 2)] == [False, True]
 
 
 def test_a_taken_port_or_name_is_refused(mixed_run):

@@ -16,6 +16,8 @@ from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel
 from mtl.network import token_vectors
 from mtl.network.token_vectors import TokenVectors
+from mtl.training import selection
+from mtl.training.sentence_models import SentenceFitter
 from stepping import at_step, kept_run, records_for
 from support import as_json, config_for, history, mtl, outcome, refusal, two_tasks, write_texts
 
@@ -218,3 +220,28 @@ def test_the_estimator_takes_one_and_its_pickle_stands_alone(tmp_path):
     shutil.rmtree(tmp_path / "model")
     assert pickle.loads(stored).score(texts[90:], labels[90:]) > 0.9
     assert package.load(model.export(tmp_path / "m.pb")).meta["backbone"]["source"] == "model"
+
+
+def test_each_refitted_model_is_fitted_on_its_own_sentence_vectors(tmp_path, monkeypatch):
+    """Two metrics keep two steps, whose fine-tuned layers give different vectors."""
+    fitted_on, original = [], SentenceFitter.__init__
+
+    def watched(self, network, snapshot, *arguments):
+        fitted_on.append(snapshot["backbone"].tobytes())
+        original(self, network, snapshot, *arguments)
+
+    def first_or_last(task, evaluations, metric, target):
+        return evaluations[0 if metric == "loss" else -1]
+
+    monkeypatch.setattr(SentenceFitter, "__init__", watched)
+    monkeypatch.setattr(selection, "best_for", first_or_last)
+    train = {"backbone_layers": 1, "also_keep": ["loss"], "max_epochs": 3, "eval_every": "epoch"}
+    tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 500)}}
+    kept_run(tmp_path, tasks, backbone=write_model(tmp_path / "model"), train=train)
+    assert len(set(fitted_on)) == 4  # each before and after its refit
+
+
+def test_a_run_whose_vectors_pass_the_stores_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("MTL_CACHE_GB", "0.0001")
+    config = config_for(tmp_path, two_tasks(tmp_path), backbone=write_model(tmp_path / "model"))
+    assert "Raise MTL_CACHE_GB" in refusal("prepare", config, "--out", tmp_path / "run")

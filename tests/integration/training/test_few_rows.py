@@ -17,7 +17,9 @@ def by_heart(path, rows=100, repeats=1):
     chance = random.Random(path.name)
     words = ["".join(chance.choices("abcdefghijklmnop", k=9)) for _ in range(rows)]
     found = [(word, chance.choice("xy")) for word in words]
-    lines = (f"{word}{' !' * n},{label},{word}\n" for word, label in found for n in range(repeats))
+    lines = (
+        f"{word}{' again' * n},{label},{word}\n" for word, label in found for n in range(repeats)
+    )
     path.write_text("text,label,who\n" + "".join(lines))
     return found
 

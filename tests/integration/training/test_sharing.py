@@ -36,7 +36,7 @@ def test_aligned_pairs_match_words_that_training_never_saw(tmp_path):
         "other",
     ]
     ab, ba = model.predict_proba([("w1 w2 w3 w4", "w1 w2"), ("w1 w2", "w1 w2 w3 w4")])
-    assert abs(ab[0] - ba[0]) > 1e-4
+    assert abs(np.log(ab[0] / ab[1]) - np.log(ba[0] / ba[1])) > 1e-3
 
 
 @pytest.mark.parametrize("pairs", ["aligned", "bilinear"])
@@ -157,6 +157,25 @@ def test_a_pool_teaches_a_task_words_that_its_own_rows_lack(tmp_path, ngrams):
         "c",
         "a",
     ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "kept"), [(3, "the shared model"), (30, "the model trained alone")]
+)
+def test_a_few_dev_rows_do_not_make_the_guard_drop_sharing(tmp_path, monkeypatch, rows, kept):
+    tasks = two_tasks(tmp_path)
+    tasks["a"]["dev"] = write_texts(tmp_path / "dev.tsv", 130, "a", seed=1)
+
+    def with_some_wrong(network, snapshot, records):
+        """Each model gets ten rows of its own wrong, and the shared one `rows` more."""
+        truth = records.rows(network.task.name, "dev").labels.copy()
+        wrong = slice(10, 20 + rows) if "shared" in network.shape.encoders else slice(10)
+        truth[wrong] = 1 - truth[wrong]
+        return 2 * np.eye(2, dtype=np.float32)[truth]
+
+    monkeypatch.setattr(validation, "dev_logits", with_some_wrong)
+    settings = {"target": "a", "train": {"max_epochs": 1}, "model": {"ngrams": False}}
+    assert f"so {kept} is kept" in run_of(tmp_path, tasks, "run", **settings)[1]
 
 
 def test_the_guard_falls_back_to_exactly_the_model_trained_alone(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel, TrainedModel
 from mtl.model.parts import only
 from mtl.training.self_training import surest
-from stepping import kept_run, records_for, step_once, stepper_for
+from stepping import kept_run, records_for, resolved_for, step_once, stepper_for
 from support import CUES, as_json, config_for, mtl, refusal, write_pairs, write_texts, write_tickets
 
 OWN_CUES = ("yuck", "zippy")
@@ -53,6 +53,11 @@ def test_a_file_without_labels_gets_an_export_and_an_honest_verdict(tmp_path, ta
     assert "has no labels" in refusal("audit", run)
     assert len(package.Run(run).suggest(files[1], n=5)) == 5
     assert "no labels to compare by" in refusal("compare", *command[1:5], "--out", tmp_path / "c")
+
+
+def test_self_training_is_off_unless_it_is_asked_for(tmp_path, tasks):
+    resolved = resolved_for(tmp_path, tasks, target="inbox", backbone=write_model(tmp_path / "m"))
+    assert resolved.config.train.self_training == 0
 
 
 def test_self_training_learns_its_own_words_and_no_test_label_changes_the_model(tmp_path, tasks):

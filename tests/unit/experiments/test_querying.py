@@ -1,10 +1,13 @@
 from types import SimpleNamespace
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from mtl.core.multi_label import MultiLabel
 from mtl.core.objective import Objective
+from mtl.experiments import querying
 from mtl.experiments.querying import pick, worth_of
+from support import sentences
 
 
 def test_an_uncertain_row_is_worth_more_and_more_still_about_a_rare_class():
@@ -23,3 +26,17 @@ def test_a_near_copy_of_a_pick_gives_way():
     texts = [("where is my parcel",), ("where is my parcel?",), ("cancel the order",)]
     assert pick(texts, np.array([1, 0.99, 0.6]), np.zeros(3), 2) == [0, 2]
     assert pick(texts, np.zeros(3), np.zeros(3), 9) == [0, 2, 1]
+
+
+def test_a_pick_is_compared_with_a_bounded_number_of_rows(monkeypatch):
+    monkeypatch.setattr(querying, "ROUND", 5)
+    compared, multiply = [], csr_matrix.__matmul__
+
+    def watched(matrix, vector):
+        compared.append(matrix.shape[0])
+        return multiply(matrix, vector)
+
+    monkeypatch.setattr(csr_matrix, "__matmul__", watched)
+    texts = [(text,) for text in sentences(1000)]
+    picked = pick(texts, np.linspace(1, 0, 1000), np.arange(1000) % 3, 102)
+    assert (len(set(picked)), max(compared)) == (102, 50)
