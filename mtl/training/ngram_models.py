@@ -1,21 +1,24 @@
 """Each task's n-gram path: a table of n-grams, and the linear models that read it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mtl.data.records.store import Records
 from mtl.model.mixing import default_mix
-from mtl.ngrams.linear import Linear, fit_linear
+from mtl.ngrams.linear import Fit, Linear, fit_linear, fit_targets
 from mtl.ngrams.matrices import fit_table, matrix_of
 from mtl.ngrams.table import SPELLING, NgramTable
+from mtl.ngrams.telling import fit_telling
 from mtl.text.rows import Rows
 from mtl.text.vocabulary import RESERVED, code_points, spell
 from mtl.training.linear_models import MOST_SPELLED_TOKENS, LinearFitter
 from mtl.training.resolve import ResolvedConfig
 
 POOLED_FEATURES = 500_000
+LONG_TOKENS, LONG_SHARE = 400, 0.25  # a task with more such texts also gets `fit_telling`
 
 
 class NgramPath(NamedTuple):
@@ -67,6 +70,20 @@ class PathFitter(LinearFitter):
 
     def _thinned(self, others: np.ndarray) -> np.ndarray:
         return others[:: 1 + self.matrix.getnnz(1)[others].sum() // POOLED_FEATURES]
+
+    def models(self, task: str, left_out: np.ndarray) -> dict[str, Linear]:
+        models, spec = super().models(task, left_out), self._resolved.tasks[task]
+        own = (self._owner == task) & self._labelled
+        if not spec.input.pair and np.mean(self.rows.lengths[own] > LONG_TOKENS) > LONG_SHARE:
+            at = own & ~left_out
+            fit: Fit = partial(fit_targets, fit_telling)
+            if self._few_rows and task == self.task:
+                fit = self._evenly(fit_telling)
+            labels = self._labels_for(task)[at]
+            models["its telling"] = fit(
+                self.matrix[at], labels, len(spec.labels), self._weights[at]
+            )
+        return models
 
     def path(self, task: str, left_out: np.ndarray) -> NgramPath:
         """With the earlier run's model, if there is one."""

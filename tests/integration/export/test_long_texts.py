@@ -15,7 +15,7 @@ from support import Constant, as_json, config_for, mtl
 
 
 def long_text(middle, side, seed):
-    words = random.Random(seed).choices([f"filler{n}" for n in range(20)], k=2 * side)
+    words = random.Random(seed).choices([f"filler{n}" for n in range(1000)], k=2 * side)
     return " ".join([*words[:side], middle, *words[side:]])
 
 
@@ -35,8 +35,7 @@ def test_every_export_reads_the_middle(run, tmp_path):
     graph = run.path / "export/a.pb"
     others = [run.export("a", tmp_path / "a.onnx"), run.export("a", tmp_path / "a.pb", int8=True)]
     for model in (open_export(graph, kernels=False), *map(package.load, [graph, *others])):
-        first, second = model.predict_proba(texts)[:, 0]
-        assert first > second + 0.01
+        assert model.predict(texts) == ["x", "y"]
 
 
 def test_the_network_reads_only_its_window(run, tmp_path):

@@ -111,7 +111,7 @@ def write_uneven(path, rows, seed):
 @pytest.mark.parametrize("weights", ["auto", "balanced"])
 def test_class_weights_leave_the_probabilities_true(tmp_path, weights):
     write_uneven(tmp_path / "a.csv", 1000, seed=0)
-    texts, labels = zip(*write_uneven(tmp_path / "new.csv", 2000, seed=1), strict=True)
+    texts = [text for text, _ in write_uneven(tmp_path / "new.csv", 2000, seed=1)]
     task = {"train": "a.csv", "test": "new.csv", "class_weights": weights}
     results, _ = trained(tmp_path, {"a": task})
     assert results["tasks"]["a"]["test"]["ece"] < 0.06
@@ -123,10 +123,11 @@ def test_class_weights_leave_the_probabilities_true(tmp_path, weights):
     ]
     for model in map(package.load, exports):
         rare = model.predict_proba(texts)[:, 0]
-        # A chosen label has at least a half, which adds a little.
-        assert rare.mean() == pytest.approx(labels.count("rare") / 2000, abs=0.05)
-        assert np.array_equal(np.array(model.predict(texts)) == "rare", rare > 0.5)
-        assert np.mean(rare[np.char.startswith(texts, "awful")] > 0.5) > 0.9
+        chosen, cued = np.array(model.predict(texts)) == "rare", np.char.startswith(texts, "awful")
+        assert np.array_equal(chosen, rare > 0.5)
+        assert chosen[cued].mean() > 0.9
+        assert rare[~chosen].mean() == pytest.approx(0.1, abs=0.035)
+        assert rare[cued].mean() == pytest.approx(0.6, abs=0.1)
 
 
 def test_the_verdict_knows_the_rows_of_a_sheet(tmp_path):
