@@ -83,7 +83,8 @@ def rows_by_task(X: Any, y: Any, tasks: Any, sample_weight: Any) -> dict[Any, Ta
     owners = [ONLY_TASK] * len(texts) if tasks is None else values_in(tasks)
     if not len(texts) == len(labels) == len(owners) > 0:
         counts = f"X has {len(texts)} rows, y {len(labels)}"
-        counts += f", tasks {len(owners)}" * (tasks is not None)
+        if tasks is not None:
+            counts += f", tasks {len(owners)}"
         raise InputError(f"{counts}. Give each a value for every row.")
     members: dict[Any, list[int]] = {}
     for row, (sides, label, owner) in enumerate(zip(texts, labels, owners, strict=True)):

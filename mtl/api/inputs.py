@@ -134,10 +134,12 @@ def _named(row: Any, number: int, labelled: bool) -> dict[str, Any]:
     cells = list(row) if isinstance(row, tuple) else [row]
     if cells and isinstance(cells[0], tuple | list):
         cells = [*cells[0], *cells[1:]]
-    if len(cells) - labelled not in (1, 2):
+    label = ["label"] if labelled else []
+    texts = len(cells) - len(label)
+    if texts not in (1, 2):
         wanted = "(text, label) or (text, text_b, label)" if labelled else "a text or a pair"
         raise InputError(f"Row {number} is {row!r:.60}. Give {wanted}, or a dict of columns.")
-    return dict(zip([*INPUTS[: len(cells) - labelled], *["label"] * labelled], cells, strict=True))
+    return dict(zip([*INPUTS[:texts], *label], cells, strict=True))
 
 
 def _jsonable(value: Any) -> Any:

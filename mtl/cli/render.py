@@ -31,7 +31,7 @@ def scores(results: dict[str, Any], first: str | None = None) -> Iterator[str]:
     names = list(dict.fromkeys([*filter(None, [first]), *usual, "loss"]))
     optimistic = results.get("optimistic", ())
     teacher = results.get("teacher", {})
-    columns = [*names, *[f"teacher's {usual[0]}"] * bool(teacher)]
+    columns = [*names, f"teacher's {usual[0]}"] if teacher else names
     rows = [["task", "split", "rows", *columns]]
     by_split: dict[str, list[list[float | None]]] = {}
 
@@ -39,9 +39,10 @@ def scores(results: dict[str, Any], first: str | None = None) -> Iterator[str]:
         return ["" if value is None else f"{value:.4f}" for value in values[: len(columns)]]
 
     for task, splits in results["tasks"].items():
-        rows += [[task, "no labels", "", "unknown"]] * (not splits)
+        if not splits:
+            rows.append([task, "no labels", "", "unknown"])
         for split, found in splits.items():
-            shown = split + "*" * (split in optimistic)
+            shown = f"{split}*" if split in optimistic else split
             taught = teacher.get(task, {}).get(split)
             values = [score_by(found, name) for name in names]
             by_split.setdefault(shown, []).append([*values, taught and score_by(taught, usual[0])])
@@ -75,7 +76,9 @@ def evaluation(results: dict[str, Any]) -> Iterator[str]:
     auc = f"; AUC {found['auc']:.4f}" if "auc" in found else ""
     yield from ("", f"On {split}: expected calibration error {found['ece']:.4f}{auc}", "")
     several = "micro_f1" in found
-    rows = [["label", "rows", "precision", "recall", "f1", *["threshold"] * several]]
+    rows = [["label", "rows", "precision", "recall", "f1"]]
+    if several:
+        rows[0].append("threshold")
     for label, values in found["classes"].items():
         figures = (f"{values[name]:.4f}" for name in rows[0][2:])
         rows.append([printable(label), str(values["examples"]), *figures])
@@ -124,14 +127,14 @@ def difference(found: dict[str, Any]) -> Iterator[str]:
         figures = f"{x['old']:.4f}", f"{x['new']:.4f}", f"{x['change']:+.4f}"
         rows.append([printable(label), str(x["examples"]), *figures])
     yield from table(rows)
-    yield from ["These changed most. --json has every label."] * (len(changed) > len(most))
+    if len(changed) > len(most):
+        yield "These changed most. --json has every label."
     for key in ("added", "lost"):
-        yield from [f"Labels {key}: {some(found[f'labels_{key}'], 25)}."] * bool(
-            found[f"labels_{key}"]
-        )
+        if differing := found[f"labels_{key}"]:
+            yield f"Labels {key}: {some(differing, 25)}."
     for key in ("fixed", "broken"):
         shown = found[f"{key}_rows"][:_MOST_ROWS]
-        more = f", the first {len(shown)} (--json has all)" * (found[key] > len(shown))
+        more = f", the first {len(shown)} (--json has all)" if found[key] > len(shown) else ""
         yield from ("", f"{key.capitalize()}: {counted(found[key], 'row')}{more}")
         rows = [["line", "label", "old", "new", "text"]]
         for row in shown:
@@ -159,7 +162,7 @@ def _split(found: dict[str, Any]) -> Iterator[str]:
         yield f"file     {file['path']} ({', '.join(traits)})"
         yield "columns  " + ", ".join(f"{role}: {c!r}" for role, c in file["columns"].items())
     if labels := sorted(found["labels"].items(), key=lambda item: -item[1]):
-        more = f", and {len(labels) - _MOST_LABELS} more" * (len(labels) > _MOST_LABELS)
+        more = f", and {len(labels) - _MOST_LABELS} more" if len(labels) > _MOST_LABELS else ""
         yield "labels   " + ", ".join(f"{x} ({n:,})" for x, n in labels[:_MOST_LABELS]) + more
     if sizes := found.get("labels_in_a_row"):
         yield "in a row " + ", ".join(

@@ -76,7 +76,9 @@ def train(inputs: Sequence[Path], out: Path, overwrite: bool, **settings: Any) -
     exported = run.state().exported
     model = run.export(exported[0])
     pair = Manifest.read(run.records / MANIFEST).tasks[exported[0]].pair
-    options.echo("", *[f"Report: {run.report}"] * run.report.exists())
+    options.echo("")
+    if run.report.exists():
+        options.echo(f"Report: {run.report}")
     options.echo(f"Model: {model}" if len(exported) == 1 else f"Models: {model.parent}")
     text = "printf 'One text\\tAnother text\\n'" if pair else "echo 'Your text'"
     options.echo(f"Try it: {text} | mtl predict {shlex.quote(str(model))}")

@@ -214,7 +214,8 @@ def _validate(schema: type[_Schema], raw: Any, lines: Lines) -> _Schema:
     elif fault["type"] == "missing":
         message = f"{name} is required."
     elif fault["type"] == "value_error":
-        message = f"{name}: " * bool(name) + str(fault["ctx"]["error"])
+        cause = str(fault["ctx"]["error"])
+        message = f"{name}: {cause}" if name else cause
         message += "" if message.endswith((".", "?")) else "."
     else:
         same = [f["msg"] for f in faults if _key_of(schema, f["loc"])[0] == key]

@@ -109,7 +109,8 @@ def _leaks(task: TaskCorpus, split: int, corpus: Corpus) -> list[Finding]:
         return []
     every = np.unique(np.concatenate(list(found.values())))
     sources = ", ".join(f"{name} ({len(inside):,})" for name, inside in list(found.items())[:20])
-    sources += f" and {len(found) - 20} more tasks" * (len(found) > 20)
+    if len(found) > 20:
+        sources += f" and {len(found) - 20} more tasks"
     message = (
         f"{task.name}: {len(every):,} of {len(rows):,} {SPLITS[split]} rows leak: their text, or "
         f"a near copy, is also in the training data of {sources}, {_first(task, every)}. The "

@@ -56,8 +56,9 @@ def file_source(path: Path, reading: Reading, hint: Reading, *, pair: bool) -> S
         with opened() as reader:
             for row in reader.every_row():
                 item = Item(row.line, row.texts, (row.cells + [MISSING] * len(names))[: len(names)])
-                lacking += item.lacks_text
-                first = first or item.lacks_text * row.line
+                if item.lacks_text:
+                    lacking += 1
+                    first = first or row.line
                 yield item
         if lacking:
             log.warning(

@@ -59,7 +59,8 @@ class Spellings:
             self.counts.append(0)
             self.places.append(f"{path}:{line}")
         self.counts[number] += 1
-        self._trained.update([number] * trains)
+        if trains:
+            self._trained.add(number)
         return number
 
     def resolve(self, known: Sequence[str], may_be_several: bool = True) -> Labels:
@@ -128,7 +129,7 @@ class Spellings:
         rows = counted(sum(self.counts[n] for n in numbers), "row seems", "rows seem")
         found = (
             f"{self.places[numbers[0]]}: {rows} to have several labels"
-            f"{' or none' * self._from_columns}, such as "
+            f"{' or none' if self._from_columns else ''}, such as "
             f"{some((spellings[n] for n in numbers), 3)}"
         )
         choices = (

@@ -113,7 +113,9 @@ def labelled_tasks(name: str, settings: Task, corpus: Corpus) -> list[TaskCorpus
 
 
 def _describe(task: TaskCorpus) -> str:
-    kind = " for pairs" * task.pair + ", several a row" * task.multi_label
+    kind = " for pairs" if task.pair else ""
+    if task.multi_label:
+        kind += ", several a row"
     return f"{task.name} has {some(task.labels)}{kind}"
 
 

@@ -25,7 +25,8 @@ def difference(
 ) -> dict[str, Any]:
     """`answers` has the old model's and the new one's. The changed rows are given by number."""
     names = sorted({label for side in (truth, *answers) for labels in side for label in labels})
-    places, nothing = {x: place for place, x in enumerate(names)}, [-1] * objective.exclusive
+    places = {label: place for place, label in enumerate(names)}
+    nothing = [-1] if objective.exclusive else []
     true, old, new = (
         objective.targets([[places[x] for x in row] or nothing for row in side], len(names))
         for side in (truth, *answers)
@@ -51,9 +52,9 @@ def difference(
     sentence = (
         f"The new model is {_PHRASES[verdict]}: {scores['new']:.1%} {METRIC_NAMES[metric]} against "
         f"{scores['old']:.1%} ({in_points([lead, low, high])}) on {len(true):,} rows."
-        + f" That leaves out {counted(left_out, 'row')} that a model had trained on."
-        * bool(left_out)
     )
+    if left_out:
+        sentence += f" That leaves out {counted(left_out, 'row')} that a model had trained on."
     return {
         "verdict": verdict,
         "sentence": sentence,

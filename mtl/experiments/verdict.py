@@ -93,7 +93,7 @@ def judge(
     if "lead" in (contest := (metrics.sharing or {}).get(task.name, {})):
         verdict.sharing_lead = [contest[key] for key in ("lead", "low", "high")]
     scores = metrics.tasks[task.name][split]
-    loss = f"a loss of {scores['loss']:.3f}, and " * (resolved.config.train.metric == "loss")
+    loss = f"a loss of {scores['loss']:.3f}, and " if resolved.config.train.metric == "loss" else ""
     verdict.sentences = [
         _on_the_score(verdict, loss),
         *_on_leaked_rows(verdict, _score_of(~leaked, scored, predicted, metric)),
@@ -223,12 +223,16 @@ def _on_weak_classes(scores: dict[str, Any], metric: str, task: TrainingTask) ->
         for label, row in sorted(classes.items(), key=lambda item: item[1]["recall"])
         if 0 < row["recall"] < WEAK_RECALL and row["examples"] >= FEWEST_CLASS_ROWS
     ]
-    found = [f"never finds {some(never, 10)}"] * bool(never)
-    found += [f"rarely finds {', '.join(rarely[:5])}"] * bool(rarely)
+    found = []
+    if never:
+        found.append(f"never finds {some(never, 10)}")
+    if rarely:
+        found.append(f"rarely finds {', '.join(rarely[:5])}")
     remedy = "Label more such rows, or merge such a label with another by `label_map`."
     if task.settings.class_weights != "balanced" and task.objective.exclusive:
         settings = "`class_weights: balanced`"
-        settings += " and train.metric=macro_f1" * (metric != "macro_f1")
+        if metric != "macro_f1":
+            settings += " and train.metric=macro_f1"
         remedy += f" To find more of them at a cost to the others, set {settings}."
     return [f"It {', and '.join(found)}. {remedy}"] if found else []
 
@@ -241,7 +245,7 @@ def _on_shares(task: TrainingTask, shares: Scores | None) -> list[str]:
         f"{shares[label]:.0%} {some([label])} ({known[label] / task.stored.rows('train'):.0%})"
         for label in sorted(shares, key=lambda label: -shares[label])[:MOST_SHARES]
     ]
-    more = f", and {len(shares) - MOST_SHARES} rarer labels" * (len(shares) > MOST_SHARES)
+    more = f", and {len(shares) - MOST_SHARES} rarer labels" if len(shares) > MOST_SHARES else ""
     return [
         f"The predicted shares of its {task.stored.rows('unlabeled'):,} unlabeled rows are "
         f"{', '.join(shown)}{more}. In brackets is each label's share of the labelled rows. If "
@@ -251,10 +255,12 @@ def _on_shares(task: TrainingTask, shares: Scores | None) -> list[str]:
 
 def _on_sharing(verdict: Verdict, shared: bool) -> list[str]:
     if verdict.sharing_lead is None:
-        return ["The tasks shared an encoder. `mtl compare` tells whether that helped."] * shared
+        if not shared:
+            return []
+        return ["The tasks shared an encoder. `mtl compare` tells whether that helped."]
     _, low, high = verdict.sharing_lead
     effect = "helped" if low > 0 else "hurt" if high < 0 else "made no difference beyond noise"
-    rows = " on the rows that chose the model" * (verdict.split != "dev")
+    rows = "" if verdict.split == "dev" else " on the rows that chose the model"
     return [f"Against training alone, sharing {effect}{rows} ({in_points(verdict.sharing_lead)})."]
 
 
@@ -271,11 +277,10 @@ def _next_steps(resolved: ResolvedConfig, verdict: Verdict, state: RunState) -> 
         )
     stored = resolved.tasks[verdict.task].stored
     if stored.labels_from:
-        return [
-            *steps,
-            "Next: label a few hundred rows, which `mtl suggest` picks, and train with them."
-            + " A new run with `--backbone auto` should help too." * (not config.backbone),
-        ]
+        step = "Next: label a few hundred rows, which `mtl suggest` picks, and train with them."
+        if not config.backbone:
+            step += " A new run with `--backbone auto` should help too."
+        return [*steps, step]
     small = stored.rows("train") < 5_000
     if small and not config.backbone and not config.teacher:
         return [

@@ -92,7 +92,9 @@ def add_model(
     """Add the model to the current graph, with its weights as constants. Returns its outputs."""
     check_size(kept.task, sum(array.nbytes for array in kept.weights.values()))
     arrays = layers.joined(kept.shape, kept.weights, np.concatenate) if kept.shape.encoders else {}
-    unused = {"keys", *kept.shape.encoders, *["stems"] * ("ngrams/keys" not in kept.weights)}
+    unused = {"keys", *kept.shape.encoders}
+    if "ngrams/keys" not in kept.weights:
+        unused.add("stems")
     arrays |= {k: v for k, v in kept.weights.items() if k.split("/")[0] not in unused}
     arrays = {name: array for name, array in arrays.items() if name not in (SPELLING, TOKENIZER)}
     with tf.name_scope("weights"):

@@ -51,7 +51,7 @@ class Remixer:
 
     def mix(self, asked: Sequence[str]) -> tuple[dict[str, float], np.ndarray | None]:
         """The arguments of `only`."""
-        if unknown := [part for part in asked if part not in PARTS] or [""] * (not asked):
+        if unknown := [part for part in asked or [""] if part not in PARTS]:
             raise InputError(f"There is no part {unknown[0]!r:.40}. {suggest(unknown[0], PARTS)}")
         usable = [part for part, share in self._shares.items() if share]
         if lacking := [part for part in asked if part not in usable]:

@@ -43,7 +43,8 @@ def fit_mix(
     """
     known, (_, classes, models) = objective.is_known(labels), parts.shape
     parts, labels, row_weights = parts[known].astype(np.float64), labels[known], row_weights[known]
-    truth, biases = objective.as_probabilities(labels, classes), classes * with_bias
+    truth = objective.as_probabilities(labels, classes)
+    biases = classes if with_bias else 0
     start = np.pad(prior, (0, biases))
     scale = np.pad(default_mix(models - 1), (0, biases), constant_values=1)
 

@@ -95,18 +95,22 @@ class Architecture:
 
     def parts(self) -> dict[str, Layout]:
         """The weights above the backbone, by who uses them. Only `own` is this task's alone."""
-        shared, private = (name in self.encoders for name in ("shared", "private"))
-        own = (self._encoder("private") + self._alignment("private")) * private
-        narrow = dense_layout(BOTTLENECK_LAYER, self.maxima, self.bottleneck) * bool(
-            self.bottleneck
-        )
-        parts = {
-            "shared": (self._encoder("shared") + narrow) * shared,
-            "shared_alignment": self._alignment("shared") * shared,
-            "pool": self._head("pool", 1, self.pool_classes) * self.pooled,
-            "own": own + self._head("head", len(self.encoders), self.classes),
-        }
-        return {role: layout for role, layout in parts.items() if layout}
+        parts: dict[str, Layout] = {}
+        if "shared" in self.encoders:
+            parts["shared"] = self._encoder("shared")
+            if self.bottleneck:
+                parts["shared"] += dense_layout(BOTTLENECK_LAYER, self.maxima, self.bottleneck)
+            if self.aligned:
+                parts["shared_alignment"] = self._alignment("shared")
+        if self.pooled:
+            parts["pool"] = self._head("pool", 1, self.pool_classes)
+        own: Layout = ()
+        if "private" in self.encoders:
+            own = self._encoder("private")
+            if self.aligned:
+                own += self._alignment("private")
+        parts["own"] = own + self._head("head", len(self.encoders), self.classes)
+        return parts
 
     def layout(self) -> Layout:
         return sum(self.parts().values(), ())
@@ -120,11 +124,13 @@ class Architecture:
 
     def _alignment(self, name: str) -> Layout:
         token = dense_layout(f"{name}/token", 2 * self.backbone.dim + 2, self.filters)
-        return (self._taps(f"{name}/alignment_taps", self.backbone.dim + 2), *token) * self.aligned
+        return self._taps(f"{name}/alignment_taps", self.backbone.dim + 2), *token
 
     def _head(self, name: str, encoders: int, classes: int) -> Layout:
-        size = encoders * (self.maxima + self.filters * self.aligned) + self.judged - self.maxima
-        size += self.backbone.dim * bool(self.transformer)  # the sentence vector
+        of_encoder = self.maxima + self.filters if self.aligned else self.maxima
+        size = encoders * of_encoder + self.judged - self.maxima
+        if self.transformer:
+            size += self.backbone.dim  # the sentence vector
         layout: Layout = ()
         if self.comparison == "bilinear":
             layout += (Weight(f"{name}/bilinear", (size, size), 1 / size),)

@@ -27,7 +27,8 @@ def merged(new: NgramTable, earlier: Arrays, model: Linear) -> tuple[NgramTable,
     scale = np.concatenate([earlier["ngrams/scale"][kept], new.arrays["ngrams/scale"][added]])
     ranks = np.argsort(keys)
     table = new.arrays | {"ngrams/keys": keys[ranks], "ngrams/scale": scale[ranks]}
-    table |= {name: earlier[name] for name in ("ngrams/unseen", "ngrams/centre") * new.input.pair}
+    if new.input.pair:
+        table |= {name: earlier[name] for name in ("ngrams/unseen", "ngrams/centre")}
     rows = np.pad(by_key[:, kept], [(0, 0), (0, len(added)), (0, 0)])[:, ranks]
     kernel = np.concatenate([rows.reshape(-1, classes), model.kernel[per_key * len(old_keys) :]])
     return NgramTable(new.input, table), Linear(kernel, model.bias)

@@ -28,8 +28,8 @@ class NgramTable:
     @property
     def width(self) -> int:
         """The number of features."""
-        keys = len(self.arrays["ngrams/keys"])
-        return keys * channels(self.input) + 2 * PAIR_SUMMARIES * self.input.pair
+        summaries = 2 * PAIR_SUMMARIES if self.input.pair else 0
+        return len(self.arrays["ngrams/keys"]) * channels(self.input) + summaries
 
 
 def channels(input: Input) -> int:
@@ -71,7 +71,7 @@ def choose_ngrams(
         q = 2 + frequency - p
         scale *= np.abs(np.log(p / p.sum() / (q / q.sum()))) + 0.25  # naive Bayes log ratio
     # An n-gram outside the table has no weight, but two texts can still have it in common.
-    unseen = np.array(scale.max() * input.pair, np.float32)
+    unseen = np.array(scale.max() if input.pair else 0, np.float32)
     if favoured is not None and not input.pair:
         # It counts towards a text's length, as those of a held-out row inside the table do.
         unseen = (_KIND_WEIGHTS * (1 + np.log((1 + rows) / 2))).astype(np.float32)

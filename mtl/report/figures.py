@@ -29,7 +29,8 @@ def learning_curves(phase: Part, metric: str, tasks: Sequence[str]) -> list[Char
         if task != phase["watching"]
     ]
     who = phase["watching"] or "mean of the tasks"
-    who += ", on its sources' rows" * phase.get("borrowed", False)
+    if phase.get("borrowed"):
+        who += ", on its sources' rows"
     scores.append(Series(who, phase["score"], INK))
     losses = [Series("training", phase["train_loss"], GREY), Series("dev", phase["dev_loss"], INK)]
     name = METRIC_NAMES[metric]

@@ -248,7 +248,9 @@ class RunFolder:
         logger = logging.getLogger("mtl")
         level, propagate = logger.level, logger.propagate
         # The program's own handlers go on getting what they got before, and no more.
-        handlers = [handler, *[_Upward(logger.getEffectiveLevel())] * propagate]
+        handlers: list[logging.Handler] = [handler]
+        if propagate:
+            handlers.append(_Upward(logger.getEffectiveLevel()))
         logger.handlers, logger.propagate = [*logger.handlers, *handlers], False
         logger.setLevel(logging.DEBUG)
         try:

@@ -84,7 +84,7 @@ class CompiledModel(Model):
             )
             self._buckets = np.cumsum(np.pad(sizes, (1, 0)), dtype=np.int32)
             self._unseen = np.resize(weights["ngrams/unseen"], 8)
-        self._interpretable = INTERPRETED_TOKENS * lazy
+        self._interpretable = INTERPRETED_TOKENS if lazy else 0
         if not lazy:
             self._probabilities([("",)])
 

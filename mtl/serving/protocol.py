@@ -113,8 +113,12 @@ def response(prob: np.ndarray, model: Model, threshold: float, columnar: bool) -
     for number, (name, values) in enumerate(
         (outputs if columnar else {"predictions": rows}).items()
     ):
-        yield "," * (number > 0) + f'"{name}":['
-        yield from ("," * (n > 0) + _json(values(part))[1:-1] for n, part in enumerate(parts))
+        if number:
+            yield ","
+        yield f'"{name}":['
+        for place, part in enumerate(parts):
+            items = _json(values(part))[1:-1]
+            yield f",{items}" if place else items
         yield "]"
     yield "}}" if columnar else "}"
 

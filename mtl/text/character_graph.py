@@ -51,7 +51,8 @@ def _tables(mode: str, rule: str) -> _Tables:
         found = kind | (0 if new == code else new << _CODE_SHIFT)
         if kind == JOIN and (order := unicodedata.combining(character)):
             found |= order << _ORDER_SHIFT if unicode14.is_assigned(new) else 0
-            found |= _IS_MARK * (new in ACCENTS or new in VOICING_MARKS)
+            if new in ACCENTS or new in VOICING_MARKS:
+                found |= _IS_MARK
         return found
 
     def place(code: int) -> int:

@@ -68,7 +68,8 @@ def _replacements(tokenizer: PieceTokenizer) -> tuple[np.ndarray, np.ndarray, np
         for code in range(first, first + (1 if alike else _BLOCK)):
             replaced = tokenizer.replacement(chr(code)) if block else ""
             rule = [_ITSELF if ord(c) == code else ord(c) for c in replaced]
-            rules += [(code, rule)] * (not rules or rules[-1][1] != rule)
+            if not rules or rules[-1][1] != rule:
+                rules.append((code, rule))
     starts, codes = zip(*rules, strict=True)
     columns = starts, list(map(len, codes)), list(itertools.chain(*codes))
     return tuple(np.array(column, np.int32) for column in columns)  # type: ignore[return-value]
@@ -81,7 +82,7 @@ def _normalised(texts: tf.Tensor, tokenizer: PieceTokenizer) -> tuple[tf.Tensor,
     )
     text = owners(splits, tf.range(tf.size(code)))
     pairs = sorted((ord(p[0]) << 21 | ord(p[1]), ord(c)) for p, c in tokenizer.compositions.items())
-    for _ in range(2 * bool(pairs)):
+    for _ in range(2 if pairs else 0):  # a letter may have two accents
         keys, wholes = zip(*pairs, strict=True)
         long = tf.cast(code, tf.int64)
         place, found = find_sorted(tf.constant(keys, tf.int64), long * 2**21 + _next(long, 0))

@@ -58,8 +58,9 @@ class LinearParts(NamedTuple):
         shares = iter(mix.weights[1:].tolist())
         for kind, models in kinds.items():
             mixed = [(next(shares), model) for model in models.values()]
-            for name in ("kernel", "bias") * bool(mixed):
-                found[f"{kind}/{name}"] = np.sum([w * getattr(m, name) for w, m in mixed], 0)
+            if mixed:
+                found[f"{kind}/kernel"] = np.sum([w * model.kernel for w, model in mixed], 0)
+                found[f"{kind}/bias"] = np.sum([w * model.bias for w, model in mixed], 0)
         if mix.bias is not None and (self.sentence or not exclusive):
             found["mix_bias"] = mix.bias.astype(np.float32)
         elif mix.bias is not None:

@@ -65,7 +65,7 @@ def decide(config: Config, records: Records, inherited: Inheritance) -> dict[str
         plain = kinds == {"texts"} and not config.backbone
         scored = [records.tasks[config.target]] if config.target else records.tasks.values()
         roomy = all(len(task.labels) <= BOTTLENECK for task in scored)
-        decided["model.bottleneck"] = BOTTLENECK * (private and adversary and plain and roomy)
+        decided["model.bottleneck"] = BOTTLENECK if private and adversary and plain and roomy else 0
     for key, defaults in _BY_KIND.items():
         decided[f"model.{key}"] = pinned(
             getattr(model, key), {k: v for k, v in defaults.items() if k in kinds}
@@ -101,7 +101,7 @@ def _for_few_rows(config: Config, records: Records) -> dict[str, Any]:
         automatic = {
             "few_rows": few_rows,
             "refit": few_rows and may_refit,
-            "head_start": HEAD_START * leads,
+            "head_start": HEAD_START if leads else 0.0,
         }
         if info.labels_from and True in (train.few_rows, train.refit):
             raise InputError(f"{main!r} has no labels. Remove train.few_rows and train.refit.")

@@ -205,7 +205,9 @@ class LinearFitter:
             return self._fit(at, labels, classes)
         others = self._thinned(np.flatnonzero(at & self._foreign))
         weight = min(POOLED_ROW, POOLED_ROWS * (at & own).sum() / max(len(others), 1))
-        sides = [(np.flatnonzero(at & own), 1.0), (others, weight)][: 1 + bool(len(others))]
+        sides = [(np.flatnonzero(at & own), 1.0)]
+        if len(others):
+            sides.append((others, weight))
         weights = np.concatenate([w * self._evened(labels[r], self._weights[r]) for r, w in sides])
         rows = np.concatenate([r for r, _ in sides])
         return self._evenly(self.fit)(self.matrix[rows], labels[rows], classes, weights)

@@ -196,8 +196,10 @@ class Trainer:
         done = {name: sum(sums[name] for sums in window.values()) for name in ("steps", "tokens")}
         for task, sums in sorted(window.items()):
             unused = ["tokens", "seconds"]
-            unused += ["discriminator_accuracy"] * (not self.phase.discriminator)
-            unused += ["distillation"] * (not self.phase.networks[task].task.teacher_weight)
+            if not self.phase.discriminator:
+                unused.append("discriminator_accuracy")
+            if not self.phase.networks[task].task.teacher_weight:
+                unused.append("distillation")
             means = {name: x / sums["steps"] for name, x in sums.items() if name not in unused}
             tasks[task] = means | {"steps": self.progress.task_steps[task]}
         names = [stage.name for stage in self.schedule.stages]
@@ -226,7 +228,7 @@ class Trainer:
         who = target if target in scores else self.phase.tasks[0] if len(scores) == 1 else "mean"
         if who in scores and self.phase.networks[who].task.stored.labels_from:
             who += "'s sources'"
-        weights = f" with the mean weights of {len(averaged)} evaluations" * bool(averaged)
+        weights = f" with the mean weights of {len(averaged)} evaluations" if averaged else ""
         headline = f"{who} dev {metric} {now:.4f}{weights} (best {top:.4f} at step {best.step})"
         details = {} if averaged else {"best": {metric: top, "step": best.step}, "samples": samples}
         self._entry("averaged" if averaged else "dev", tasks=scores, **details, headline=headline)

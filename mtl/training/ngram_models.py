@@ -50,7 +50,7 @@ class PathFitter(LinearFitter):
         telling = len(pool.maps) == len(self._members) and not (self._few_rows or self.dev.any())
         labels = self._pooled_labels(pool) if telling and spec.objective.exclusive else None
         classes = max(len(resolved.tasks[t].labels) for t in self.tasks)
-        few = int(self.own.sum()) * self._few_rows
+        few = int(self.own.sum()) if self._few_rows else 0
         self.table = fit_table(spec.input, self.rows, stems, classes, labels, few)
         self._inherited = inherit and inherit(task, self.table)
         self.table = self._inherited.table if self._inherited else self.table

@@ -102,16 +102,18 @@ def network_for(
         backbone=backbone,
         comparison=model.pairs if task.input.pair else None,
         encoders=_ENCODERS[sharing],
-        pool_classes=pool.classes * (pool in pools),
+        pool_classes=pool.classes if pool in pools else 0,
         widths=tuple(map(int, model.widths)),
         filters=model.filters,
         hidden=one_of(model.hidden, task.input.kind),
-        bottleneck=int(model.bottleneck) * (sharing != "none"),
+        bottleneck=0 if sharing == "none" else int(model.bottleneck),
         window=None if encode else config.text.max_tokens,
     )
     names = {"own": f"task/{task.name}"}
     if shape.pooled:
-        names["pool"] = f"pool/{pools.index(pool)}" + "/symmetric" * task.input.symmetric
+        names["pool"] = f"pool/{pools.index(pool)}"
+        if task.input.symmetric:
+            names["pool"] += "/symmetric"
     # Each task has an optimizer of its own, also for the weights that it shares.
     moments, groups = f"optimizer/task/{task.name}", []
     for role, layout in shape.parts().items():

@@ -18,7 +18,8 @@ class Evaluation(Stored):
     @property
     def file(self) -> str:
         """The name of its weights among the checkpoints."""
-        return f"weights-{self.step:09d}{'-averaged' * bool(self.averaged)}.npz"
+        ending = "-averaged" if self.averaged else ""
+        return f"weights-{self.step:09d}{ending}.npz"
 
 
 class Progress(Stored):

@@ -118,7 +118,7 @@ def _phases(
         ]
         adversary = len(members) > 1 and model.adversarial > 0 and not frozen
         tuning = backbone != backbones[0][0]
-        head_start = float(train.head_start) * (len(members) > 1 and not tuning)
+        head_start = float(train.head_start) if len(members) > 1 and not tuning else 0.0
         effort = _effort(name, members, config, records, head_start > 0, tuning)
         automatic = _epochs(*effort, size)
         epochs = pinned(train.max_epochs, {name: automatic})
@@ -148,7 +148,7 @@ def _phases(
         if target is not None and train.finetune:
             closing = phase(FINETUNE, [tasks[target]], model.sharing, tasks[target].batches)
             yield replace(closing, follows=JOINT)
-        alone = alone[: bool(train.guard)]
+        alone = alone[:1] if train.guard else []
     elif train.max_steps is not None and train.max_steps < len(tasks) * len(backbones):
         raise InputError("train.max_steps leaves a task without a step. Raise it.")
     for name in alone:

@@ -85,8 +85,8 @@ class Selector:
             if len(rivals[task]) > 1:
                 chosen = guarded(shared=chosen, alone=rivals[task][1], metric=metric)
             snapshot = read_weights(self._checkpoints, chosen.evaluation)
-            rounds = int(config.train.self_training) * bool(self.records.tasks[task].labels_from)
-            if rounds and config.model.ngrams:
+            rounds = int(config.train.self_training)
+            if rounds and config.model.ngrams and self.records.tasks[task].labels_from:
                 log.info("%s: learning from the surest answers for its unlabeled rows.", task)
                 plain = self._keep(chosen, metric, snapshot, chosen.linear)
                 chosen = self_train(chosen, plain, self.records, rounds)
@@ -121,7 +121,7 @@ class Selector:
         if self.config.model.ngrams:
             ngrams = shared(None, partial(PathFitter, task, *given, self._inherit))
         if transformer:
-            kind = name * bool(transformer.tuned)
+            kind = name if transformer.tuned else "frozen"
             sentence = shared(kind, partial(SentenceFitter, network, snapshot, *given))
         return _Fitters(ngrams, sentence)
 

@@ -83,7 +83,7 @@ class Stepper:
             convolve=choose_convolution(float16=mixed, core_ops=train.debug_numerics),
             dropout=one_of(model.dropout, shape.input.kind),
             word_dropout=one_of(model.word_dropout, shape.input.kind),
-            orthogonality=model.orthogonality * (len(shape.encoders) == 2),
+            orthogonality=model.orthogonality if len(shape.encoders) == 2 else 0.0,
             l2=model.l2,
             teacher_weight=network.task.teacher_weight,
             temperature=self.config.distill.temperature,

@@ -64,7 +64,7 @@ class TrainingTask(TaskSpec):
 def training_tasks(config: Config, stored: dict[str, TaskRecords]) -> dict[str, TrainingTask]:
     def task(name: str, size: int) -> TrainingTask:
         info, settings = stored[name], config.tasks[stored[name].source]
-        taught = config.distill.weight * any(info.taught.values())
+        taught = config.distill.weight if any(info.taught.values()) else 0.0
         spec, batch = vars(info.spec(name, settings.symmetric)), min(size, info.rows("train"))
         return TrainingTask(info, settings, taught, batch, **spec)
 

@@ -31,7 +31,7 @@ def audit(path: Path, task: str | None, most: int, out: Path | None) -> dict[str
         raise InputError(f"{path} took {task!r} from an earlier run. Audit that run.")
     if sources := records.tasks[task].labels_from:
         raise InputError(f"{task!r} has no labels. Choose with {option('task')}: {some(sources)}.")
-    texts = INPUTS[: 1 + records.tasks[task].pair]
+    texts = records.tasks[task].spec(task).input.names
     names = ["file", "line", *texts, "label", "suggested", "prob", "suggested_prob"]
     if out is not None:
         check_suffix(out)
@@ -95,7 +95,7 @@ def _answers(run: RunFolder, records: Records, spec: TaskSpec, with_dev: bool) -
             texts, targets = held_out.texts(records, "dev"), held_out.labels(records, "dev")
             return Answered(texts, targets, held_out.prob["dev"])
     shape = Architecture.from_json(read_arrays(run.kept(task), [])[1]["shape"])
-    return out_of_fold(records, spec, shape, ["train", "dev"][: 1 + with_dev])
+    return out_of_fold(records, spec, shape, ["train", "dev"] if with_dev else ["train"])
 
 
 def _origins(config: Config, source: str, task: str, rows: Any) -> list[Any]:

@@ -145,5 +145,7 @@ def score_file(
     if trained.any() and not trained.all():
         new = ~trained
         splits["unseen"] = report(prob[new], truth[new], groups[new], model.labels, precision)
-    optimistic = list(splits)[: 1 + (tuned & ~trained).any()] if trained.any() else None
+    optimistic = None
+    if trained.any():  # dev rows flatter the score of the others too
+        optimistic = list(splits) if (tuned & ~trained).any() else ["data"]
     return Metrics(tasks={model.task: splits}, optimistic=optimistic).to_json()

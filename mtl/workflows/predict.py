@@ -163,10 +163,12 @@ def _table(found: Predictions, model: Model, options: Options) -> Cells:
     ranks = (options.top_k or MATCHES) if ranking else min(options.top_k or 0, len(labels))
     listed = labels if not ranks and (flagged or len(labels) <= MOST_PROBABILITY_COLUMNS) else []
     added = [] if ranking else ["predicted_label", "confidence", *(f"prob_{x}" for x in listed)]
-    added += ["predicted_labels", *(f"has_{label}" for label in flagged)] * bool(flagged)
+    if flagged:
+        added += ["predicted_labels", *(f"has_{label}" for label in flagged)]
     ranked = ("match" if ranking else "label", "prob")
     added += [f"{name}_{n + 1}" for n in range(ranks) for name in ranked]
-    added += ["words"] * bool(options.explain)
+    if options.explain:
+        added.append("words")
     yield distinct([*found.names, *added])
 
     for item, answer in found.answers:

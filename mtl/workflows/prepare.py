@@ -73,7 +73,7 @@ def ensure_records(
     for name, task in manifest.tasks.items():
         own = [split for split in task.shards if task.own_split(split) == split]
         sizes = ", ".join(f"{task.rows(split):,} {split}" for split in own)
-        origin = f", from {some(task.labels_from)}" * bool(task.labels_from)
+        origin = f", from {some(task.labels_from)}" if task.labels_from else ""
         log.info("%s: %s; %d labels%s.", name, sizes, len(task.labels), origin)
 
 

@@ -145,7 +145,8 @@ def _write_sheet(
             names[side[0]] = str(trained[0])
     clashes = _places(source, [*added, *LABEL_NAMES[0]])
     kept = [c for c in range(len(names)) if c not in clashes or any(x.cells[c] for x, _ in rows)]
-    names = distinct([*added, *("input_" * (c in clashes) + names[c] for c in kept)])
+    renamed = (f"input_{names[c]}" if c in clashes else names[c] for c in kept)
+    names = distinct([*added, *renamed])
     names = [*names[len(added) :], *added]
     if out.suffix.lower() != ".jsonl":  # the lists mark a sheet for several labels a row
         rows = [(item, as_cell(x) if isinstance(x, list) else x) for item, x in rows]

@@ -144,8 +144,9 @@ class Columns:
         """`pair` is None where the file may decide. Columns in `taken` have another use."""
         text = [self.find(column, "text") for column in listed(reading.text)]
         text_b = [self.find(column, "text_b") for column in listed(reading.text_b)]
-        label, indicators = None, self._indicators(reading, {*text, *text_b, *taken}) * labelled
-        if indicators:
+        label = None
+        indicators = self._indicators(reading, {*text, *text_b, *taken})
+        if labelled and indicators:
             columns = self.inside(indicators) if isinstance(indicators, str) else indicators
             found = self.roles(reading, taken | set(columns), labelled=False, pair=pair)
             return replace(found, indicators=indicators)
@@ -154,8 +155,9 @@ class Columns:
         elif labelled and self.suggested == self.width - 2:
             label = self.width - 1
         free = [c for c in range(self.width) if c not in {*text, *text_b, label, self.suggested}]
-        if labelled and label is None and self._named(free, LABEL_NAMES) is None:
-            label = self._named(free, [LIST_NAMES] * self._has_lists(free, reading))
+        unnamed = labelled and label is None and self._named(free, LABEL_NAMES) is None
+        if unnamed and self._has_lists(free, reading):
+            label = self._named(free, [LIST_NAMES])
         taken = {c for c in taken if not self._has_known_name(c)}
         free = [c for c in free if c not in taken and not self._is_index(c)] or free
         # A column that is mostly empty, such as remarks, has to be named to be used.
@@ -285,7 +287,7 @@ class Columns:
         if len(found) != 1:
             flags = [self.name(c) for c in found if self._flag_share(c) > 0.8]  # some may be odd
             listed = json.dumps(flags, ensure_ascii=False)
-            more = f", or `label: {listed:.300}` if each is a label" * (len(flags) > 1)
+            more = f", or `label: {listed:.300}` if each is a label" if len(flags) > 1 else ""
             self._ambiguous("label", "the label", found, more)
         return found[0]
 
@@ -315,13 +317,14 @@ class Columns:
 
     def _ambiguous(self, key: str, role: str, candidates: list[int], more: str) -> NoReturn:
         if self.width == 1 and (key == "label" or "pair" in role):
-            raise InputError(
+            message = (
                 f"{self.place}: found one column, and so not {role}. Separate the columns with "
                 "tabs or commas, or set `delimiter`. If each line begins with its label, set "
                 "`delimiter: first_space`. If the labels are in another file, set `label_file`."
-                + " To train without labels, make its task the `target`."
-                * (key == "label")
             )
+            if key == "label":
+                message += " To train without labels, make its task the `target`."
+            raise InputError(message)
         choices = some(map(self.name, candidates if len(candidates) > 1 else range(self.width)), 12)
         finding = f"{self.place}: cannot tell which of the columns {choices} is {role}."
         raise AmbiguousColumn(finding, f"Set `{key}`{more}.")

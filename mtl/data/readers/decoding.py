@@ -116,7 +116,8 @@ def arriving_lines(stream: Any, encoding: str, name: str) -> Iterator[tuple[int,
         except UnicodeError as error:
             raise InputError(f"{name}: not {encoding} ({error}). Change `encoding`.") from error
         try:
-            strict.decode(block * sound, final=not block)
+            if sound:
+                strict.decode(block, final=not block)
         except UnicodeError:
             sound = False
         if rest and (not block or len(rest) > MAX_ROW_CHARACTERS + 1):

@@ -115,8 +115,9 @@ def _read_text(path: Path, encoding: str, reading: Reading, may_be_plain: bool) 
         plain = (Record(number, [line]) for number, line in numbered)
         return Table("a text a line", plain, may_have_header=False)
     name = _FORMAT_NAMES.get(dialect.delimiter, f"delimited by {dialect.delimiter!r}")
-    name += (
-        ", quotes are text" * dialect.quotes_are_text + ", single quotes" * dialect.single_quotes
-    )
+    if dialect.quotes_are_text:
+        name += ", quotes are text"
+    if dialect.single_quotes:
+        name += ", single quotes"
     notes: list[str] = []
     return Table(name, delimited.parse(numbered, dialect, notes), notes=notes)

@@ -148,11 +148,12 @@ class Layout:
         if pair is False and self.roles.text_b:
             raise InputError(f"{self.path}: `text_b` is set, but the task takes single texts.")
         sides = [*self.roles.text, *self.roles.text_b]
-        if pair is None and self.roles.text_b and reading.text is None and not columns.names:
-            self.warnings += [
+        guessed = pair is None and reading.text is None and not columns.names
+        if guessed and self.roles.text_b and columns.is_title(*sides):
+            self.warnings.append(
                 f"{columns.place}: read the columns {some(sides)} as a pair of texts. If they are "
                 f"a title and its body, set `text: {sides}`. If not, set `text` and `text_b`."
-            ] * columns.is_title(*sides)
+            )
 
     @property
     def has_room_for_several(self) -> bool:

@@ -171,15 +171,15 @@ class Reader:
         message = f"{self.skipped:,} of {total:,} rows are unusable: {', '.join(examples)}"
         message += ", and more." if self.skipped > len(examples) else "."
         if self.skipped > (min(max(5, total // 100), good) if allowed == "auto" else allowed):
-            empty = all(example.endswith("(no label)") for example in examples)
-            raise InputError(
-                f"{self.path}: {message}"
-                + " If a row may have no label, or several, set `multi_label: all`." * empty
-                + " Mend them, check `delimiter` and the columns, or raise `max_skipped` to go on "
+            if all(example.endswith("(no label)") for example in examples):
+                message += " If a row may have no label, or several, set `multi_label: all`."
+            message += (
+                " Mend them, check `delimiter` and the columns, or raise `max_skipped` to go on "
                 "without them."
-                + " If the labels are in another file, set `label_file`."
-                * (not self.layout.columns.names)
             )
+            if not self.layout.columns.names:
+                message += " If the labels are in another file, set `label_file`."
+            raise InputError(f"{self.path}: {message}")
         if self.skipped:
             self.warnings.append(
                 f"{self.path}: {message} They were skipped; mend them to use them."

@@ -138,7 +138,9 @@ class Draft(RowSource):
         words = map(self.tokenizer.word_of, (*RESERVED, *self.words))
         write_text(folder / WORDS, "".join(f"{word}\n" for word in words))
         self._now_seen().write(folder / SEEN)
-        others = VECTORS, WORDS, SEEN, *[BACKBONE] * bool(self._backbone)
+        others = [VECTORS, WORDS, SEEN]
+        if self._backbone:
+            others.append(BACKBONE)
         checksums |= {name: content_hash(folder / name) for name in others}
         shutil.rmtree(folder / "spool")
         dim, tasks = table.shape[1], self.tasks

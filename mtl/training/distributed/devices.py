@@ -58,8 +58,11 @@ class Devices:
         self.steps_per_call = automatic if isinstance(steps_per_call, str) else steps_per_call
 
         threads = tf.config.threading.get_intra_op_parallelism_threads()
-        self.name = ", ".join(devices) + f" ({threads} threads)" * bool(threads and not self.on_gpu)
-        self.name += f" of each of {self.workers} workers" * (self.workers > 1)
+        self.name = ", ".join(devices)
+        if threads and not self.on_gpu:
+            self.name += f" ({threads} threads)"
+        if self.workers > 1:
+            self.name += f" of each of {self.workers} workers"
 
     def tell(self, message: Message, numbers: Any = ()) -> None:
         """From the chief to the others."""

@@ -45,7 +45,7 @@ class ModelFiles:
         return self._folder / file
 
     def _lacks(self, file: str) -> InputError:
-        pickle = ", and mtl reads no pickle" * (file == WEIGHTS)
+        pickle = ", and mtl reads no pickle" if file == WEIGHTS else ""
         return self.refusal(
             f"it has no {file}{pickle}. Save the model again with sentence-transformers, or "
             "choose another."

@@ -79,7 +79,7 @@ def _shape(files: ModelFiles, config: dict[str, Any], max_tokens: int) -> Transf
         heads=config["num_attention_heads"],
         inner=config["intermediate_size"],
         epsilon=config.get("layer_norm_eps", 1e-12),
-        prefix=_E5_PREFIX * bool(_E5.search(files.title.lower())),
+        prefix=_E5_PREFIX if _E5.search(files.title.lower()) else "",
         max_tokens=min(max_tokens, config["max_position_embeddings"] - _first_position(config)),
     )
 

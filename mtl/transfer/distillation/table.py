@@ -101,7 +101,7 @@ def _probabilities(path: Path, row: Row, columns: list[int], exclusive: bool) ->
         shown = some(row.cells[column] for column in sorted(columns))
         raise InputError(
             f"{path}:{row.line}: {shown} are no probabilities. Give a number from 0 to 1 for each "
-            f"label{', so that a row adds up to 1' * exclusive}."
+            f"label{', so that a row adds up to 1' if exclusive else ''}."
         )
     if not exclusive:
         return np.array(values, np.float32).clip(SMALLEST)  # a row of zeros would be no answer

@@ -54,7 +54,7 @@ class Encoder:
         # Texts of a length go together, so that little of a batch is padding.
         waiting = sorted(missing, key=lambda key: len(missing[key]))
         if waiting:
-            cached = f"; {len(found):,} more are cached" * bool(found)
+            cached = f"; {len(found):,} more are cached" if found else ""
             log.info("Embedding %s %s with %s%s.", f"{len(waiting):,}", what, self.name, cached)
         total, done, count = sum(map(cost, waiting)), 0, 0
         began = shown = time.monotonic()

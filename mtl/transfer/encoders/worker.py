@@ -55,7 +55,7 @@ def _knows_modules(name: str, revision: str | None, *, ask: bool = False) -> boo
     from huggingface_hub import file_exists, try_to_load_from_cache
 
     cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
-    names = [name, *[f"sentence-transformers/{name}"] * ("/" not in name)]
+    names = [name] if "/" in name else [name, f"sentence-transformers/{name}"]
     if any(try_to_load_from_cache(n, "modules.json", cache, revision) is not None for n in names):
         return True
     return ask and not any(file_exists(n, "modules.json", revision=revision) for n in names)

@@ -173,7 +173,8 @@ class WarmStart:
         words = len(self.earlier.embedding()[1])
         added = len(self._records.vocabulary) - words
         listed = {"loaded": [f"the vectors of {words - 2:,} words"], "new": []}
-        listed["new"] += [f"the vectors of {added:,} words"] * bool(added)
+        if added:
+            listed["new"].append(f"the vectors of {added:,} words")
         if self._records.manifest.backbone:
             listed = {"loaded": ["the backbone"], "new": []}
         for task, donor in self._donors.items():
@@ -185,10 +186,12 @@ class WarmStart:
                     continue
                 # A bias alone fits nearly anything.
                 fits = [name in filled for name in names if not name.endswith("bias")]
-                phrase = "part of " * (any(fits) and not all(fits)) + phrase
+                if any(fits) and not all(fits):
+                    phrase = f"part of {phrase}"
                 if piece != "shared":
-                    source = f" (from {donor.task})" if donor and donor.task != task else ""
-                    phrase += f" of {task}" + source * any(fits)
+                    phrase += f" of {task}"
+                    if donor and donor.task != task and any(fits):
+                        phrase += f" (from {donor.task})"
                 listed["loaded" if any(fits) else "new"].append(phrase)
             matched = zip(network.task.labels, donor.labels.classes if donor else (), strict=False)
             if new := [label for label, other in matched if other < 0]:
