@@ -17,9 +17,13 @@ SHARE_OF_SHORTER, SHARE_OF_LONGER = 0.7, 0.5
 LONG_WORDS = 16
 # A still shorter text stands in others by chance.
 FEWEST_WORDS = 8
+# In a text shorter than this, one word more at an end can change the meaning too.
+COMMAND_WORDS = 12
 # A bigram in more texts than this, or than this share of one task's, is boilerplate.
 BOILERPLATE_TEXTS, BOILERPLATE_SHARE = 50, 0.1
-# So many texts of a task are a form, or a chain of texts whose ends have nothing in common.
+# A text with no more bigrams beside its boilerplate is a form letter, with its blanks filled in.
+BLANK_BIGRAMS = 8
+# So many texts of a task are what it is about, or a chain whose ends have nothing in common.
 LARGEST_SHARE = 1 / 3
 FEW_TEXTS = 10  # are never boilerplate or a chain, however small the task
 _PROBES = 12  # a text is compared only with those that share two of its lowest so many bigrams
@@ -94,10 +98,12 @@ def _clusters(sketches: Sketches, part_of: np.ndarray) -> np.ndarray:
     _, first, same_words = np.unique(plain, return_index=True, return_inverse=True)
     members = _members(same_words, part_of)
     numbered = np.searchsorted(np.unique(sketches.bigrams), sketches.bigrams).astype(np.int32)
-    links = _similar(_Lists(numbered, sketches.sizes)[first], sketches.words[first], members)
-    cluster = _components(len(first), *links)[same_words]
+    bigrams, words = _Lists(numbered, sketches.sizes)[first], sketches.words[first]
+    telling = _telling(bigrams, members)
+    similar, forms = _similar(bigrams, words, telling), _same_form(bigrams, words, telling)
+    cluster = _components(len(first), *np.hstack([similar, forms]))[same_words]
     texts = _members(same_text, part_of)
-    for stricter in (same_words, same_text):
+    for stricter in (_components(len(first), *similar)[same_words], same_words, same_text):
         of_text = np.zeros(len(cluster), np.int64)
         of_text[same_text] = cluster
         too_large = [_frequent(of_text[own], LARGEST_SHARE * len(own)) for own in texts]
@@ -116,14 +122,37 @@ def _frequent(values: np.ndarray, most: float) -> np.ndarray:
     return distinct[counts > max(most, FEW_TEXTS)]
 
 
-def _similar(
-    bigrams: _Lists, words: np.ndarray, members: list[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs of texts that share most of their bigrams, and of those that are no boilerplate."""
-    texts_with = np.bincount(bigrams.values)
-    telling = texts_with <= BOILERPLATE_TEXTS
+def _telling(bigrams: _Lists, members: list[np.ndarray]) -> np.ndarray:
+    """For each bigram: whether it is no boilerplate."""
+    telling = np.bincount(bigrams.values) <= BOILERPLATE_TEXTS
     for own in members:
         telling[_frequent(bigrams[own].values, BOILERPLATE_SHARE * len(own))] = False
+    return telling
+
+
+def _same_form(bigrams: _Lists, words: np.ndarray, telling: np.ndarray) -> np.ndarray:
+    """[2, links] between the letters of a form that is so common that all of it is boilerplate."""
+    boilerplate = bigrams.where(~telling[bigrams.values])
+    # A long text has only a sample of its bigrams here.
+    blanks = (bigrams.sizes - boilerplate.sizes) * (words - 1) / bigrams.sizes.clip(1)
+    is_letter = (words >= LONG_WORDS) & (blanks <= BLANK_BIGRAMS) & (boilerplate.sizes >= 3)
+    letters = np.flatnonzero(is_letter)
+    of_letters = boilerplate[letters]
+    lowest = of_letters.where(of_letters.places() < 3).values.reshape(-1, 3)
+    found = [np.zeros((2, 0), int)]
+    # Each is compared with one other letter that has the same two of its lowest bigrams.
+    for two in ([0, 1], [1, 2]):
+        _, first, form = np.unique(lowest[:, two], axis=0, return_index=True, return_inverse=True)
+        a, b = letters, letters[first[form.ravel()]]
+        shared = _repeated(len(a), bigrams[a], bigrams[b]).sizes
+        similar = shared >= SHARE_OF_SHORTER * np.maximum(bigrams.sizes[a], bigrams.sizes[b])
+        found.append(np.stack([a[similar], b[similar]]))
+    return np.hstack(found)
+
+
+def _similar(bigrams: _Lists, words: np.ndarray, telling: np.ndarray) -> np.ndarray:
+    """[2, links] between texts that share most of their bigrams, and of their telling ones."""
+    texts_with = np.bincount(bigrams.values)
     sizes, telling_sizes = bigrams.sizes, bigrams.where(telling[bigrams.values]).sizes
     usable = (telling & (texts_with > 1))[bigrams.values] & np.repeat(words >= FEWEST_WORDS, sizes)
 
@@ -132,15 +161,19 @@ def _similar(
         both = _repeated(len(a), bigrams[a], bigrams[b])
         shared, shared_telling = both.sizes, both.where(telling[both.values]).sizes
         shorter, longer = np.minimum(sizes[a], sizes[b]), np.maximum(sizes[a], sizes[b])
-        are_long = np.minimum(words[a], words[b]) >= LONG_WORDS
-        mostly = are_long & (shared >= SHARE_OF_SHORTER * shorter)
-        contained = (shared == shorter) & (np.abs(words[a] - words[b]) > 1)
-        similar = (mostly | contained) & (shared >= SHARE_OF_LONGER * longer)
-        fewer_telling = np.minimum(telling_sizes[a], telling_sizes[b])
-        similar &= shared_telling >= SHARE_OF_LONGER * fewer_telling
+        fewer_words = np.minimum(words[a], words[b])
+        mostly = (fewer_words >= LONG_WORDS) & (shared >= SHARE_OF_SHORTER * shorter)
+        adds_enough = (np.abs(words[a] - words[b]) > 1) | (fewer_words >= COMMAND_WORDS)
+        contained = (shared == shorter) & adds_enough
+        fewer_telling, more_telling = np.sort([telling_sizes[a], telling_sizes[b]], axis=0)
+        # What the longer text adds does not count if it is boilerplate, as a disclaimer is.
+        adds_little = (shared >= SHARE_OF_LONGER * longer) | (
+            shared_telling >= SHARE_OF_LONGER * more_telling
+        )
+        beyond_boilerplate = shared_telling >= SHARE_OF_LONGER * fewer_telling
+        similar = (mostly | contained) & adds_little & beyond_boilerplate
         found.append(np.stack([a[similar], b[similar]]))
-    a, b = np.hstack(found)
-    return a, b
+    return np.hstack(found)
 
 
 def _candidates(bigrams: _Lists) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -17,8 +17,8 @@ from mtl.data.tasks import DEV, TRAIN, UNLABELED, Corpus
 _RUN = r"[^\s\u0e00-\u0e4f\u0e80-\u0ecf\u1000-\u103f\u1780-\u17df\u2e80-\u9fff！（），：；？]"
 _MARKS = (
     r"[\d@＠_\\]",  # a number, a mail address, a handle, snake_case
-    r"[./](?<=\w.)[\w/]|:/",  # a host or a path
-    r"[A-Z](?<=[a-z].)",  # camelCase
+    r"[./:](?<=\w.)[\w/]",  # a host, a path, a hardware address
+    r"[A-Z](?:(?<=[a-z].)|[A-Z]{3})",  # camelCase, a code in capitals
     r"(?i:(?=[a-z]{12})(?:[a-z]{24}|[a-z]*?[b-df-hj-np-tv-xz]{6}))",  # many random letters
 )
 _STREET = (
@@ -29,11 +29,18 @@ _STREET = (
 _MORE_DIGITS = rf"(?<=[\d)])[^\S\n](?=\(?\d){_RUN}++"
 IDENTIFIER = re.compile(
     rf"(?<!{_RUN})(?![a-z]{{1,5}} )(?={_RUN}*?(?:{'|'.join(_MARKS)})){_RUN}++"
-    rf"(?:{_MORE_DIGITS})*+(?:(?<=\d){_STREET})?"
+    rf"(?:{_MORE_DIGITS})*+(?:(?:(?<=\d)|(?<=\d[A-Za-z])){_STREET})?"
 )
 _AROUND = ".,;:!?'\"()[]{}<>“”‘’«»…"
 
 Span = tuple[int, int, int]  # an identifier's start and end in its text, and its hash
+
+
+def _spans(text: str) -> list[Span]:
+    if text.isascii() and text.isupper():  # then capitals mark no code
+        text = text.lower()
+    found = IDENTIFIER.finditer(text)
+    return [(*each.span(), text_hash(each[0].strip(_AROUND))) for each in found]
 
 
 class Identifiers:
@@ -45,13 +52,7 @@ class Identifiers:
 
     def add(self, task: str, texts: Sequence[str]) -> list[list[Span]]:
         """Note the task's next row. Returns the identifiers in each of its texts."""
-        spans = [
-            [
-                (*found.span(), text_hash(found[0].strip(_AROUND)))
-                for found in IDENTIFIER.finditer(t)
-            ]
-            for t in texts
-        ]
+        spans = list(map(_spans, texts))
         for side, inside in enumerate(spans):
             for *_, hashed in inside:
                 self._found[task].extend((self._rows[task], side, hashed))

@@ -16,7 +16,8 @@ _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)"|(\d+(?:\.\d+)?|True|False)""")
 # The escapes that web exports write, whose semicolon parts nothing. HTML knows far more, and some
 # without a semicolon, which would turn `login&registration` into `login®istration`.
 _ESCAPE = re.compile(
-    r"&(?:#\d+|#[xX][0-9a-fA-F]+|amp|lt|gt|quot|apos|nbsp|szlig"
+    r"&(?:#\d+|#[xX][0-9a-fA-F]+|amp|lt|gt|quot|apos|nbsp|szlig|[lr][sda]quo|[nm]dash|hellip"
+    r"|bull|middot|euro|pound|yen"
     r"|[A-Za-z](?:acute|grave|uml|circ|tilde|cedil|ring|slash));"
 )
 _FLAGS = {"0": False, "1": True, "false": False, "true": True}

@@ -17,13 +17,20 @@ from mtl.text.tokenizer import Tokenizer
 
 MOST_BIGRAMS = 128  # of a longer text, those with the lowest hashes serve as a sample
 _TOKENIZER = Tokenizer("auto", max_tokens=0, rule="keep_accents")  # only its `split` is used
-# What mail programs and Twitter put before a text that is answered or passed on.
+# What mail programs, trackers and Twitter put before a text that is answered or passed on.
 _PREFIXES = re.compile(
-    r"(?:\s*+(?:(?:re|fwd?|aw|wg|sv|vs|tr|rv|res|enc|antw|odp|回复|答复|转发) ?(?:\[\d+\])?[:：]"
-    r"|rt(?= ?[@:])|\[(?:ext|external|spam)\]))++",
+    r"(?:[\s>\[]*+(?:(?:re|fwd?|aw|wg|sv|vs|tr|rv|res|enc|antw|odp|回复|答复|转发)"
+    r" ?(?:\[\d+\])?[:：]"
+    r"|rt(?=[ @:])|(?:ext|external|spam|(?:\w+ ?)?#\d+)\]))++",
     re.IGNORECASE,
 )
-_LINK_OR_MENTION = re.compile(r"https?://\S+|(?<!\w)@\w+")
+_NO_WORDS = re.compile(
+    r"https?://\S+|(?<!\w)(?:via )?@\w+|&(?:amp|[gl]t|quot);"
+    r"|(?<!\S)(?:[:;=]['-]?[DPpOoSsXx3]+|[xX]D+|</?3+|\^_*\^)(?!\S)"  # emoticons that have a letter
+    r"|(?<!\S)#\w+(?=(?:\s+#\w+){0,9}\s*$)"  # hashtags at the end
+)
+_MAY_HAVE_THOSE = re.compile(r"[:@&;=<^#]|[xX]D")
+_COURTESIES = {"hi", "hello", "hey", "fyi", "thanks", "thx", "regards", "cheers"}
 
 
 def text_hash(text: str) -> int:
@@ -53,15 +60,23 @@ def _hash(text: str) -> int:
 
 
 def plain_words(text: str) -> list[str]:
-    """The words of a text, without punctuation, emoji, links, mentions or a leading `RE:`."""
+    """The words of a text, without what people and programs add when they repeat one.
+
+    That is punctuation, emoji, links, mentions, a leading `RE:`, and a `Hi` or `Thanks` at an end.
+    """
     if prefixes := _PREFIXES.match(text):
         text = text[prefixes.end() :]
-    if "@" in text or "://" in text:
-        text = _LINK_OR_MENTION.sub(" ", text)
+    if _MAY_HAVE_THOSE.search(text):
+        text = _NO_WORDS.sub(" ", text)
     tokens = _TOKENIZER.split(text)
     if text.isascii():
-        return list(filter(str.isalnum, tokens))
-    return [token for token in tokens if unicodedata.category(token[0])[0] in "LMN"]
+        words = list(filter(str.isalnum, tokens))
+    else:
+        words = [token for token in tokens if unicodedata.category(token[0])[0] in "LMN"]
+    for end in (0, -1):
+        if len(words) > 2 and words[end] in _COURTESIES:
+            del words[end]
+    return words
 
 
 @dataclass(frozen=True)

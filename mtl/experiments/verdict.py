@@ -181,12 +181,19 @@ def _on_suggested_rows(verdict: Verdict, others: str | None) -> list[str]:
     if not verdict.suggested:
         return []
     which = "all" if verdict.suggested == verdict.examples else f"{verdict.suggested:,} of"
-    return [
-        f"`mtl suggest` picked {which} those rows for being the hardest. So this is a score on "
-        "hard rows, and no estimate for ordinary ones, where the model probably does better. It "
-        "may even fall from round to round while the model improves. "
-        + (others or "For a fair score, label some random rows and give them as `test`.")
-    ]
+    found = f"`mtl suggest` picked {which} those rows for being the hardest."
+    if 2 * verdict.suggested >= verdict.examples:
+        found += (
+            " So this is a score on hard rows, and no estimate for ordinary ones, where the model "
+            "probably does better. It may even fall from round to round while the model improves."
+        )
+    else:
+        found += " They probably pull the score below that on ordinary rows."
+    if others is None:
+        return [f"{found} For a fair score, label some random rows and give them as `test`."]
+    if verdict.split != "test":
+        others += " Those rows also tuned the model, which flatters that figure a little."
+    return [f"{found} {others}"]
 
 
 def _in_words(answer: np.ndarray, task: TrainingTask) -> str:

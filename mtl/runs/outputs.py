@@ -44,7 +44,8 @@ def always(_: Path) -> str:
 
 
 def unless_model_of(task: str, labels: Iterable[str]) -> Objection:
-    """For an export. Tasks are often named alike, so the old model must have one of `labels`."""
+    """For an export. Tasks are often named alike, so half the old labels must be in `labels`."""
+    known = set(map(label_key, labels))
 
     def objection(path: Path) -> str | None:
         meta = _meta_in(path)
@@ -52,7 +53,7 @@ def unless_model_of(task: str, labels: Iterable[str]) -> Objection:
             return "it is no model that mtl exported"
         if meta["task"] != task:
             return f"it is the model of another task, {meta['task']!r}"
-        if set(map(label_key, labels)).isdisjoint(map(label_key, meta["labels"])):
+        if 2 * len(known.intersection(map(label_key, meta["labels"]))) < len(meta["labels"]):
             return f"it is a model of other labels, {some(meta['labels'])}"
         return None
 

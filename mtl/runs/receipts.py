@@ -39,10 +39,11 @@ def why_not_own(path: Path, job: list[str]) -> str | None:
     """None if `job` wrote this file and nobody has changed it. Else the reason, for a message."""
     try:
         receipt = read_json(_receipt_of(path))
-    except (DamagedFile, OSError):
+        content, written_by = receipt["content"], receipt["job"]
+    except (DamagedFile, OSError, KeyError, TypeError):
         return "mtl cannot tell that it holds none of your work"
-    if receipt["content"] != content_hash(path):
+    if content != content_hash(path):
         return "it has been changed since mtl wrote it"
-    if receipt["job"] != value_hash(job):
+    if written_by != value_hash(job):
         return "mtl wrote it for another task or another input"
     return None

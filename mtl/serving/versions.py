@@ -33,8 +33,11 @@ def oldest_first(paths: Sequence[Path]) -> list[Path]:
     ordered = list(paths)
     for places in families.values():
         numbers = {p: [tuple(map(int, x.split("."))) for x in pieces[p][1::2]] for p in places}
-        differing = sum(len(set(values)) > 1 for values in zip(*numbers.values(), strict=True))
-        if differing == 1:
+        # One number may stand twice, as in runs/9/v9.pb.
+        differing = {
+            values for values in zip(*numbers.values(), strict=True) if len(set(values)) > 1
+        }
+        if len(differing) == 1:
             for place, source in zip(places, sorted(places, key=numbers.__getitem__), strict=True):
                 ordered[place] = paths[source]
     return ordered

@@ -72,7 +72,8 @@ def _prodigy(rows: list[Row], reading: Reading, path: Path | str) -> _Tool | Non
             f"{path}: each row was asked only whether it is {some(asked)}. Set `label: answer` to "
             "learn accept against reject."
         )
-    chosen = "accept" if any("accept" in row for row in rows) else None
+    has_choices = any(row.get("accept") if asked else "accept" in row for row in rows)
+    chosen = "accept" if offered or has_choices else None
     return _Tool(lambda row: _ANSWERS.get(str(row.get("answer"))) or row, chosen)
 
 

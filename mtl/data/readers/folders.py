@@ -19,16 +19,22 @@ _NO_LABEL = re.compile(
 
 
 _SPLIT = re.compile(
-    r"(?<![a-z=])(train|test|dev|val|valid|validation|eval)(?![a-z])", re.IGNORECASE
+    r"(?<![a-z])(train|test|dev|val|valid|validation|eval|holdout|heldout)(?:ing|set)?(?![a-z])",
+    re.IGNORECASE,
 )
 _TABLE = re.compile(r".*\.(parquet|arrow|jsonl?|xlsx?|[ct]sv)(\.gz)?", re.IGNORECASE)
 
 
-def _refuse_splits(folder: Path, files: list[Path]) -> None:
+def _refuse_splits(folder: Path, files: list[Path], reading: Reading) -> None:
     """A dataset from a hub has its splits side by side, and only one of them is to train on."""
     first_of: dict[str, Path] = {}
     for path in files:
-        named = _SPLIT.findall(path.relative_to(folder).as_posix())
+        name = path.relative_to(folder).as_posix()
+        # Spark's subfolders give a column, and only one about splits counts. `where` can choose.
+        for column, value in re.findall(r"([^/=]+)=([^/]*)", name):
+            if column in reading.where or not re.search("split|set", column, re.IGNORECASE):
+                name = name.replace(f"{column}={value}", "")
+        named = _SPLIT.findall(name)
         if named and _TABLE.fullmatch(path.name):
             first_of.setdefault(named[-1].lower(), path)
     if len(first_of) > 1:
@@ -66,7 +72,7 @@ def read_folder(folder: Path, reading: Reading, *, labelled_rows: bool) -> Table
         raise InputError(f"{folder}: a Delta table keeps deleted rows. Save it as plain Parquet.")
     parts = [p for p in files if not any(x.startswith("_") for x in p.relative_to(folder).parts)]
     parts = [path for path in parts if not _ABOUT.fullmatch(path.name)]
-    _refuse_splits(folder, parts)
+    _refuse_splits(folder, parts, reading)
     if parts and all(map(_is_parquet, parts)):
         return parquet.read_parquet_folder(folder, parts)
     if parts and (folder / "_SUCCESS").exists():

@@ -9,8 +9,8 @@ from mtl.errors import some
 
 _MARKS = ("annotation_id", "annotator")
 _RECORDS = (*_MARKS, "id", "created_at", "updated_at", "lead_time", "agreement")
-# What the tool's templates call the control that classifies a whole text.
-_CONTROLS = {"sentiment", "choice", "choices", "topic", "intent", "taxonomy", "rating"}
+# What the tool's own template and editor call the control that classifies a whole text.
+_CONTROLS = {"sentiment", "choice"}
 
 
 def annotation_column(columns: Columns) -> int | None:
@@ -21,7 +21,7 @@ def annotation_column(columns: Columns) -> int | None:
     return None
 
 
-def chosen_column(columns: Columns, taken: set[int]) -> int | None:
+def chosen_column(columns: Columns, taken: set[int], warnings: list[str]) -> int | None:
     """The column of the annotators' choices, where other columns could pass for labels too.
 
     Columns in `taken` have another use. None leaves the choice to the rules for any table.
@@ -37,13 +37,16 @@ def chosen_column(columns: Columns, taken: set[int]) -> int | None:
         if name not in _RECORDS and column not in taken | unannotated
         if columns.could_be_label(column)
     ]
-    controls = [column for column in found if normal(names[column]) in _CONTROLS]
-    for candidates in (found, controls):
-        if len(candidates) == 1:
-            return candidates[0]
-    if not found:
-        return None
+    if len(found) < 2:
+        return found[0] if found else None
     choices = some((names[column] for column in found), 12)
+    controls = [column for column in found if normal(names[column]) in _CONTROLS]
+    if len(controls) == 1:
+        warnings.append(
+            f"{columns.place}: of the columns {choices}, took {names[controls[0]]!r} for what was "
+            "chosen in Label Studio. If it was imported, set `label`."
+        )
+        return controls[0]
     raise AmbiguousColumn(
         f"{columns.place}: cannot tell which of the columns {choices} was chosen in Label Studio, "
         "and which was imported.",

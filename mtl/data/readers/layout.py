@@ -140,7 +140,7 @@ class Layout:
                 self.where[columns.find(column, "where")] = set(map(label_key, allowed))
         taken = {*self.where, *(c for key, c in self.extra.items() if key == "split_by")}
         if self.labelled and reading.label is None:
-            chosen = chosen_column(columns, taken | set(self.extra.values()))
+            chosen = chosen_column(columns, taken | set(self.extra.values()), self.warnings)
             if chosen is not None:
                 reading = reading.model_copy(update={"label": columns.name(chosen)})
         self._label_is_given = reading.label is not None

@@ -31,7 +31,11 @@ def clusters(texts):
         ("card blocked", "Fwd: AW: Re[2]: Card blocked!!"),
         ("card blocked", "card blocked :) 👍"),
         ("card blocked", "RT @anna: card blocked https://t.co/x1"),
+        ("card blocked", "> RE: [#1234] card blocked :D <3"),
+        ("card blocked", "RT card blocked via @ben #fail #bank"),
+        ("card blocked", "Hi, card blocked. Thanks"),
         ("卡被冻结了", "回复：卡被冻结了！"),
+        (MAIL, f"{MAIL} again"),
         (MAIL, f"{MAIL}. Sent from my phone"),
         (LETTER.format("Anna", 17), LETTER.format("Ben Okoro", 2051)),
     ],
@@ -46,7 +50,8 @@ def test_these_are_near_copies(first, second):
         ("set a timer for 5 minutes", "set a timer for 10 minutes"),
         ("cancel my order", "do not cancel my order"),
         (MAIL, MAIL.replace("monday", "friday")),
-        (MAIL, f"{MAIL} again"),
+        ("remind me to call the bank on monday", "remind me to call the bank on monday morning"),
+        ("no", "no thanks"),
         ("👍", "👎"),
         ("https://a.example/x", "https://b.example/y"),
         ("काम अच्छा है", "कम अच्छा है"),
@@ -67,6 +72,21 @@ def test_a_footer_of_one_small_task_joins_none_beside_a_large_one():
     small = Sketches.of((f"{text} {LETTER}",) for text in sentences(30))
     large = Sketches.of((text,) for text in sentences(2000, seed=1))
     assert len(set(find_copies([small, large])[0].rows)) == 30
+
+
+@pytest.mark.parametrize(("forms", "letters"), [(9, 20), (20, 60)])
+def test_the_letters_of_a_common_form_are_one_group(forms, letters):
+    texts = [
+        f"Dear {name}, {form} order {n}"
+        for form in sentences(forms, words=40)
+        for n, name in enumerate(sentences(letters, seed=len(form), words=1))
+    ]
+    assert len(set(clusters(texts))) == forms
+
+
+def test_a_long_disclaimer_does_not_hide_a_copy():
+    texts = sentences(60)
+    assert len(set(clusters([*texts, *(f"{text} {LETTER}" for text in texts)]))) == 60
 
 
 def test_a_chain_of_small_changes_is_no_single_group():

@@ -26,6 +26,9 @@ def without(text):
         "xkqzvbnmaeprt",
         "C:\\Users\\anna",
         "42 elm street",
+        "221B Zarkon Street",
+        "QXZTPW",
+        "de:ad:be:ef:ca:fe",
         "٤٠٠٠١٢٣٤",
     ],
 )
@@ -40,3 +43,4 @@ def test_in_a_script_without_spaces_only_the_identifier_is():
 def test_ordinary_words_stay():
     text = "Don't pay twice: the well-known strengths of Zürich... (really!)"
     assert without(text) == text.split()
+    assert without("PLEASE HELP") == ["PLEASE", "HELP"]

@@ -12,6 +12,7 @@ from mtl.serving.versions import oldest_first
         ("r/10/m2.pb r/9/m2.pb", "r/9/m2.pb r/10/m2.pb"),
         ("v1.10.pb v1.9.pb v2.0.pb", "v1.9.pb v1.10.pb v2.0.pb"),
         ("first.pb v10.pb v9.pb", "first.pb v9.pb v10.pb"),
+        ("r10/v10.pb r9/v9.pb", "r9/v9.pb r10/v10.pb"),
         ("march.pb april.pb", "march.pb april.pb"),
         ("12-2025.pb 01-2026.pb", "12-2025.pb 01-2026.pb"),
     ],

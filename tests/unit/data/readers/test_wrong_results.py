@@ -45,7 +45,13 @@ def test_cells_of_many_lines_stay_whole(tmp_path, delimiter, lines, line):
 
 
 @pytest.mark.parametrize(
-    "name", ["data/{}-00000-of-00001.parquet", "plain/{}/0000.parquet", "data/{}.csv"]
+    "name",
+    [
+        "data/{}-00000-of-00001.parquet",
+        "plain/{}/0.parquet",
+        "data/{}set.csv",
+        "split={}/0.parquet",
+    ],
 )
 def test_a_folder_of_splits_is_not_one_table(tmp_path, name):
     folder = tmp_path / "hub"
@@ -99,9 +105,9 @@ def test_tasks_that_nobody_opened_are_left_out(tmp_path, mode):
 
 
 def test_an_ampersand_in_a_label_is_text(tmp_path):
-    cells = ["login&registration;billing", "cut&copy;A &amp; B", "caf&eacute;"]
+    cells = ["login&registration;billing", "cut&copy;A &amp; B", "caf&eacute;", "a&ndash;b"]
     found = checked(tmp_path, with_cells(tmp_path, cells), multi_label="all")["labels"]
-    assert set(found) == {"login&registration", "billing", "cut&copy", "A & B", "café"}
+    assert set(found) == {"login&registration", "billing", "cut&copy", "A & B", "café", "a–b"}
 
 
 def test_cyrillic_in_iso_8859_5():
