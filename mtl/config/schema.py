@@ -170,8 +170,8 @@ class Text(Section):
     )
     rule: Literal["auto", "keep_accents", "fold_accents", "v1"] = setting(
         "auto",
-        "`fold_accents` is for texts that drop their accents at random, and `v1` is the rule of "
-        "mtl 0.1. `auto` is `keep_accents`, or the rule of a run that is resumed or started from.",
+        "`fold_accents` is for texts that drop their accents at random. "
+        "`auto` is `keep_accents`, or the rule of a run that is resumed or started from.",
     )
     max_tokens: Annotated[int, Field(ge=2, le=100_000)] = setting(
         400,

@@ -67,7 +67,9 @@ class OnnxModel(Model):
         if self._process != os.getpid():  # a forked child lacks the session's threads
             self._start()
         ids = Rows.from_texts(rows, self.tokenizer, self._vocabulary)
-        if self._session.get_overridable_initializers():
+        # In a file of format version 2, `characters` has a default, and so is listed apart.
+        inputs = [*self._session.get_inputs(), *self._session.get_overridable_initializers()]
+        if "characters" in [entry.name for entry in inputs]:
             ids = ids.spelled(rows, self.tokenizer)
         feed = dict(zip(("ids", "lengths", "characters"), ids.inputs(), strict=False))
         if self._pieces:

@@ -122,11 +122,15 @@ def test_characters_know_a_word_inside_another_in_every_format(tmp_path):
     assert sure["auto"] > 0.4 > 0.05 > abs(sure[False])
     model = package.load(run.export("a", tmp_path / "a.onnx", int8=True))
     assert model.predict_proba(asked) == pytest.approx(prob, abs=0.02)
-    # A client that gives only ids and lengths.
-    ids = Records(run.path / "records").vocabulary.encode(["thing1", "rechnung"])
+    # A client that follows the manual.
+    ids = Records(run.path / "records").vocabulary.encode(["thing1", "stromrechnung"])
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
-    (found,) = session.run(["prob"], {"ids": [*ids, 0], "lengths": [2, 1]})
-    assert found == pytest.approx(model.predict_proba(["thing1 rechnung", ""]), abs=1e-6)
+    feed = {"ids": list(ids), "lengths": [2]}
+    with pytest.raises(ValueError, match="characters"):
+        session.run(["prob"], feed)
+    feed["characters"] = [ord(character) for character in " thing1 stromrechnung"]
+    (found,) = session.run(["prob"], feed)
+    assert found == pytest.approx(model.predict_proba(["thing1 stromrechnung"]), abs=1e-6)
 
 
 def test_uneven_classes_are_all_found_or_else_named(tmp_path):
