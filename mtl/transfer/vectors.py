@@ -29,7 +29,7 @@ def choose_words(
 ) -> Callable[[], np.ndarray]:
     """Give the draft its vocabulary. Returns the slow part, which makes the word table."""
     vectors, seed, given = draft.config.vectors, draft.config.split_seed, {}
-    words = most_frequent(draft.counts, draft.config.text.max_words)
+    words = most_frequent(draft.counts.words, draft.config.text.max_words)
     dim = DEFAULT_DIM if vectors.dim == "auto" else vectors.dim
     if encoder is not None:
         given = word_vectors(encoder, draft.tokenizer, words, vectors.max_words, dim)
@@ -57,13 +57,14 @@ def choose_words(
 
 
 def _corpus_vectors_pay(draft: Draft) -> bool:
-    if draft.config.backbone or draft.counts.total() < FEWEST_TOKENS:
+    tokens = draft.counts.network_tokens
+    if draft.config.backbone or tokens < FEWEST_TOKENS:
         return False
     tasks = draft.corpus.tasks
     scored = [tasks[draft.config.target]] if draft.config.target else tasks.values()
     labelled = sum((task.split == TRAIN).sum() for task in scored)
     every = sum(np.isin(task.split, (TRAIN, UNLABELED)).sum() for task in tasks.values())
-    return draft.counts.total() <= QUICK_TOKENS or bool(every >= ROWS_PER_LABELLED_ROW * labelled)
+    return tokens <= QUICK_TOKENS or bool(every >= ROWS_PER_LABELLED_ROW * labelled)
 
 
 def continued_table(

@@ -7,8 +7,8 @@ import random
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,12 @@ from mtl.text.vocabulary import RESERVED, Vocabulary, distinct_words, prune
 
 log = logging.getLogger(__name__)
 PARALLEL_FROM_BYTES = 50_000_000  # below this, starting processes costs more than it saves
+
+
+@dataclass
+class Counts:
+    words: Counter[str] = field(default_factory=Counter)
+    network_tokens: int = 0  # the network reads only the two ends of a long text
 
 
 class Draft(RowSource):
@@ -83,12 +89,13 @@ class Draft(RowSource):
             self.tasks[shard.task].shards.setdefault(shard.split, {})[shard.name] = shard.rows
 
     @cached_property
-    def counts(self) -> Counter[str]:
-        """Of the words in the training and unlabeled rows' public texts."""
-        counts: Counter[str] = Counter()
-        for counted in _each(_count, self._learnt, self.tokenizer):
-            counts.update(counted)
-            prune(counts, self.config.text.max_words)
+    def counts(self) -> Counts:
+        """Of the training and unlabeled rows' public texts."""
+        counts, window = Counts(), self.config.text.max_tokens
+        for counted in _each(partial(_count, window=window), self._learnt, self.tokenizer):
+            counts.words.update(counted.words)
+            counts.network_tokens += counted.network_tokens
+            prune(counts.words, self.config.text.max_words)
         return counts
 
     def choose_words(self, words: Sequence[str]) -> None:
@@ -115,10 +122,12 @@ class Draft(RowSource):
         )
 
     def sentences(self) -> list[list[str]]:
-        """For training word vectors: a share of each shard's texts, as the vocabulary's words."""
-        interned, share = {w: w for w in self.words}, MOST_TOKENS / max(self.counts.total(), 1)
+        """For training word vectors: what the network reads of a share of each shard's texts."""
+        interned = {word: word for word in self.words}
+        tokenizer = replace(self.tokenizer, max_tokens=self.config.text.max_tokens)
+        share = MOST_TOKENS / max(self.counts.network_tokens, 1)
         sentences = [
-            [interned[token] for token in self.tokenizer(text) if token in interned]
+            [interned[token] for token in tokenizer(text) if token in interned]
             for shard in self._learnt
             for *_, texts in itertools.islice(shard.read(), math.ceil(min(share, 1) * shard.rows))
             for text in texts
@@ -174,5 +183,11 @@ def _each(work: Callable[..., Any], shards: Sequence[Shard], *arguments: Any) ->
         return parallel(joblib.delayed(work)(shard, *arguments) for shard in shards)
 
 
-def _count(shard: Shard, tokenizer: Tokenizer) -> Counter[str]:
-    return Counter(token for row in shard.read() for t in row.public for token in tokenizer(t))
+def _count(shard: Shard, tokenizer: Tokenizer, window: int) -> Counts:
+    counts = Counts()
+    for row in shard.read():
+        for text in row.public:
+            tokens = tokenizer(text)
+            counts.words.update(tokens)
+            counts.network_tokens += min(len(tokens), window)
+    return counts

@@ -343,3 +343,14 @@ def test_corpus_vectors_are_trained_where_they_pay(
     config = config_for(tmp_path, tasks, target=target, vectors={"source": "auto"})
     said = mtl("prepare", config, "--out", tmp_path / "run").stderr
     assert ("Training word vectors" in said) is trained
+
+
+@pytest.mark.parametrize(("max_tokens", "trained"), [(2, False), (400, True)])
+def test_only_what_the_network_reads_counts_for_corpus_vectors(
+    tmp_path, monkeypatch, max_tokens, trained
+):
+    monkeypatch.setattr(vectors, "FEWEST_TOKENS", 250)
+    tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 120)}}
+    settings = {"vectors": {"source": "auto"}, "text": {"max_tokens": max_tokens}}
+    said = mtl("prepare", config_for(tmp_path, tasks, **settings), "--out", tmp_path / "run").stderr
+    assert ("Training word vectors" in said) is trained
