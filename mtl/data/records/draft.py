@@ -8,7 +8,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +92,7 @@ class Draft(RowSource):
     def counts(self) -> Counts:
         """Of the training and unlabeled rows' public texts."""
         counts, window = Counts(), self.config.text.max_tokens
-        for counted in _each(partial(_count, window=window), self._learnt, self.tokenizer):
+        for counted in _each(_count, self._learnt, self.tokenizer, window):
             counts.words.update(counted.words)
             counts.network_tokens += counted.network_tokens
             prune(counts.words, self.config.text.max_words)
