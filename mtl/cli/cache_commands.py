@@ -22,17 +22,19 @@ def cache(clear: bool, as_json: bool) -> None:
     from mtl.files import cache_folder
 
     limit = size_limit()
-    for path in store_files() if clear else ():
-        remove(path)
+    if clear:
+        for path in store_files():
+            remove(path)
+    found = store_files()
     files = [
         {
             "name": path.name,
             "bytes": status.st_size,
             "used": datetime.fromtimestamp(status.st_mtime).isoformat(" ", "minutes"),
         }
-        for path, status in store_files().items()
+        for path, status in found.items()
     ]
-    size = sum(status.st_size for status in store_files().values())
+    size = sum(status.st_size for status in found.values())
     store = {"folder": str(cache_folder()), "bytes": size, "limit_bytes": limit, "files": files}
     options.show(store, as_json, _lines)
 

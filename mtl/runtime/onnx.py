@@ -60,6 +60,9 @@ class OnnxModel(Model):
         self._session = onnxruntime.InferenceSession(
             self._content, options, ["CPUExecutionProvider"]
         )
+        # In a file of format version 2, `characters` has a default, and so is listed apart.
+        inputs = [*self._session.get_inputs(), *self._session.get_overridable_initializers()]
+        self._reads_characters = "characters" in [entry.name for entry in inputs]
         self._process = os.getpid()
         keep_in_forks(self._session)
 
@@ -67,9 +70,7 @@ class OnnxModel(Model):
         if self._process != os.getpid():  # a forked child lacks the session's threads
             self._start()
         ids = Rows.from_texts(rows, self.tokenizer, self._vocabulary)
-        # In a file of format version 2, `characters` has a default, and so is listed apart.
-        inputs = [*self._session.get_inputs(), *self._session.get_overridable_initializers()]
-        if "characters" in [entry.name for entry in inputs]:
+        if self._reads_characters:
             ids = ids.spelled(rows, self.tokenizer)
         feed = dict(zip(("ids", "lengths", "characters"), ids.inputs(), strict=False))
         if self._pieces:
