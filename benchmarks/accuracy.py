@@ -24,26 +24,26 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_curve
 
 import common
+from mtl.analysis.baseline import ten_lines_predictions, tfidf_predictions
+from mtl.analysis.significance import quick_score
 from mtl.config.load import load_config
 from mtl.config.schema import Config, Train
-from mtl.core.multi_label import MultiLabel
+from mtl.core.objectives.multi_label import MultiLabel
 from mtl.data import identifiers
 from mtl.data.records.store import Records
 from mtl.data.sketches import text_hash
-from mtl.experiments.baseline import ten_lines_predictions, tfidf_predictions
-from mtl.experiments.significance import quick_score
 from mtl.files import write_json
 from mtl.model.kept import KeptModel
 from mtl.model.parts import only, shares_of
+from mtl.planning.plan import resolve
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
 from mtl.runtime.model import Model
+from mtl.selection.refit import refit_network
+from mtl.selection.selector import Selector
 from mtl.training import loop
 from mtl.training.distributed.devices import find_devices
-from mtl.training.refit import refit_network
-from mtl.training.resolve import resolve
-from mtl.training.selection import Selector
 from mtl.workflows.prepare import prepare
 from mtl.workflows.train import train
 

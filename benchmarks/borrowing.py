@@ -23,18 +23,18 @@ from huggingface_hub import hf_hub_download
 
 import common
 from accuracy import accuracy, scored_tasks, without_leaks
+from mtl.analysis.baseline import tfidf_predictions
 from mtl.config.load import load_config
 from mtl.config.schema import Config, Distill, Train
 from mtl.core.labels import whole_pool_of
 from mtl.data.records.store import Records
-from mtl.experiments.baseline import tfidf_predictions
 from mtl.files import read_json, write_json
 from mtl.model.kept import KeptModel
+from mtl.preparing.old_encoder import open_encoder
+from mtl.preparing.teachers.encoder import features, fit_head
 from mtl.runs.folder import RunFolder
 from mtl.runtime.load import load
 from mtl.training.distributed.devices import find_devices
-from mtl.transfer.distillation.encoder import features, fit_head
-from mtl.transfer.encoders.encoder import open_encoder
 from mtl.workflows.prepare import prepare
 from mtl.workflows.train import train
 

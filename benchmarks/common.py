@@ -16,9 +16,9 @@ from filelock import FileLock
 
 from mtl.config.load import load_config
 from mtl.data.records.store import Records
+from mtl.planning.plan import Plan, resolve
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Inheritance
-from mtl.training.resolve import ResolvedConfig, resolve
 from mtl.workflows.prepare import prepare
 
 ROOT = Path(__file__).parents[1]
@@ -38,7 +38,7 @@ def records_of(suite: str) -> Records:
     return Records(OUT / suite / "data" / "records")
 
 
-def resolved_for(suite: str, records: Records, *settings: str) -> ResolvedConfig:
+def resolved_for(suite: str, records: Records, *settings: str) -> Plan:
     return resolve(load_config([config_of(suite)], settings), records, Inheritance())
 
 

@@ -21,10 +21,10 @@ import common
 import mtl
 from accuracy import print_table, store
 from get_corpora import write_csv
+from mtl.analysis import doubts
 from mtl.config.load import load_config
 from mtl.config.schema import Train
 from mtl.data.records.store import Records
-from mtl.experiments import doubts
 from mtl.model.kept import KeptModel
 from mtl.runs.folder import RunFolder
 from mtl.text.rows import Rows

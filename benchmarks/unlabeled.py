@@ -21,14 +21,14 @@ from mtl.config.load import load_config
 from mtl.config.schema import Config, Task, Train
 from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel
+from mtl.planning.plan import resolve
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
+from mtl.selection.refit import refit_network
+from mtl.selection.selector import Selector
 from mtl.training import loop
 from mtl.training.distributed.devices import find_devices
-from mtl.training.refit import refit_network
-from mtl.training.resolve import resolve
-from mtl.training.selection import Selector
 from mtl.workflows.prepare import prepare
 from mtl.workflows.train import train
 

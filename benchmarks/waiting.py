@@ -28,7 +28,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import common
-from mtl.experiments.baseline import tfidf_predictions
+from mtl.analysis.baseline import tfidf_predictions
 from mtl.files import read_json
 from mtl.workflows.export import export
 

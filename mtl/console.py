@@ -10,6 +10,7 @@ from mtl.errors import printable
 
 _PLAIN_EVERY_SECONDS = 30
 ENCODING = "encoding"  # the one phase that counts tokens, not steps
+OnStep = Callable[[str, int, int], None]  # is told the phase, its steps so far, and its most
 
 
 class _Handler(logging.Handler):
@@ -44,7 +45,7 @@ def showing_log() -> Iterator[None]:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
+def progress() -> Iterator[OnStep]:
     """A bar on a terminal; elsewhere, a plain line now and then."""
     if not sys.stderr.isatty():
         last = time.monotonic()

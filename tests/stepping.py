@@ -2,10 +2,10 @@
 
 from mtl.config.load import load_config
 from mtl.data.records.store import Records
+from mtl.planning.plan import resolve
 from mtl.runs.state import Inheritance
 from mtl.training.distributed.devices import find_devices
 from mtl.training.progress import Progress
-from mtl.training.resolve import resolve
 from mtl.training.schedules import Stage
 from mtl.training.stepper import Stepper
 from mtl.workflows.prepare import prepare

@@ -10,10 +10,10 @@ from typing import Any
 from mtl import console
 from mtl.api.inputs import Format, Inputs, PathLike, configured, store_rows
 from mtl.config.schema import Reading
+from mtl.console import OnStep
 from mtl.errors import InputError
 from mtl.runs.folder import RunFolder
 from mtl.runtime.model import Model
-from mtl.training.progress import OnStep
 from mtl.workflows import evaluate as evaluating
 from mtl.workflows import train as training
 

@@ -24,7 +24,7 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
 
 
 def scores(results: dict[str, Any], first: str | None = None) -> Iterator[str]:
-    from mtl.core.objective import score_by
+    from mtl.core.objectives.objective import score_by
 
     several = any("micro_f1" in x for splits in results["tasks"].values() for x in splits.values())
     usual = ["micro_f1", "macro_f1", "accuracy"] if several else ["accuracy", "macro_f1"]
@@ -108,7 +108,7 @@ def _threshold(rows: str, at: dict[str, Any], several: bool) -> Iterator[str]:
 
 
 def _confusion(counts: dict[str, dict[str, int]], several: bool) -> Iterator[str]:
-    from mtl.core.objective import commonest_confusions
+    from mtl.core.objectives.objective import commonest_confusions
 
     if not several and len(counts) <= _MOST_LABELS and sum(map(len, counts)) <= 80:
         rows = [[printable(t), *(str(counts[t].get(x, 0)) for x in counts)] for t in counts]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mtl.core.labels import LabelMap
-from mtl.core.multi_label import MultiLabel
-from mtl.core.objective import Objective
+from mtl.core.objectives.multi_label import MultiLabel
+from mtl.core.objectives.objective import Objective
 
 INPUTS = ("text", "text_b")  # a row's texts, in configs, records and exports
 Texts = tuple[str, ...]  # one row: a text, or the two of a pair

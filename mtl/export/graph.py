@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from mtl.backend import tf
+from mtl.encoders import transformer_layers as bert
 from mtl.errors import InputError
 from mtl.model import predictor
 from mtl.model.kept import KeptModel
-from mtl.network import bert, layers
-from mtl.network.convolution import Convolution, convolve
+from mtl.network import layers
 from mtl.ngrams.table import SPELLING
+from mtl.ops.convolution import Convolution, convolve
 from mtl.runtime.constants import SEAL, SEAL_VERSION, digest_of
 from mtl.text.graph import encode
 from mtl.text.piece_graph import encode_pieces

@@ -7,7 +7,7 @@ from mtl.backend import tf
 from mtl.errors import require_extra
 from mtl.export.graph import add_model
 from mtl.model.kept import KeptModel
-from mtl.network.convolution import convolve_by_gathers
+from mtl.ops.convolution import convolve_by_gathers
 from mtl.runtime.onnx import PIECE_INPUTS
 from mtl.text.pieces import TOKENIZER
 

@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from mtl.core.objective import score_by
+from mtl.core.objectives.objective import score_by
 from mtl.core.task import Texts
 from mtl.data.records.store import Records
 from mtl.errors import InputError, some, suggest
 from mtl.export.graph import freeze
 from mtl.files import Arrays
+from mtl.linear.mixing import PULL, Mix, fit_mix
 from mtl.model.calibration import fit_calibration
 from mtl.model.kept import KeptModel, TrainedModel
-from mtl.model.mixing import PULL, Mix, fit_mix
 from mtl.model.parts import PARTS, only, shares_of
+from mtl.planning.tasks import TrainingTask
 from mtl.runtime.calibration import SHIFT
 from mtl.runtime.frozen import FrozenModel
 from mtl.runtime.model import Model
-from mtl.training.tasks import TrainingTask
 
 _ALONE = {"ngrams": 2.5, "network": 1.0, "backbone": 1.0}  # about each one's weight by itself
 TIMED_TOKENS = 1_000

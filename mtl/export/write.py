@@ -14,7 +14,7 @@ from mtl.export.graph import freeze, saved_model
 from mtl.export.onnx import to_onnx
 from mtl.files import SAVED_MODEL, atomic, atomic_folder, real_path, write_json
 from mtl.model.kept import KeptModel, TrainedModel
-from mtl.network.quantise import dequantise
+from mtl.ops.quantise import dequantise
 from mtl.runs.outputs import check_output, check_saved_model, unless_model_of
 from mtl.runs.receipts import why_not_own, write_receipt
 from mtl.runtime.load import open_export

@@ -1,1 +1,1 @@
-"""A task's whole model: its network and its n-gram path, mixed."""
+"""A task's whole model: an encoder, and a list of outputs."""

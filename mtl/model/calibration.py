@@ -10,9 +10,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from mtl.backend import tf
-from mtl.core.objective import Objective
+from mtl.core.objectives.objective import Objective
 from mtl.files import Arrays
-from mtl.model.mixing import PULL
+from mtl.linear.mixing import PULL
 from mtl.network.layers import Weights
 from mtl.runtime.calibration import LEAST_GAP, SCALE, SHIFT, calibrated
 

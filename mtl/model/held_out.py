@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mtl.core.objective import Objective
+from mtl.core.objectives.objective import Objective
 from mtl.core.task import Texts
 from mtl.data.records.source import RowSource
 from mtl.data.sketches import row_hash

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from mtl.core.objective import Objective
+from mtl.core.objectives.objective import Objective
 from mtl.core.task import Texts
 from mtl.data.records.source import RowSource
+from mtl.encoders.token_vectors import TokenVectors
 from mtl.files import Arrays, check_version, read_arrays, write_arrays
 from mtl.model import predictor
 from mtl.model.calibration import Calibration
-from mtl.network import tracing
 from mtl.network.architecture import Architecture
-from mtl.network.quantise import quantise
-from mtl.network.token_vectors import TokenVectors
 from mtl.ngrams.table import INT8_AXES, SPELLING
+from mtl.ops import tracing
+from mtl.ops.quantise import quantise
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model
 from mtl.text.rows import Rows

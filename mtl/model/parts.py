@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from mtl.encoders.word_table import Backbone
 from mtl.model.kept import KeptModel
-from mtl.network.backbone import Backbone
 
 # The weights that a part's logits are in proportion to.
 _FACTORS = {

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from mtl.backend import tf
+from mtl.encoders.token_vectors import Encoded, TokenVectors
 from mtl.model.calibration import graph_calibrated
-from mtl.network import layers, tracing
+from mtl.network import layers
 from mtl.network.architecture import Architecture
-from mtl.network.convolution import Convolution, pack
 from mtl.network.layers import SENTENCE, Weights
-from mtl.network.quantise import rows_of
-from mtl.network.token_vectors import Encoded, TokenVectors
 from mtl.ngrams import features as ngrams
 from mtl.ngrams.table import SPELLING, TABLES
+from mtl.ops import tracing
+from mtl.ops.convolution import Convolution, pack
+from mtl.ops.quantise import rows_of
 from mtl.runtime.calibration import SHIFT
 from mtl.text.graph import windowed
 from mtl.text.pieces import TOKENIZER
@@ -75,7 +76,7 @@ def over_rows(
     encode: TokenVectors | None,
 ) -> Any:
     """One of the functions above for any number of rows, on this machine's fastest path."""
-    from mtl.network.kernels.fused import choose_convolution
+    from mtl.ops.kernels.fused import choose_convolution
 
     static, unread = (shape, choose_convolution()), {SPELLING, TOKENIZER}
     unread |= set(shape.transformer.frozen_weights(weights) if shape.transformer else ())

@@ -1,1 +1,1 @@
-"""From token ids to logits. The network is plain functions over named weights."""
+"""The CNNs over an encoder's vectors, the heads, and the losses of sharing."""

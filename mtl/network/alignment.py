@@ -1,7 +1,7 @@
 """Aligned pairs: what each token finds in the other text."""
 
 from mtl.backend import tf
-from mtl.network.convolution import Packed, padded_positions
+from mtl.ops.convolution import Packed, padded_positions
 from mtl.text.vocabulary import UNKNOWN
 
 SHARPNESS = 10.0  # the factor on cosines before their softmax

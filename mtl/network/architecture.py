@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mtl.core.objective import Objective
+from mtl.core.objectives.objective import Objective
 from mtl.core.parameters import Layout, Weight, dense_layout
 from mtl.core.task import Input, objective_of
-from mtl.network.backbone import Backbone
-from mtl.network.transformer import Transformer
+from mtl.encoders.transformer import Transformer
+from mtl.encoders.word_table import Backbone
 
 DISCRIMINATOR_UNITS, BOTTLENECK_LAYER = 64, "shared/bottleneck"
 BACKBONES: dict[str | None, type[Backbone]] = {

@@ -7,7 +7,7 @@ from mtl.backend import tf
 from mtl.core.task import Input
 from mtl.network.alignment import align
 from mtl.network.architecture import BOTTLENECK_LAYER, Architecture
-from mtl.network.convolution import Convolution, Packed
+from mtl.ops.convolution import Convolution, Packed
 
 Weights = Mapping[str, tf.Tensor]
 Dropout = Callable[[tf.Tensor], tf.Tensor]

@@ -1,1 +1,1 @@
-"""The n-gram path: features, the linear models on them, and finding pools."""
+"""The n-grams of a text as features."""

@@ -7,11 +7,11 @@ import numpy as np
 
 from mtl.backend import tf
 from mtl.core.task import Input
-from mtl.network.convolution import text_of_tokens
 from mtl.network.layers import Weights
-from mtl.network.quantise import rows_of
-from mtl.network.tracing import length_of
 from mtl.ngrams.table import PAIR_SUMMARIES, channels
+from mtl.ops.convolution import text_of_tokens
+from mtl.ops.quantise import rows_of
+from mtl.ops.tracing import length_of
 from mtl.text.graph import find_sorted
 from mtl.text.ngram_keys import CHARACTERS, KINDS, LONGEST, MULTIPLIER, PRIME
 from mtl.text.vocabulary import VARIANTS

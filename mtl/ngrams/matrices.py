@@ -8,9 +8,9 @@ import scipy.sparse
 
 from mtl.core.task import Input
 from mtl.data.records.source import RowSource
-from mtl.network import tracing
 from mtl.ngrams.features import count_ngrams, features
 from mtl.ngrams.table import PAIR_SUMMARIES, SPELLING, TABLES, NgramTable, choose_ngrams
+from mtl.ops import tracing
 from mtl.text.rows import Rows
 
 MOST_TOKENS = 4_000_000  # larger corpora are sampled

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mtl.files import Arrays
-from mtl.ngrams.linear import Linear
+from mtl.linear.models import Linear
 from mtl.ngrams.table import NgramTable, channels, most_keys
 
 

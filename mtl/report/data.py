@@ -11,26 +11,26 @@ from typing import Any
 import numpy as np
 
 from mtl.config.schema import Config
-from mtl.core.objective import merit, score_by
+from mtl.core.objectives.objective import merit, score_by
 from mtl.core.task import example
 from mtl.data.records.store import Records
 from mtl.files import read_arrays
 from mtl.model.held_out import HeldOut
+from mtl.planning.phases import Phase
+from mtl.planning.plan import Plan
+from mtl.planning.tasks import TrainingTask
 from mtl.report.probe import feature_maps
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Metrics
-from mtl.training.phases import Phase
 from mtl.training.progress import Evaluation
-from mtl.training.resolve import ResolvedConfig
 from mtl.training.stopping import ranked, watched
-from mtl.training.tasks import TrainingTask
 
 MISTAKES, MOST_CHARACTERS, MOST_POINTS = 10, 400, 150
 Entries = list[dict[str, Any]]
 
 
 def report_data(
-    resolved: ResolvedConfig, records: Records, run: RunFolder, predictions: dict[str, HeldOut]
+    resolved: Plan, records: Records, run: RunFolder, predictions: dict[str, HeldOut]
 ) -> dict[str, Any]:
     metrics, config, state = Metrics.read(run.metrics), resolved.config, run.state()
     entries = list(map(json.loads, run.history.read_bytes().splitlines()))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from mtl.core.objective import commonest_confusions, score_by
+from mtl.core.objectives.objective import commonest_confusions, score_by
 from mtl.report.chart import GREY, INK, Axis, Chart, Series, colour
 
 Part = Mapping[str, Any]

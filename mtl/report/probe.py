@@ -12,8 +12,8 @@ from mtl.core.metrics import quiet_fitting
 from mtl.data.records.store import Records
 from mtl.files import Arrays
 from mtl.model import predictor
+from mtl.planning.phases import Network, Phase
 from mtl.text.rows import Rows
-from mtl.training.phases import Network, Phase
 
 MOST_ROWS, FEWEST_ROWS = 200, 4
 MOST_DOTS = 800

@@ -1,1 +1,1 @@
-"""From records to a kept model for each task."""
+"""The loop that trains the networks: steps, evaluations, checkpoints and stops."""

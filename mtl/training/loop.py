@@ -11,19 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from mtl.backend import tf
-from mtl.core.objective import merit
+from mtl.console import OnStep
+from mtl.core.objectives.objective import merit
 from mtl.data.records.store import Records
 from mtl.errors import RunError, option
 from mtl.files import Arrays
+from mtl.planning.encoders import soften_heads
+from mtl.planning.phases import Phase, is_preliminary
+from mtl.planning.plan import Plan
 from mtl.runs.folder import RunFolder
 from mtl.training import process, validation
-from mtl.training.backbones import soften_heads
 from mtl.training.checkpoints import Checkpoints, read_weights
 from mtl.training.distributed.devices import Devices, Message
 from mtl.training.history import History
-from mtl.training.phases import Phase, is_preliminary
-from mtl.training.progress import Evaluation, OnStep, Progress
-from mtl.training.resolve import ResolvedConfig
+from mtl.training.progress import Evaluation, Progress
 from mtl.training.schedules import schedule_for
 from mtl.training.stepper import Stepper
 from mtl.training.stopping import Limits, overfitting, ranked, watched
@@ -42,7 +43,7 @@ class Hooks(NamedTuple):
 
 
 def train(
-    resolved: ResolvedConfig,
+    resolved: Plan,
     records: Records,
     run: RunFolder,
     devices: Devices,

@@ -1,12 +1,9 @@
 """Everything about a run's position that is not a tensor. Checkpoints store it as JSON."""
 
-from collections.abc import Callable
 from typing import Any
 
-from mtl.core.objective import Scores
+from mtl.core.objectives.objective import Scores
 from mtl.core.stored import Stored, key
-
-OnStep = Callable[[str, int, int], None]  # the phase, its steps so far, and its most
 
 
 class Evaluation(Stored):

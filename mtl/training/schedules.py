@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from mtl.config.schema import Config, Train
-from mtl.core.objective import Scores, merit, score_by
+from mtl.core.objectives.objective import Scores, merit, score_by
 from mtl.data.records.batches import BUCKETS
-from mtl.training.phases import Phase
+from mtl.planning.phases import Phase
 from mtl.training.stopping import out_of_patience
 
 

@@ -10,8 +10,8 @@ from mtl.backend import tf
 from mtl.core.parameters import ParamGroup, initial_vector
 from mtl.data.records.store import Records
 from mtl.files import Arrays
+from mtl.planning.phases import Phase
 from mtl.training.optimizers import LARGEST_LOSS_SCALE, Variables
-from mtl.training.phases import Phase
 
 MEMORY_ROWS = 128  # features kept for the discriminator, over all tasks
 INITIAL_ACCUMULATOR = 1e-6

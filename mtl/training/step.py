@@ -10,8 +10,8 @@ from mtl.backend import tf
 from mtl.core.parameters import Layout, ParamGroup
 from mtl.network import layers, losses
 from mtl.network.architecture import Architecture
-from mtl.network.convolution import Convolution, Packed, pack
 from mtl.network.layers import Weights
+from mtl.ops.convolution import Convolution, Packed, pack
 from mtl.training import optimizers
 from mtl.training.distributed import replicas
 from mtl.training.optimizers import Variables

@@ -11,16 +11,16 @@ from mtl.backend import tf
 from mtl.config.schema import Config, one_of
 from mtl.data.records.batches import Batches
 from mtl.data.records.store import Records
+from mtl.encoders.token_vectors import Encoded
 from mtl.files import Arrays
-from mtl.network.kernels.fused import choose_convolution
-from mtl.network.token_vectors import Encoded
+from mtl.ops.kernels.fused import choose_convolution
+from mtl.planning.phases import FINETUNE, REFIT, Phase
 from mtl.text.rows import Rows
 from mtl.text.vocabulary import UNKNOWN
 from mtl.training import step
 from mtl.training.distributed import replicas
 from mtl.training.distributed.devices import Devices, Message
 from mtl.training.optimizers import Variables
-from mtl.training.phases import FINETUNE, REFIT, Phase
 from mtl.training.progress import Progress
 from mtl.training.schedules import Stage
 from mtl.training.state import TrainState

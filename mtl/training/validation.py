@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from mtl.config.schema import Config
-from mtl.core.objective import Scores
+from mtl.core.objectives.objective import Scores
 from mtl.core.task import example
 from mtl.data.records.store import Records
 from mtl.files import Arrays
 from mtl.model import predictor
-from mtl.network.tracing import tensors
-from mtl.training.phases import JOINT, Network, Phase, is_preliminary, shares
+from mtl.ops.tracing import tensors
+from mtl.planning.phases import JOINT, Network, Phase, is_preliminary, shares
 from mtl.training.progress import Evaluation, Progress
 from mtl.training.stopping import ranked
 

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from mtl.analysis.doubts import Answered, confused_labels, doubted, out_of_fold
 from mtl.config.load import load_config, paths_of
 from mtl.config.schema import Config
 from mtl.core.cells import listed
@@ -12,7 +13,6 @@ from mtl.data.origins import find_origins
 from mtl.data.records.store import Records
 from mtl.data.writers import check_suffix, write_rows
 from mtl.errors import InputError, option, some
-from mtl.experiments.doubts import Answered, confused_labels, doubted, out_of_fold
 from mtl.files import read_arrays
 from mtl.model.held_out import HeldOut
 from mtl.network.architecture import Architecture

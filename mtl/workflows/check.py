@@ -15,15 +15,15 @@ from mtl.data.readers.reader import Row
 from mtl.data.seen import NOTHING_SEEN
 from mtl.data.tasks import DEV, TEST, UNLABELED, UNUSED, Corpus, TaskCorpus
 from mtl.data.unlabeled import with_unlabeled_target
+from mtl.encoders.pretrained.automatic import model_for
+from mtl.encoders.pretrained.reading import read_model, read_tokenizer
 from mtl.errors import InputError, some
 from mtl.text.pieces import PieceTokenizer
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vector_files import read_vectors
 from mtl.text.vocabulary import most_frequent, prune
-from mtl.transfer.backbone.automatic import model_for
-from mtl.transfer.backbone.reading import read_model, read_tokenizer
-from mtl.transfer.warm_start.earlier_run import EarlierRun
-from mtl.transfer.warm_start.settings import with_warm_start
+from mtl.warm_start.earlier_run import EarlierRun
+from mtl.warm_start.settings import with_warm_start
 
 SAMPLE_ROWS = 5
 SMALL_CORPUS_ROWS = 5_000

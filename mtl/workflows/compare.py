@@ -8,18 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mtl.analysis.baseline import best_constant, ten_lines_predictions, tfidf_predictions
+from mtl.analysis.significance import counted_metric
+from mtl.analysis.summary import Result, summarize
 from mtl.config.schema import Config, Model
+from mtl.console import OnStep
 from mtl.data.records.store import Records
 from mtl.data.unlabeled import with_unlabeled_target
 from mtl.errors import InputError
-from mtl.experiments.baseline import best_constant, ten_lines_predictions, tfidf_predictions
-from mtl.experiments.significance import counted_metric
-from mtl.experiments.summary import Result, summarize
-from mtl.experiments.trial import Predictions, resolve_for, run_trial
 from mtl.export.graph import freeze
 from mtl.files import Arrays, check_version, read_arrays, read_json, write_arrays, write_json
 from mtl.model.kept import KeptModel
 from mtl.model.parts import only
+from mtl.pipeline.trial import Predictions, resolve_for, run_trial
+from mtl.planning.plan import resolve
 from mtl.report.data import report_data
 from mtl.report.pages import write_comparison_page
 from mtl.runs.changes import as_begun, by_content, changed_keys, describe
@@ -27,8 +29,6 @@ from mtl.runs.folder import RunFolder, another_out, locked
 from mtl.runs.state import Inheritance, Metrics, RunState
 from mtl.training.distributed.cluster import read_cluster
 from mtl.training.distributed.devices import find_devices
-from mtl.training.progress import OnStep
-from mtl.training.resolve import resolve
 from mtl.workflows.prepare import prepare
 
 log = logging.getLogger(__name__)

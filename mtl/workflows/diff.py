@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from mtl.analysis.difference import Labels, difference
+from mtl.analysis.significance import counted_metric
 from mtl.config.schema import Reading
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
-from mtl.core.multi_label import MultiLabel
-from mtl.core.objective import Objective
+from mtl.core.objectives.multi_label import MultiLabel
+from mtl.core.objectives.objective import Objective
 from mtl.core.task import INPUTS
 from mtl.data.copies import find_copies, groups_of
 from mtl.data.readers.reader import Row, group_setting, open_rows
 from mtl.data.sketches import Sketches
 from mtl.data.spellings import Spellings
 from mtl.errors import InputError, some
-from mtl.experiments.difference import Labels, difference
-from mtl.experiments.significance import counted_metric
 from mtl.model.opening import group_column, open_model
 from mtl.runs.folder import RunFolder
 from mtl.runtime.model import Model

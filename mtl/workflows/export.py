@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from mtl.analysis.significance import counted_metric
 from mtl.config.load import load_config
 from mtl.data.records.store import Records
 from mtl.errors import InputError
-from mtl.experiments.significance import counted_metric
 from mtl.export.parts import Remixer
 from mtl.export.write import DEV_ROWS, write_export
 from mtl.model.kept import KeptModel
+from mtl.planning.plan import Plan
+from mtl.planning.tasks import training_tasks
 from mtl.runs.folder import RunFolder
-from mtl.training.resolve import ResolvedConfig
-from mtl.training.tasks import training_tasks
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ def export_tasks(run: RunFolder, records: Records) -> None:
             gc.collect()  # the verified graph has cycles, which hold a copy of the weights
 
 
-def choices_of_parts(resolved: ResolvedConfig, records: Records, run: RunFolder) -> dict[str, Any]:
+def choices_of_parts(resolved: Plan, records: Records, run: RunFolder) -> dict[str, Any]:
     task = resolved.tasks[str(resolved.main)]
     kept = KeptModel.load(run.kept(task.name))
     remixer = Remixer(kept, KeptModel.load(run.before_refit(task.name), like=kept), records, task)

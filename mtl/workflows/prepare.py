@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mtl.config.load import encoder_name
 from mtl.config.schema import Config
+from mtl.console import OnStep
 from mtl.data.records.manifest import Manifest, inputs_of, reusable
 from mtl.data.seen import NOTHING_SEEN
 from mtl.data.unlabeled import with_unlabeled_target
@@ -16,9 +17,8 @@ from mtl.files import PARTIAL, DamagedFile
 from mtl.runs.changes import LIMITS, by_content, changed_keys, describe
 from mtl.runs.folder import RunFolder, replace_folder
 from mtl.runs.state import Plain
-from mtl.training.progress import OnStep
-from mtl.transfer.warm_start.earlier_run import EarlierRun
-from mtl.transfer.warm_start.settings import with_warm_start
+from mtl.warm_start.earlier_run import EarlierRun
+from mtl.warm_start.settings import with_warm_start
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def prepare(config: Config, out: Path, on_step: OnStep | None = None, begun: boo
             run.write_config(config)
         if config.backbone:
             from mtl.data.records.store import Records
-            from mtl.training.backbones import encode_texts
+            from mtl.planning.encoders import encode_texts
 
             encode_texts(config, Records(run.records), on_step)
 
@@ -82,8 +82,8 @@ def _build_records(
 ) -> Manifest:
     """All that can be refused is, before the long work. The old records go only at the end."""
     from mtl.data.records.draft import Draft
-    from mtl.transfer.encoders.encoder import open_encoder
-    from mtl.transfer.vectors import choose_words
+    from mtl.preparing.old_encoder import open_encoder
+    from mtl.preparing.vectors import choose_words
 
     scratch = run.records.with_name(f".{run.records.name}{PARTIAL}")
     shutil.rmtree(scratch, ignore_errors=True)
@@ -100,7 +100,7 @@ def _build_records(
         earlier = EarlierRun(config.start_from) if config.start_from else None
         seen = earlier.folder.seen() if earlier else NOTHING_SEEN
         if config.backbone:  # this starts TensorFlow, for which a refusal should not have to wait
-            from mtl.transfer.backbone.choice import add_backbone, named_backbone
+            from mtl.preparing.backbone import add_backbone, named_backbone
 
             named = named_backbone(config, earlier)
         draft, teacher = Draft(config, seen, scratch), None
@@ -109,7 +109,7 @@ def _build_records(
         if config.backbone:
             add_backbone(draft, named)
         if config.teacher is not None:
-            from mtl.transfer.distillation.labelling import find_teacher, teach
+            from mtl.preparing.teachers.teaching import find_teacher, teach
 
             teacher = find_teacher(draft, encoders.get(config.teacher), on_step)
         word_table = choose_words(draft, encoders.get(config.vectors.source), earlier)

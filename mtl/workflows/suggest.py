@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from mtl.analysis.querying import pick, worth_of
 from mtl.config.schema import Reading
+from mtl.console import OnStep
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
 from mtl.core.task import INPUTS
@@ -19,11 +21,9 @@ from mtl.data.seen import Seen
 from mtl.data.sketches import Sketches, row_hash
 from mtl.data.writers import check_suffix, write_rows
 from mtl.errors import InputError, counted, some
-from mtl.experiments.querying import pick, worth_of
 from mtl.model.kept import KeptModel, TrainedModel
 from mtl.runs.folder import RunFolder
 from mtl.runs.outputs import always, check_output
-from mtl.training.progress import OnStep
 
 log = logging.getLogger(__name__)
 CHUNK_ROWS = 10_000

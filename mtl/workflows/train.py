@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mtl.config.load import load_config
 from mtl.config.schema import Config
+from mtl.console import OnStep
 from mtl.data.records.manifest import inputs_of, reusable
 from mtl.data.unlabeled import with_unlabeled_target
 from mtl.errors import InputError, option
@@ -16,13 +17,12 @@ from mtl.runs.changes import as_begun, by_content, changed_keys, pinned_form, ra
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Metrics, Plain
 from mtl.training.distributed.cluster import read_cluster
-from mtl.training.progress import OnStep
-from mtl.transfer.warm_start.settings import with_warm_start
+from mtl.warm_start.settings import with_warm_start
 from mtl.workflows.prepare import ensure_records, refuse_changes
 
 if TYPE_CHECKING:  # a finished run is recognised without starting TensorFlow
     from mtl.data.records.store import Records
-    from mtl.training.resolve import ResolvedConfig
+    from mtl.planning.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -55,9 +55,9 @@ def train(
         return None
 
 
-def _run_of_chief(run: RunFolder, overwrite: bool) -> tuple["ResolvedConfig", "Records"]:
+def _run_of_chief(run: RunFolder, overwrite: bool) -> tuple["Plan", "Records"]:
     from mtl.data.records.store import Records
-    from mtl.training.resolve import resolve
+    from mtl.planning.plan import resolve
 
     run = run.successor if overwrite and run.successor.is_run() else run
     if not run.is_run():
@@ -117,8 +117,8 @@ def _train(
         return
 
     from mtl.data.records.store import Records
-    from mtl.experiments.trial import resolve_for, run_trial
-    from mtl.training.backbones import encode_texts
+    from mtl.pipeline.trial import resolve_for, run_trial
+    from mtl.planning.encoders import encode_texts
     from mtl.training.distributed.devices import find_devices
 
     began, devices = time.monotonic(), find_devices(config.train)
@@ -163,9 +163,9 @@ def _reopen(run: RunFolder, pinned: Plain) -> None:
     rewind_to_first_phase(run.checkpoints)
 
 
-def _publish(resolved: "ResolvedConfig", records: "Records", run: RunFolder, found: Any) -> None:
+def _publish(resolved: "Plan", records: "Records", run: RunFolder, found: Any) -> None:
     """`found` has the predictions of the trial, unless that is over."""
-    from mtl.experiments.verdict import judge
+    from mtl.analysis.verdict import judge
     from mtl.model.held_out import HeldOut
     from mtl.report.data import report_data
     from mtl.report.pages import write_run_page

@@ -16,7 +16,7 @@ import joblib
 import numpy as np
 
 from mtl.config.schema import Config
-from mtl.core.multi_label import MultiLabel
+from mtl.core.objectives.multi_label import MultiLabel
 from mtl.core.task import Texts
 from mtl.data.corpus import named_only
 from mtl.data.findings import find_faults

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mtl.config.load import encoder_name
-from mtl.core.objective import Scores
+from mtl.core.objectives.objective import Scores
 from mtl.core.stored import Stored, key
 from mtl.core.task import Input, TaskSpec, objective_of
 from mtl.files import DamagedFile, content_hash

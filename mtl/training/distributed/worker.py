@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 from mtl.data.records.store import Records
 from mtl.errors import RunError
+from mtl.planning.plan import Plan
 from mtl.training import step
 from mtl.training.distributed.devices import Devices, Message
 from mtl.training.process import Interruption
-from mtl.training.resolve import ResolvedConfig
 from mtl.training.stepper import Stepper, StepRequest
 
 log = logging.getLogger(__name__)
 
 
-def work(devices: Devices, read_run: Callable[[], tuple[ResolvedConfig, Records]]) -> None:
+def work(devices: Devices, read_run: Callable[[], tuple[Plan, Records]]) -> None:
     """`read_run` is called once the chief has prepared the run folder."""
     run = None
     with Interruption() as interruption:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mtl.backend import tf
-from mtl.network.convolution import convolve, pack
-from mtl.network.kernels import fused
+from mtl.ops.convolution import convolve, pack
+from mtl.ops.kernels import fused
 
 PATHS = pytest.mark.parametrize("convolution", [convolve, fused.convolve_fused])
 

@@ -12,9 +12,9 @@ from tokenizers import Tokenizer
 
 from backbones import tokenizer_of
 from mtl.backend import tf
+from mtl.encoders.pretrained.files import ModelFiles
 from mtl.text.piece_graph import encode_pieces
 from mtl.text.pieces import PieceTokenizer
-from mtl.transfer.backbone.files import ModelFiles
 from support import DATA
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

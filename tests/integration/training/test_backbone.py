@@ -13,11 +13,11 @@ import mtl as package
 from backbones import write_model
 from mtl.data import holding_out
 from mtl.data.records.store import Records
+from mtl.encoders import token_vectors
+from mtl.encoders.token_vectors import TokenVectors
 from mtl.model.kept import KeptModel
-from mtl.network import token_vectors
-from mtl.network.token_vectors import TokenVectors
-from mtl.training import selection
-from mtl.training.sentence_models import SentenceFitter
+from mtl.parts.sentence import SentenceFitter
+from mtl.selection import selector as selection
 from stepping import at_step, kept_run, records_for
 from support import as_json, config_for, history, mtl, outcome, refusal, two_tasks, write_texts
 

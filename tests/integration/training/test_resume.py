@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from mtl import files
 from mtl.runs.folder import locked
-from mtl.training import selection
+from mtl.selection import selector as selection
 from stepping import at_step
 from support import COMMAND, config_for, contents, history, mtl, outcome, refusal, two_tasks
 

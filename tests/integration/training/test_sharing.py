@@ -9,11 +9,11 @@ from mtl.config.load import load_config
 from mtl.errors import InputError
 from mtl.model.kept import KeptModel
 from mtl.ngrams import matrices, table
+from mtl.planning.plan import resolve
+from mtl.preparing import vectors
 from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
 from mtl.training import validation
-from mtl.training.resolve import resolve
-from mtl.transfer import vectors
 from stepping import records_for, resolved_for
 from support import CUES, as_json, config_for, history, mtl, two_tasks, write_pairs, write_texts
 

@@ -7,12 +7,12 @@ import pytest
 
 import mtl as package
 from backbones import write_model
-from mtl.core.multi_label import MultiLabel
-from mtl.core.objective import Objective
+from mtl.core.objectives.multi_label import MultiLabel
+from mtl.core.objectives.objective import Objective
 from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel, TrainedModel
 from mtl.model.parts import only
-from mtl.training.self_training import surest
+from mtl.selection.self_training import surest
 from stepping import kept_run, records_for, resolved_for, step_once, stepper_for
 from support import CUES, as_json, config_for, mtl, refusal, write_pairs, write_texts, write_tickets
 

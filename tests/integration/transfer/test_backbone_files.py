@@ -16,9 +16,10 @@ from tokenizers import Tokenizer, models
 
 import mtl as package
 from backbones import write_model
-from mtl.network.token_vectors import TokenVectors
-from mtl.transfer.backbone import automatic, choice
-from mtl.transfer.backbone.reading import read_model
+from mtl.encoders.pretrained import automatic
+from mtl.encoders.pretrained.reading import read_model
+from mtl.encoders.token_vectors import TokenVectors
+from mtl.preparing import backbone as choice
 from support import DATA, as_json, mtl, refusal
 
 real = pytest.mark.heavy("needs the extra `pretrained`, and downloads a model")
@@ -38,7 +39,7 @@ for number, name in enumerate(sys.argv[2:]):
 """
 READ = """
 import logging, sys
-from mtl.transfer.backbone.reading import read_model
+from mtl.encoders.pretrained.reading import read_model
 logging.basicConfig(level="INFO")
 shape, _ = read_model(sys.argv[1], 400)
 print(shape.source, shape.fingerprint)

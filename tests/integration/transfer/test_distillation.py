@@ -8,7 +8,7 @@ import pytest
 
 import mtl as package
 from mtl.backend import tf
-from mtl.core.objective import Objective
+from mtl.core.objectives.objective import Objective
 from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel
 from stepping import at_step, records_for, step_once, stepper_for
@@ -202,9 +202,9 @@ class SpellingEncoder:
 
 @pytest.mark.parametrize(("pools", "fitted"), [("auto", [["a", "b"]]), ([], [["a"], ["b"]])])
 def test_an_encoder_teaches_by_the_configs_pools(tmp_path, monkeypatch, pools, fitted):
-    from mtl.transfer.distillation.encoder import EncoderTeacher
-    from mtl.transfer.encoders import encoder
-    from mtl.transfer.warm_start import settings
+    from mtl.preparing import old_encoder as encoder
+    from mtl.preparing.teachers.encoder import EncoderTeacher
+    from mtl.warm_start import settings
 
     study, found = EncoderTeacher._study_pool, []
     monkeypatch.setattr(settings, "require_extra", lambda *_: None)

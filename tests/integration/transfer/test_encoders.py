@@ -13,10 +13,10 @@ import mtl as package
 from mtl.config.load import load_config
 from mtl.data.records.store import Records
 from mtl.errors import InputError, RunError
+from mtl.planning.plan import resolve
+from mtl.preparing import old_encoder as encoder_module
+from mtl.preparing.old_encoder import open_encoder
 from mtl.runs.state import Inheritance
-from mtl.training.resolve import resolve
-from mtl.transfer.encoders import encoder as encoder_module
-from mtl.transfer.encoders.encoder import open_encoder
 from support import DATA, as_json, config_for, mtl, refusal, two_tasks, write_pairs, write_texts
 
 SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"

@@ -8,12 +8,12 @@ import mtl as package
 from mtl.config.load import load_config
 from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel
+from mtl.parts.ngrams import PathFitter
+from mtl.planning.plan import resolve
 from mtl.runs.state import Inheritance
-from mtl.training.ngram_models import PathFitter
-from mtl.training.resolve import resolve
-from mtl.transfer.warm_start.earlier_run import EarlierRun
-from mtl.transfer.warm_start.settings import with_warm_start
-from mtl.transfer.warm_start.weights import WarmStart
+from mtl.warm_start.earlier_run import EarlierRun
+from mtl.warm_start.settings import with_warm_start
+from mtl.warm_start.weights import WarmStart
 from support import (
     CUES,
     as_json,

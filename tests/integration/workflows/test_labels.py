@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import mtl as package
+from mtl.analysis.doubts import Answered, confused_labels
 from mtl.config.load import load_config
-from mtl.core.objective import Objective
+from mtl.core.objectives.objective import Objective
 from mtl.core.task import Input, TaskSpec
 from mtl.data.origins import find_origins
-from mtl.experiments.doubts import Answered, confused_labels
 from stepping import kept_run
 from support import (
     CUES,

@@ -3,8 +3,8 @@ import pytest
 from sklearn.metrics import f1_score
 
 from mtl.core.labels import LabelMap
-from mtl.core.multi_label import MultiLabel
-from mtl.core.objective import Objective
+from mtl.core.objectives.multi_label import MultiLabel
+from mtl.core.objectives.objective import Objective
 from mtl.core.task import Input, TaskSpec
 from mtl.data.splits import hold_out_several
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mtl.core.objective import Objective
-from mtl.model.mixing import default_mix, fit_mix
+from mtl.core.objectives.objective import Objective
+from mtl.linear.mixing import default_mix, fit_mix
 
 
 def test_the_mix_trusts_the_part_that_is_right_and_calibrates_it():

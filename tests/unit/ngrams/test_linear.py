@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import csr_matrix
 
 from mtl.core.labels import LabelMap, Pool
-from mtl.ngrams.linear import (
+from mtl.linear.models import (
     fit_discriminant,
     fit_linear,
     fit_logistic,

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from mtl.core.task import Input
+from mtl.linear.models import Linear
 from mtl.ngrams import table
-from mtl.ngrams.linear import Linear
 from mtl.ngrams.merge import merged
 from mtl.ngrams.table import NgramTable, choose_ngrams
 

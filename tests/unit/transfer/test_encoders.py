@@ -2,10 +2,10 @@ import pytest
 
 from backbones import write_model
 from mtl.config.load import load_config
+from mtl.encoders.pretrained.reading import read_tokenizer
 from mtl.errors import InputError
+from mtl.preparing.encoder_words import common_words
 from mtl.text.tokenizer import Tokenizer
-from mtl.transfer.backbone.reading import read_tokenizer
-from mtl.transfer.encoders.words import common_words
 from mtl.workflows import check
 from support import DATA, as_json, config_for, mtl, two_tasks, write_texts
 

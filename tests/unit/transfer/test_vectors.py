@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mtl.transfer.vectors import continued_table
+from mtl.preparing.vectors import continued_table
 
 
 def test_new_words_are_mapped_into_the_earlier_space():

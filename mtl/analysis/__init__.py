@@ -1,0 +1,1 @@
+"""What a model's answers come to: baselines, intervals, the verdict and doubted labels."""

@@ -1,0 +1,1 @@
+"""Fetching a pretrained transformer, and reading its files."""

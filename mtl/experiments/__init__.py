@@ -1,1 +1,0 @@
-"""Trials, which turn a config and records into scored models, and comparing them."""

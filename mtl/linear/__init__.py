@@ -1,0 +1,1 @@
+"""Linear models on any features, and the weights that mix several models."""

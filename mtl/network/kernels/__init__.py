@@ -1,1 +1,0 @@
-"""The convolution for CPUs, compiled with numba."""

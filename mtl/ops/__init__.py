@@ -1,0 +1,1 @@
+"""Graph ops and CPU kernels that know nothing of tasks or models."""

@@ -1,0 +1,1 @@
+"""The fast convolution for CPUs, compiled by numba."""

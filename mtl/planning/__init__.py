@@ -1,0 +1,1 @@
+"""Deciding what to train: each `auto` setting, the pools and the phases."""

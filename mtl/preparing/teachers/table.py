@@ -1,0 +1,108 @@
+"""A file of texts and their probabilities as a teacher, whatever model wrote it."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mtl.config.schema import Reading
+from mtl.core.labels import LabelMap, label_key
+from mtl.core.objectives.objective import SMALLEST
+from mtl.core.task import Texts, objective_of
+from mtl.data.readers.conventions import is_number
+from mtl.data.readers.formats import open_table
+from mtl.data.readers.reader import Row, open_rows
+from mtl.data.records.draft import Draft
+from mtl.data.records.manifest import TaskRecords
+from mtl.data.sketches import row_hash
+from mtl.data.tasks import TRAIN, UNLABELED
+from mtl.errors import InputError, some
+from mtl.preparing.teachers.teacher import Teacher, other_labels, possible_pupils
+
+# `mtl predict --out` writes prob.LABEL in JSON Lines, and prob_LABEL in tables.
+_PREFIX = re.compile(r"prob[._ ]", re.IGNORECASE)
+_ROUNDING = 0.05
+
+
+class FileTeacher(Teacher):
+    """Rows are matched by their text, so their order does not matter, nor do spare rows."""
+
+    def __init__(self, path: Path, draft: Draft) -> None:
+        self._draft, self._answers = draft, {}
+        candidates = possible_pupils(draft)
+        offered = {t: _probability_columns(path, draft.tasks[t]) for t in candidates}
+        maps = {t: LabelMap.by_name(draft.tasks[t].labels, list(offered[t])) for t in candidates}
+        if not (fitting := [task for task in candidates if maps[task].is_one_to_one]):
+            raise other_labels(draft, candidates[0], list(offered[candidates[0]]))
+        for task in fitting:
+            info, corpus = draft.tasks[task], draft.corpus.tasks[task]
+            columns = maps[task].fetch(np.array(list(offered[task].values()))).tolist()
+            answers = _read(path, info, columns, draft.warnings)
+            wanted = corpus.content[np.isin(corpus.split, (TRAIN, UNLABELED))]
+            if (missing := ~np.isin(wanted, list(answers))).all():
+                continue
+            self._answers[task] = answers
+            if missing.any():
+                draft.warnings.append(
+                    f"{path}: has no row for {missing.sum():,} of the {len(wanted):,} training "
+                    f"and unlabeled texts of {task!r}. They go untaught; add them to the file."
+                )
+        self.tasks = list(self._answers)
+        if not self.tasks:
+            raise InputError(
+                f"{path}: none of its texts is a training or unlabeled text of "
+                f"{some(candidates)}. Give each row its text, in a column named `text`."
+            )
+
+    def answer(self, task: str, texts: Sequence[Texts]) -> np.ndarray:
+        nothing = np.zeros(len(self._draft.tasks[task].labels), np.float32)
+        return np.array([self._answers[task].get(row_hash(row), nothing) for row in texts])
+
+
+def _probability_columns(path: Path, task: TaskRecords) -> dict[str, int]:
+    """Each label that the file has a column for, and that column."""
+    with open_table(path, Reading(header=True), may_be_plain=False) as table:
+        header = next((record.cells for record in table.records if record.filled), [])
+        names = [name.strip() for name in table.names or header]
+    found = {name[m.end() :]: i for i, name in enumerate(names) if (m := _PREFIX.match(name))}
+    keys = set(map(label_key, task.labels))
+    found = found or {name: i for i, name in enumerate(names) if label_key(name) in keys}
+    if not found:
+        raise InputError(
+            f"{path}:1: found no probabilities among the columns {some(names, 10)}. A teacher is "
+            "hf:MODEL, a run, an export, or a table with the texts and a column for each label, "
+            f"such as {'prob_' + task.labels[0]!r}."
+        )
+    return found
+
+
+def _read(
+    path: Path, task: TaskRecords, columns: list[int], warnings: list[str]
+) -> dict[int, np.ndarray]:
+    hint = Reading(**task.columns)
+    answers: dict[int, np.ndarray] = {}
+    with open_rows(path, Reading(header=True), labelled=False, pair=task.pair, hint=hint) as reader:
+        for row in reader.rows():
+            prob = _probabilities(path, row, columns, objective_of(task.objective).exclusive)
+            # A spreadsheet's guard against formulas is no part of the text.
+            answers.setdefault(row_hash([text.removeprefix("'") for text in row.texts]), prob)
+            answers[row_hash(row.texts)] = prob
+    warnings += reader.warnings
+    return answers
+
+
+def _probabilities(path: Path, row: Row, columns: list[int], exclusive: bool) -> np.ndarray:
+    cells = [row.cells[column] for column in columns]
+    values = [float(cell.replace(",", ".")) if is_number(cell) else math.nan for cell in cells]
+    fits = abs(sum(values) - 1) <= _ROUNDING if exclusive else all(x <= 1 for x in values)
+    if not (fits and min(values) >= 0):
+        shown = some(row.cells[column] for column in sorted(columns))
+        raise InputError(
+            f"{path}:{row.line}: {shown} are no probabilities. Give a number from 0 to 1 for each "
+            f"label{', so that a row adds up to 1' if exclusive else ''}."
+        )
+    if not exclusive:
+        return np.array(values, np.float32).clip(SMALLEST)  # a row of zeros would be no answer
+    return np.array(values, np.float32) / np.float32(sum(values))

@@ -1,1 +1,0 @@
-"""Knowledge from outside the corpora: earlier runs, teachers and pretrained encoders."""

@@ -1,1 +1,0 @@
-"""A pretrained transformer under the encoders: choosing, fetching and reading it."""

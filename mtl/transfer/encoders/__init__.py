@@ -1,1 +1,0 @@
-"""Pretrained sentence encoders, which only preparing a run ever needs."""
