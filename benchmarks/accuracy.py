@@ -25,7 +25,6 @@ from sklearn.metrics import precision_recall_curve
 
 import common
 from mtl.analysis.baseline import ten_lines_predictions, tfidf_predictions
-from mtl.analysis.significance import quick_score
 from mtl.config.load import load_config
 from mtl.config.schema import Config, Train
 from mtl.core.objectives.multi_label import MultiLabel
@@ -34,8 +33,7 @@ from mtl.data.records.store import Records
 from mtl.data.sketches import text_hash
 from mtl.files import write_json
 from mtl.model.kept import KeptModel
-from mtl.model.parts import only, shares_of
-from mtl.planning.plan import resolve
+from mtl.planning.plan import make_plan
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
@@ -85,8 +83,10 @@ def accuracy(
 ) -> float:
     """Macro-F1 for the finance suite, and micro-F1 where a row has several labels."""
     metric = metric or ("macro_f1" if "news" in records.tasks else "micro_f1")
-    found = (quick_score(p, records.rows(t, split).labels, metric) for t, p in predicted.items())
-    return 100 * fmean(found)
+    return 100 * fmean(
+        records.spec(task).objective.quick_score(found, records.rows(task, split).labels, metric)
+        for task, found in predicted.items()
+    )
 
 
 def without_leaks(records: Records, predicted: dict[str, np.ndarray]) -> float:
@@ -124,13 +124,13 @@ def words_with_thresholds(records: Records, task: str) -> np.ndarray:
 
 def baselines(suite: str) -> dict[str, float]:
     records = common.records_of(suite)
-    resolved = common.resolved_for(suite, records)
-    tasks, began = scored_tasks(resolved.config, records), time.monotonic()
+    plan = common.plan_for(suite, records)
+    tasks, began = scored_tasks(plan.config, records), time.monotonic()
     if suite == "goemotions":
         return both_f1(records, "ten lines", {suite: words_with_thresholds(records, suite)})
     if suite == "nlupp":
         return both_f1(records, "ten lines", ten_lines_predictions(records, {tasks[0]: "test"}))
-    linear = tfidf_predictions(records, resolved.pools, dict.fromkeys(tasks, "test"))
+    linear = tfidf_predictions(records, plan.pools, dict.fromkeys(tasks, "test"))
     found = {"tf-idf seconds": time.monotonic() - began, "tf-idf": accuracy(records, linear)}
     found["tf-idf without leaks"] = without_leaks(records, linear)
     if suite in common.SMALL_SUITES:
@@ -162,7 +162,7 @@ def baselines(suite: str) -> dict[str, float]:
 def decided(model: KeptModel | Model, records: Records) -> np.ndarray:
     """The test rows' targets, as the model gives them."""
     if isinstance(model, KeptModel):
-        return model.shape.objective.decide(model.predict_splits(records, ["test"])["test"])
+        return model.output.objective.decide(model.predict_splits(records, ["test"])["test"])
     return model.objective.decide(model.predict_proba(records.texts(model.task, "test")))
 
 
@@ -188,12 +188,13 @@ def measure(
         return accuracy(records, {m.task: decided(m, records) for m in models if m.task in tasks})
 
     def of_part(part: str) -> float:
-        return of_kept(only(KeptModel.load(run.kept(task)), {part: 1}) for task in tasks)
+        models = [KeptModel.load(run.kept(task)) for task in tasks]
+        return of_kept(model.only(part, bias=model.output.bias) for model in models)
 
     found = {"": of_kept(KeptModel.load(run.kept(task)) for task in tasks)}
     # Each part would take another pass through the transformer, or need thresholds of its own.
     if variant != "fine-tuned" and suite not in common.MULTI_LABEL_SUITES:
-        parts = shares_of(KeptModel.load(run.kept(tasks[0])))
+        parts = KeptModel.load(run.kept(tasks[0])).output.shares
         found |= {f"{PART_NAMES[part]} only": of_part(part) for part in parts}
     for name, share in json.loads(run.metrics.read_text()).get("probe", {}).items():
         found[f"probe, {name}"] = 100 * share
@@ -207,10 +208,10 @@ def measure(
         found["export MB"] = max(run.export(task).stat().st_size for task in tasks) / 1e6
     if views:
         # The same training, with fewer candidates to keep.
-        resolved = resolve(load_config([run.config]), records, Inheritance())
-        ended = loop.train(resolved, records, run, devices := find_devices(config.train))
-        refit = partial(refit_network, resolved, records, devices, ended)
-        selector = Selector(resolved, records, run.checkpoints, None, refit)
+        plan = make_plan(load_config([run.config]), records, Inheritance())
+        ended = loop.train(plan, records, run, devices := find_devices(config.train))
+        refit = partial(refit_network, plan, records, devices, ended)
+        selector = Selector(plan, records, run.checkpoints, refit)
         every = ended.evaluations
         fewer = {"no averaging": [e for e in every if not e.averaged]}
         if config.target:
@@ -218,7 +219,7 @@ def measure(
             fewer["target alone"] = [
                 e for e in every if e.phase != "finetune" and e.phase != "joint"
             ]
-        metric = resolved.config.train.metric
+        metric = plan.config.train.metric
         for name, evaluations in fewer.items():
             found[name] = of_kept([s.model for s in selector.select(evaluations, metric, tasks)])
     shutil.rmtree(run.path)

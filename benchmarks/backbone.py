@@ -87,7 +87,7 @@ def speed(suite: str) -> Figures:
     from sentence_transformers import SentenceTransformer
 
     folder, records, task = finished(suite)
-    shape = KeptModel.load(folder.kept(task)).shape.transformer
+    shape = KeptModel.load(folder.kept(task)).encoder
     name, _, revision = shape.source.partition("@")
     peer, model = SentenceTransformer(name, revision=revision), load(folder.export(task))
     contenders = {

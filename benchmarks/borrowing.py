@@ -27,10 +27,12 @@ from mtl.analysis.baseline import tfidf_predictions
 from mtl.config.load import load_config
 from mtl.config.schema import Config, Distill, Train
 from mtl.core.labels import whole_pool_of
+from mtl.data.cache import Cache
 from mtl.data.records.store import Records
+from mtl.encoders.pretrained.reading import read_model
 from mtl.files import read_json, write_json
 from mtl.model.kept import KeptModel
-from mtl.preparing.old_encoder import open_encoder
+from mtl.preparing.sentence_encoder import SentenceEncoder
 from mtl.preparing.teachers.encoder import features, fit_head
 from mtl.runs.folder import RunFolder
 from mtl.runtime.load import load
@@ -90,19 +92,19 @@ def linear_models(suite: str) -> Figures:
     config = config_for(suite, "defaults", "vectors.source=random")
     prepare(config, OUT / f"{suite}-linear")
     records = Records(OUT / f"{suite}-linear/records")
-    pools, tasks = common.resolved_for(suite, records).pools, scored_tasks(config, records)
+    pools, tasks = common.plan_for(suite, records).pools, scored_tasks(config, records)
     heads, predicted = {}, {}
-    with open_encoder(ENCODERS[suite]) as encoder:
-        for task in tasks:
-            info = records.tasks[task]
-            pool = whole_pool_of(task, len(info.labels), [] if info.pair else pools).maps
-            if tuple(pool) not in heads:
-                parts = [(t, split) for t in pool for split in ("train", "dev")]
-                x = features(encoder, [r for p in parts for r in records.texts(*p)], MAX_TOKENS)
-                y = np.concatenate([pool[t].send(records.rows(t, s).labels) for t, s in parts])
-                heads[tuple(pool)] = fit_head(x, y, len(info.labels))
-            x = features(encoder, records.texts(task, "test"), MAX_TOKENS)
-            predicted[task] = pool[task].fetch(heads[tuple(pool)].margins(x)).argmax(1)
+    encoder = SentenceEncoder(read_model(ENCODERS[suite], MAX_TOKENS))
+    for task in tasks:
+        info = records.tasks[task]
+        pool = whole_pool_of(task, len(info.labels), [] if info.pair else pools).maps
+        if tuple(pool) not in heads:
+            parts = [(t, split) for t in pool for split in ("train", "dev")]
+            x = features(encoder, [r for p in parts for r in records.texts(*p)])
+            y = np.concatenate([pool[t].send(records.rows(t, s).labels) for t, s in parts])
+            heads[tuple(pool)] = fit_head(x, y, len(info.labels))
+        x = features(encoder, records.texts(task, "test"))
+        predicted[task] = pool[task].fetch(heads[tuple(pool)].margins(x)).argmax(1)
     linear = tfidf_predictions(records, pools, dict.fromkeys(tasks, "test"))
     return {"tf-idf": accuracy(records, linear), "encoder": accuracy(records, predicted)}
 
@@ -134,11 +136,11 @@ def speed(suite: str) -> Figures:
     with (
         tempfile.TemporaryDirectory() as cache,
         mock.patch.dict(os.environ, MTL_CACHE=cache),
-        open_encoder(ENCODERS[suite]) as encoder,
-        mock.patch.object(encoder.cache, "get", side_effect=lambda _: {}),
+        mock.patch.object(Cache, "get", side_effect=lambda _: {}),
     ):
+        encoder = SentenceEncoder(read_model(ENCODERS[suite], MAX_TOKENS))
         work = {name: load(run.export(task)).predict_proba for name, run in runs.items()}
-        work["encoder"] = lambda rows: features(encoder, rows, MAX_TOKENS)
+        work["encoder"] = lambda rows: features(encoder, rows)
         seconds = {name: [] for name in work}
         for _ in range(ROUNDS):
             for name, predict in work.items():

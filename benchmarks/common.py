@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from mtl.config.load import load_config
 from mtl.data.records.store import Records
-from mtl.planning.plan import Plan, resolve
+from mtl.planning.plan import Plan, make_plan
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Inheritance
 from mtl.workflows.prepare import prepare
@@ -38,8 +38,8 @@ def records_of(suite: str) -> Records:
     return Records(OUT / suite / "data" / "records")
 
 
-def resolved_for(suite: str, records: Records, *settings: str) -> Plan:
-    return resolve(load_config([config_of(suite)], settings), records, Inheritance())
+def plan_for(suite: str, records: Records, *settings: str) -> Plan:
+    return make_plan(load_config([config_of(suite)], settings), records, Inheritance())
 
 
 def share_records(folder: Path, run: RunFolder) -> None:

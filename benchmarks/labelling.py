@@ -25,7 +25,6 @@ from mtl.analysis import doubts
 from mtl.config.load import load_config
 from mtl.config.schema import Train
 from mtl.data.records.store import Records
-from mtl.model.kept import KeptModel
 from mtl.runs.folder import RunFolder
 from mtl.text.rows import Rows
 from mtl.training.distributed.devices import find_devices
@@ -82,14 +81,11 @@ def audit(suite: str, seed: int, folder: Path, *settings: str) -> dict[str, floa
         return len(set(texts[:FLIPS]) & {text for text, _ in flipped})
 
     found = {"mtl audit": count([row["text"] for row in run.audit()["rows"]])}
-    records, kept = (
-        Records(RunFolder(run.path).records),
-        KeptModel.load(RunFolder(run.path).kept("mine")),
-    )
+    records = Records(RunFolder(run.path).records)
     ids = Rows.joined([records.rows("mine", split) for split in ("train", "dev")])
     texts = [row for split in ("train", "dev") for row in records.texts("mine", split)]
     spec = records.tasks["mine"].spec("mine")
-    features = [matrix for matrix, _ in doubts.feature_sets(records, spec, kept.shape, ids, texts)]
+    features = [matrix for matrix, _ in doubts.feature_sets(records, spec, ids, texts)]
     model = LogisticRegression(C=3 if suite == "backbone" else 10, max_iter=1000)
     x = hstack([features[0], *map(csr_matrix, features[1:2])], "csr")
     prob = estimate_cv_predicted_probabilities(x, ids.labels, model, seed=seed)

@@ -20,16 +20,16 @@ def padded(rows: Rows, length: int, side: int = 0) -> np.ndarray:
 def keras_cnn(shape: Architecture, words: int) -> tf.keras.Model:
     layers = tf.keras.layers
     ids = tf.keras.Input([None], dtype="int32")
-    embedded = layers.Embedding(words, shape.backbone.dim)(ids)
-    filters = shape.filters * len(shape.encoders)
+    embedded = layers.Embedding(words, shape.encoder.dim)(ids)
+    filters = shape.cnns.filters * len(shape.cnns.names)
     pooled = [
         layers.GlobalMaxPooling1D()(
             layers.Conv1D(filters, width, padding="same", activation="relu")(embedded)
         )
-        for width in shape.widths
+        for width in shape.cnns.widths
     ]
     return tf.keras.Model(
-        ids, layers.Dense(shape.classes)(layers.Dropout(0.5)(layers.Concatenate()(pooled)))
+        ids, layers.Dense(shape.heads.classes)(layers.Dropout(0.5)(layers.Concatenate()(pooled)))
     )
 
 
@@ -64,13 +64,13 @@ class PaddedPairs(tf.keras.Model):
 
     def __init__(self, shape: Architecture, words: int) -> None:
         super().__init__()
-        layers, filters = tf.keras.layers, shape.filters * len(shape.encoders)
-        self.embedding = layers.Embedding(words, shape.backbone.dim)
-        self.convolutions = [layers.Conv1D(filters, w, padding="same") for w in shape.widths]
+        layers, filters = tf.keras.layers, shape.cnns.filters * len(shape.cnns.names)
+        self.embedding = layers.Embedding(words, shape.encoder.dim)
+        self.convolutions = [layers.Conv1D(filters, w, padding="same") for w in shape.cnns.widths]
         self.token, self.dropout = layers.Dense(filters), layers.Dropout(0.3)
         self.hidden, self.out = (
-            layers.Dense(shape.hidden, "leaky_relu"),
-            layers.Dense(shape.classes),
+            layers.Dense(shape.heads.hidden, "leaky_relu"),
+            layers.Dense(shape.heads.classes),
         )
 
     def call(self, sides: list[tf.Tensor], training: bool = False) -> tf.Tensor:
@@ -107,12 +107,12 @@ def torch_step(shape: Architecture, words: int) -> Step:
     """Sparse embeddings, padded to the batch's longest text."""
     import torch
 
-    filters = shape.filters * len(shape.encoders)
-    embedding = torch.nn.Embedding(words, shape.backbone.dim, sparse=True)
+    filters = shape.cnns.filters * len(shape.cnns.names)
+    embedding = torch.nn.Embedding(words, shape.encoder.dim, sparse=True)
     convolutions = torch.nn.ModuleList(
-        torch.nn.Conv1d(shape.backbone.dim, filters, w, padding=w // 2) for w in shape.widths
+        torch.nn.Conv1d(shape.encoder.dim, filters, w, padding=w // 2) for w in shape.cnns.widths
     )
-    head = torch.nn.Linear(filters * len(shape.widths), shape.classes)
+    head = torch.nn.Linear(filters * len(shape.cnns.widths), shape.heads.classes)
     optimizers = [
         torch.optim.SparseAdam(embedding.parameters()),
         torch.optim.Adam([*convolutions.parameters(), *head.parameters()]),
@@ -135,7 +135,7 @@ def torch_step(shape: Architecture, words: int) -> Step:
 def products_step(shape: Architecture) -> Step:
     """The limit: projecting the batch's distinct words by every tap, and nothing else."""
     taps = tf.random.normal(
-        [shape.backbone.dim, sum(shape.widths) * shape.filters * len(shape.encoders)]
+        [shape.encoder.dim, sum(shape.cnns.widths) * shape.cnns.filters * len(shape.cnns.names)]
     )
-    vectors = tf.random.normal([20_000, shape.backbone.dim])
+    vectors = tf.random.normal([20_000, shape.encoder.dim])
     return lambda rows: vectors[: len(np.unique(rows.packed()[0]))] @ taps

@@ -47,7 +47,7 @@ def run_mtl(
         mean = np.mean(list(length.values()))
         nearest = sorted(length, key=lambda task: abs(length[task] - mean))[:tasks]
         records.tasks = {task: records.tasks[task] for task in nearest}
-    resolved = common.resolved_for(suite, records, *ENDLESS, f"train.batch_size={batch}")
+    plan = common.plan_for(suite, records, *ENDLESS, f"train.batch_size={batch}")
     if words:
         # The same batches, with their words spread over a larger table.
         table, spread = records.vectors(), words // 50_000
@@ -57,7 +57,7 @@ def run_mtl(
                 ids = records.shard(name, shard).ids
                 ids[:] = np.minimum(ids, len(table)) * spread
     with tempfile.TemporaryDirectory() as folder:
-        loop.train(resolved, records, RunFolder(Path(folder)), devices, on_step=lambda *_: report())
+        loop.train(plan, records, RunFolder(Path(folder)), devices, on_step=lambda *_: report())
 
 
 def run_peer(
@@ -69,9 +69,9 @@ def run_peer(
     buckets: bool = False,
 ) -> None:
     records = common.records_of(suite)
-    phase = common.resolved_for(suite, records, "model.pools=[]").phases[0]
+    phase = common.plan_for(suite, records, "model.pools=[]").phases[0]
     shapes = [network.shape for network in phase.networks.values()]
-    shape, words = max(shapes, key=lambda s: s.classes), len(records.vocabulary)
+    shape, words = max(shapes, key=lambda s: s.heads.classes), len(records.vocabulary)
     step = (
         peers.products_step(shape)
         if name == "products"
@@ -93,7 +93,7 @@ def run_inference(report: Report, batch: int, keras: bool) -> None:
     texts = [row[0] for task in records.tasks for row in records.texts(task, "test", 64)]
     texts = np.random.default_rng(0).permutation(np.array(texts, object)).tolist()
     if keras:
-        phase = common.resolved_for("reviews", records, "model.pools=[]").phases[0]
+        phase = common.plan_for("reviews", records, "model.pools=[]").phases[0]
         cnn = peers.keras_cnn(phase.networks["books"].shape, len(records.vocabulary))
 
         @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])

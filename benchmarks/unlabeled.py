@@ -21,7 +21,7 @@ from mtl.config.load import load_config
 from mtl.config.schema import Config, Task, Train
 from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel
-from mtl.planning.plan import resolve
+from mtl.planning.plan import make_plan
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
@@ -67,9 +67,9 @@ def config_for(suite: str, settings: list[str]) -> Config:
 
 def centred(model: KeptModel, records: Records) -> np.ndarray:
     """To a linear head, moving the target's mean features to the source's shifts the logits."""
-    encode = model.token_vectors(stored=True)
+    feeder = model.feeder(stored=True)
     source, target, test = (
-        model.logits(records.rows(model.task, split, 2_000, spelled=model.spelled), encode)
+        model.logits(records.rows(model.task, split, 2_000, spelled=model.spelled), feeder)[0]
         for split in ("train", "unlabeled", "test")
     )
     return (test - target.mean(0) + source.mean(0)).argmax(1)
@@ -91,11 +91,11 @@ def measure(suite: str, adversary: str, seed: int, threads: int | None) -> dict[
     found = {"without": accuracy(records, {target: decided(load(run.export(target)), records)})}
     # The same network, kept again with self-training.
     other = load_config([run.config], [f"train.self_training={SELF_TRAINING_ROUNDS}"])
-    resolved = resolve(other, records, Inheritance())
-    ended = loop.train(resolved, records, run, devices := find_devices(config.train))
-    refit = partial(refit_network, resolved, records, devices, ended)
-    selector = Selector(resolved, records, run.checkpoints, None, refit)
-    (kept,) = selector.select(ended.evaluations, resolved.config.train.metric, [target])
+    plan = make_plan(other, records, Inheritance())
+    ended = loop.train(plan, records, run, devices := find_devices(config.train))
+    refit = partial(refit_network, plan, records, devices, ended)
+    selector = Selector(plan, records, run.checkpoints, refit)
+    (kept,) = selector.select(ended.evaluations, plan.config.train.metric, [target])
     found["with self-training"] = accuracy(records, {target: decided(kept.model, records)})
     plain = KeptModel.load(run.kept(target))
     found["without, centred"] = accuracy(records, {target: centred(plain, records)})

@@ -85,7 +85,7 @@ def runs(suites: list[str]) -> None:
             print(f"{suite}, {version}: {seconds:.0f} s {stages}, {peak:.0f} MB", flush=True)
         if suite == "reviews":
             records = common.records_of(suite)
-            pools, began = common.resolved_for(suite, records).pools, time.perf_counter()
+            pools, began = common.plan_for(suite, records).pools, time.perf_counter()
             tfidf_predictions(records, pools, dict.fromkeys(records.tasks, "test"))
             print(f"reviews, the TF-IDF fit: {time.perf_counter() - began:.1f} s", flush=True)
 

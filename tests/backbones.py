@@ -32,6 +32,33 @@ def tokenizer_of(kind):
     return found
 
 
+def as_mpnet(weights, random):
+    renamed = {"self.query": "attn.q", "self.key": "attn.k", "self.value": "attn.v"}
+    renamed |= {"attention.output.dense": "attention.attn.o", "attention.output.": "attention."}
+    found = {"encoder.relative_attention_bias.weight": random.normal(0, 1, (32, 4))}
+    for name, array in weights.items():
+        for old, new in renamed.items():
+            name = name.replace(old, new)
+        found[name] = array
+    return found
+
+
+def write_usage(folder, general=None, pooling=None, extra_module=None):
+    """The files that sentence-transformers adds to a model."""
+    names = {"": "Transformer", "1_Pooling": "Pooling"}
+    modules = [{"path": p, "type": f"sentence_transformers.models.{x}"} for p, x in names.items()]
+    if extra_module:
+        modules.append({"path": "2", "type": extra_module})
+    (folder / "1_Pooling").mkdir()
+    files = {
+        "modules.json": modules,
+        "1_Pooling/config.json": pooling or {"pooling_mode_mean_tokens": True},
+        "config_sentence_transformers.json": general or {},
+    }
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+
+
 def write_model(folder, kind="wordpiece", seed=0, **settings):
     """Returns the value of `backbone` that names it."""
     folder.mkdir(exist_ok=True)
@@ -55,6 +82,8 @@ def write_model(folder, kind="wordpiece", seed=0, **settings):
     for name in ["embeddings", *(f"{layer}.{end}" for layer in layers for end in ends)]:
         weights[f"{name}.LayerNorm.weight"] = random.normal(1, 0.1, DIM)
         weights[f"{name}.LayerNorm.bias"] = random.normal(0, 0.1, DIM)
+    if settings.get("model_type") == "mpnet":
+        weights = as_mpnet(weights, random)
     save_file({k: w.astype("f") for k, w in weights.items()}, folder / "model.safetensors")
     config = {
         "model_type": "bert",

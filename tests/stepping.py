@@ -2,7 +2,7 @@
 
 from mtl.config.load import load_config
 from mtl.data.records.store import Records
-from mtl.planning.plan import resolve
+from mtl.planning.plan import make_plan
 from mtl.runs.state import Inheritance
 from mtl.training.distributed.devices import find_devices
 from mtl.training.progress import Progress
@@ -18,9 +18,9 @@ def records_for(folder, tasks, **settings):
     return Records(folder / "run" / "records")
 
 
-def resolved_for(folder, tasks, **settings):
+def plan_for(folder, tasks, **settings):
     records = records_for(folder, tasks, **settings)
-    return resolve(load_config([folder / "config.yaml"]), records, Inheritance())
+    return make_plan(load_config([folder / "config.yaml"]), records, Inheritance())
 
 
 def kept_run(folder, tasks, name="run", **settings):
@@ -42,9 +42,9 @@ def at_step(monkeypatch, number, action):
 
 
 def stepper_for(folder, tasks, phase=0, **settings):
-    resolved = resolved_for(folder, tasks, **settings)
-    records, devices = Records(folder / "run" / "records"), find_devices(resolved.config.train)
-    return Stepper(resolved.config, resolved.phases[phase], records, devices, {})
+    plan = plan_for(folder, tasks, **settings)
+    records, devices = Records(folder / "run" / "records"), find_devices(plan.config.train)
+    return Stepper(plan.config, plan.phases[phase], records, devices, {})
 
 
 def step_once(stepper, task="a", done=0.5, progress=None):

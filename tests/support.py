@@ -31,7 +31,9 @@ class Constant(Model):
 
     def __init__(self, *prob, **meta):
         tokenizer = {"mode": "auto", "max_tokens": 9}
-        named = {"task": "films", "labels": ["neg", "pos"], "columns": {}, "origin": {}}
+        origin = {"mtl": "0", "seed": 0, "tasks": [], "phase": "", "step": 0, "averaged": []}
+        origin["metric"] = "accuracy"
+        named = {"task": "films", "labels": ["neg", "pos"], "columns": {}, "origin": origin}
         super().__init__(ExportMeta(**named | meta, pair=False, tokenizer=tokenizer))
         self.prob = np.array(prob, np.float32)
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import f1_score
 
-from mtl.analysis.significance import Contest, in_points, paired_interval, quick_score
+from mtl.analysis.significance import Contest, in_points, paired_interval
 from mtl.core.objectives.objective import Objective
+from mtl.core.scores import METRIC_NAMES
 from mtl.errors import counted
-from mtl.report.figures import METRIC_NAMES
 
 Labels = tuple[str, ...]  # of one row
 _PHRASES = {"better": "better", "worse": "worse", "no difference": "no different beyond noise"}
@@ -19,39 +19,34 @@ def difference(
     objective: Objective,
     metric: str,
     truth: Sequence[Labels],
-    *answers: Sequence[Labels],
+    old_answers: Sequence[Labels],
+    new_answers: Sequence[Labels],
+    *,
     groups: np.ndarray,
     left_out: int,
 ) -> dict[str, Any]:
-    """`answers` has the old model's and the new one's. The changed rows are given by number."""
-    names = sorted({label for side in (truth, *answers) for labels in side for label in labels})
+    """Return what `mtl diff --json` prints, but with the changed rows given by their number.
+
+    `left_out` counts the rows that are not among these, since a model had trained on them.
+    """
+    sides = truth, old_answers, new_answers
+    names = sorted({label for side in sides for labels in side for label in labels})
     places = {label: place for place, label in enumerate(names)}
-    nothing = [-1] if objective.exclusive else []
     true, old, new = (
-        objective.targets([[places[x] for x in row] or nothing for row in side], len(names))
-        for side in (truth, *answers)
+        objective.targets([[places[label] for label in row] for row in side], len(names))
+        for side in sides
     )
-    lead, low, high = paired_interval([Contest(true, groups, new[None], old[None])], metric)
-    verdict = "better" if low > 0 else "worse" if high < 0 else "no difference"
-    was_right, is_right = ((x == true).reshape(len(true), -1).all(1) for x in (old, new))
-    fixed, broken = (
-        np.flatnonzero(x).tolist() for x in (is_right > was_right, is_right < was_right)
-    )
-    present, *given = (
-        objective.as_probabilities(x, len(names) + 1)[:, :-1] for x in (true, old, new)
-    )
-    f1 = [
-        [f1_score(t, g, zero_division=0) for t, g in zip(present.T, x.T, strict=True)]
-        for x in given
-    ]
-    classes = {
-        name: {"examples": int(rows), "old": before, "new": after, "change": after - before}
-        for name, rows, before, after in zip(names, present.sum(0), *f1, strict=True)
-    }
-    scores = {"old": quick_score(old, true, metric), "new": quick_score(new, true, metric)}
+    lead = paired_interval([Contest(objective, true, groups, new[None], old[None])], metric)
+    verdict = lead.choose(ahead="better", behind="worse", level="no difference")
+    was_right = (old == true).reshape(len(true), -1).all(1)
+    is_right = (new == true).reshape(len(true), -1).all(1)
+    fixed = np.flatnonzero(is_right & ~was_right).tolist()
+    broken = np.flatnonzero(was_right & ~is_right).tolist()
+    before = objective.quick_score(old, true, metric)
+    after = objective.quick_score(new, true, metric)
     sentence = (
-        f"The new model is {_PHRASES[verdict]}: {scores['new']:.1%} {METRIC_NAMES[metric]} against "
-        f"{scores['old']:.1%} ({in_points([lead, low, high])}) on {len(true):,} rows."
+        f"The new model is {_PHRASES[verdict]}: {after:.1%} {METRIC_NAMES[metric]} against "
+        f"{before:.1%} ({in_points(lead)}) on {len(true):,} rows."
     )
     if left_out:
         sentence += f" That leaves out {counted(left_out, 'row')} that a model had trained on."
@@ -63,10 +58,24 @@ def difference(
         "examples": len(true),
         "trained_on": left_out,
         "metric": metric,
-        **scores,
-        "difference": lead,
-        "interval": [low, high],
-        "classes": classes,
+        "old": before,
+        "new": after,
+        "difference": lead.middle,
+        "interval": [lead.low, lead.high],
+        "classes": _by_class(objective, names, true, old, new),
         "fixed_rows": fixed,
         "broken_rows": broken,
     }
+
+
+def _by_class(
+    objective: Objective, names: list[str], true: np.ndarray, old: np.ndarray, new: np.ndarray
+) -> dict[str, dict[str, float]]:
+    present, by_old, by_new = (objective.as_probabilities(x, len(names)) for x in (true, old, new))
+    classes = {}
+    for number, name in enumerate(names):
+        before = f1_score(present[:, number], by_old[:, number], zero_division=0)
+        after = f1_score(present[:, number], by_new[:, number], zero_division=0)
+        rows = int(present[:, number].sum())
+        classes[name] = {"examples": rows, "old": before, "new": after, "change": after - before}
+    return classes

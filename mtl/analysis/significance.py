@@ -6,27 +6,41 @@ from typing import NamedTuple
 import numpy as np
 
 from mtl.core.intervals import effective_count, quantile, resampled_rows, share_interval
-from mtl.core.objectives import multi_label_metrics
+from mtl.core.objectives.objective import Objective
 
 # Five groups that all change one way are chance to a sign test, and a bootstrap cannot tell. So an
 # interval reaches past zero if no more have changed, and always past as many rows.
 CHANCE_CHANGES, PAST = 5, 1.1
 
 
+class Lead(NamedTuple):
+    """How far one score is ahead of another, with the ends of the 95% interval."""
+
+    middle: float
+    low: float
+    high: float
+
+    def choose(self, *, ahead: str, behind: str, level: str) -> str:
+        """Return the word that the interval bears out."""
+        if self.low > 0:
+            return ahead
+        return behind if self.high < 0 else level
+
+
 class Contest(NamedTuple):
     """Two variants' answers for one task's rows."""
 
+    objective: Objective
     truth: np.ndarray
     groups: np.ndarray
     ours: np.ndarray  # [seeds, rows]
     theirs: np.ndarray
 
     def leads(self, rows: np.ndarray | slice, metric: str) -> np.ndarray:
-        """For each seed: our score on these rows, minus theirs."""
-        ours, theirs = (
-            [quick_score(answers[rows], self.truth[rows], metric) for answers in variant]
-            for variant in (self.ours, self.theirs)
-        )
+        """Return for each seed our score on these rows, minus theirs."""
+        truth, score = self.truth[rows], self.objective.quick_score
+        ours = [score(answers[rows], truth, metric) for answers in self.ours]
+        theirs = [score(answers[rows], truth, metric) for answers in self.theirs]
         return np.subtract(ours, theirs)
 
     @property
@@ -36,37 +50,23 @@ class Contest(NamedTuple):
         return len(np.unique(self.groups[differs.any(1)]))
 
 
-def counted_metric(metric: str) -> str:
-    """Baselines and intervals count right answers, so a run by loss is judged by accuracy."""
-    return "accuracy" if metric == "loss" else metric
-
-
-def quick_score(predicted: np.ndarray, truth: np.ndarray, metric: str) -> float:
-    """As `metrics.label_scores`. A bootstrap would spend minutes in scikit-learn's input checks."""
-    if truth.ndim == 2:
-        return multi_label_metrics.label_scores(predicted, truth)[metric]
-    if metric != "macro_f1":
-        return float(np.mean(predicted == truth))
-    both = np.bincount(np.concatenate([predicted, truth]) + 1)
-    right = np.bincount(truth[predicted == truth] + 1, minlength=len(both))
-    return float(np.mean(2 * right[both > 0] / both[both > 0]))
-
-
-def paired_interval(contests: Sequence[Contest], metric: str) -> tuple[float, float, float]:
-    """Return our lead over the other variant, averaged over tasks, and its 95% interval's ends.
+def paired_interval(contests: Sequence[Contest], metric: str) -> Lead:
+    """Return our lead over the other variant, averaged over tasks.
 
     The variance is that of a bootstrap over groups, plus that of the mean over seeds.
     """
     by_seed = np.mean([contest.leads(slice(None), metric) for contest in contests], 0)
-    lead, counts = float(by_seed.mean()), [effective_count(c.groups) for c in contests]
+    lead = float(by_seed.mean())
+    counts = [effective_count(contest.groups) for contest in contests]
     if max(counts) == 1:
-        return lead, -1.0, 1.0
+        return Lead(lead, -1.0, 1.0)
     random = np.random.default_rng(0)
     by_task = [
         [contest.leads(rows, metric) for rows in resampled_rows(contest.groups, random)]
         for contest in contests
     ]
-    resampled, freedom = np.mean(by_task, 0), sum(counts) - len(counts)
+    resampled = np.mean(by_task, 0)
+    freedom = sum(counts) - len(counts)
     # A bootstrap of few groups varies too little, by this factor.
     of_rows = float(resampled.mean(1).var(ddof=1)) * sum(counts) / freedom
     of_seeds = 0.0
@@ -78,24 +78,26 @@ def paired_interval(contests: Sequence[Contest], metric: str) -> tuple[float, fl
     margin = PAST * CHANCE_CHANGES / sum(len(contest.truth) for contest in contests)
     if sum(contest.changed_groups for contest in contests) <= CHANCE_CHANGES:
         margin = max(margin, PAST * abs(lead))
-    if variance := of_rows + of_seeds:
+    variance = of_rows + of_seeds
+    if variance:
         # Welch and Satterthwaite's degrees of freedom: a few seeds say little about their spread.
         freedom = variance**2 / (of_rows**2 / freedom + of_seeds**2 / max(len(by_seed) - 1, 1))
         margin = max(margin, quantile(freedom) * variance**0.5)
-    return lead, max(lead - margin, -1), min(lead + margin, 1)
+    return Lead(lead, max(lead - margin, -1), min(lead + margin, 1))
 
 
 def score_interval(
-    predicted: np.ndarray, truth: np.ndarray, groups: np.ndarray, metric: str
+    objective: Objective, predicted: np.ndarray, truth: np.ndarray, groups: np.ndarray, metric: str
 ) -> tuple[float, float]:
     """Return the ends of the score's 95% interval. For an F1 it is a bootstrap over the groups."""
     if metric == "accuracy":
         return share_interval((predicted == truth).reshape(len(truth), -1).all(1), groups)
-    if (count := effective_count(groups)) == 1:
+    count = effective_count(groups)
+    if count == 1:
         return 0.0, 1.0
     draws = resampled_rows(groups, np.random.default_rng(0))
-    scores = [quick_score(predicted[rows], truth[rows], metric) for rows in draws]
-    score = quick_score(predicted, truth, metric)
+    scores = [objective.quick_score(predicted[rows], truth[rows], metric) for rows in draws]
+    score = objective.quick_score(predicted, truth, metric)
     # A bootstrap takes the spread of its groups for certain, which that of a few is not.
     widening = quantile(count - 1) / quantile(np.inf) * (count / (count - 1)) ** 0.5
     ends = score + widening * (np.quantile(scores, [0.025, 0.975]) - score)
@@ -103,10 +105,7 @@ def score_interval(
     return min(low, score), max(high, score)
 
 
-def in_points(lead: list[float]) -> str:
+def in_points(lead: Lead) -> str:
+    """Return the lead and its interval in words, as percentage points."""
     middle, low, high = (f"{round(100 * x, 1) + 0.0:+.1f}" for x in lead)
     return f"{middle} points, 95% interval {low} to {high}"
-
-
-def verdict(low: float, high: float) -> str:
-    return "helped" if low > 0 else "hurt" if high < 0 else "no difference"

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtl.analysis.significance import Contest, paired_interval, quick_score, verdict
+from mtl.analysis.significance import Contest, Lead, paired_interval
+from mtl.core.objectives.objective import Objective
 from mtl.files import Arrays
 from mtl.text.rows import Rows
 
@@ -14,63 +15,78 @@ _PHRASES = {"helped": "helped", "hurt": "hurt", "no difference": "made no measur
 
 
 class Result(NamedTuple):
-    predictions: Arrays  # model/TASK, and network/TASK without the n-gram path
+    """What one variant came to with one seed."""
+
+    predictions: Arrays  # model/TASK, and network/TASK for the network by itself
     header: dict[str, Any]
 
 
+class Scored(NamedTuple):
+    """The rows that one task is scored on."""
+
+    objective: Objective
+    split: str
+    rows: Rows
+
+
 Results = Mapping[str, Sequence[Result]]  # by variant, then by seed
-Row = dict[str, Any]
 
 
-Scored = Mapping[str, Rows]  # by task
+def summarize(results: Results, scored: Mapping[str, Scored], metric: str) -> dict[str, Any]:
+    """Return what `mtl compare --json` prints: a report on each task, and on their mean."""
+    summary: dict[str, Any] = {"metric": metric, "seeds": len(results["alone"])}
+    summary["tasks"] = {t: _report(t, results, {t: scored[t]}, metric) for t in scored}
+    if len(scored) > 1:
+        summary["mean"] = _report("Over all tasks", results, scored, metric)
+    return summary
 
 
-def summarize(results: Results, truth: Scored, splits: Mapping[str, str], metric: str) -> Row:
-    def report(name: str, tasks: Sequence[str]) -> dict[str, Any]:
-        variants = {variant: _row(results, variant, truth, tasks, metric) for variant in results}
-        lead, (low, high) = variants["defaults"]["vs_alone"], variants["defaults"]["interval"]
-        on_dev = any(splits[task] == "dev" for task in tasks)
-        found = verdict(low, high)
-        rows = "dev rows, which made the choices and so are optimistic" if on_dev else "test rows"
-        sentence = (
-            f"{name}: sharing {_PHRASES[found]} ({100 * lead:+.1f} points of {metric} against "
-            f"training alone, 95% interval {100 * low:+.1f} to {100 * high:+.1f}, on {rows})."
+def _report(
+    name: str, results: Results, scored: Mapping[str, Scored], metric: str
+) -> dict[str, Any]:
+    variants = {v: _row(runs, results["alone"], scored, metric) for v, runs in results.items()}
+    lead = Lead(variants["defaults"]["vs_alone"], *variants["defaults"]["interval"])
+    verdict = lead.choose(ahead="helped", behind="hurt", level="no difference")
+    on_dev = any(each.split == "dev" for each in scored.values())
+    rows = "dev rows, which made the choices and so are optimistic" if on_dev else "test rows"
+    sentence = (
+        f"{name}: sharing {_PHRASES[verdict]} ({100 * lead.middle:+.1f} points of {metric} against "
+        f"training alone, 95% interval {100 * lead.low:+.1f} to {100 * lead.high:+.1f}, on {rows})."
+    )
+    split = {"split": "dev" if on_dev else "test", "optimistic": on_dev}
+    return {"verdict": verdict, "sentence": sentence, **split, "variants": variants}
+
+
+def _row(
+    runs: Sequence[Result], alone: Sequence[Result], scored: Mapping[str, Scored], metric: str
+) -> dict[str, Any]:
+    def score(result: Result, part: str) -> float:
+        return fmean(
+            objective.quick_score(result.predictions[f"{part}/{task}"], rows.labels, metric)
+            for task, (objective, _, rows) in scored.items()
         )
-        split = {"split": "dev" if on_dev else "test", "optimistic": on_dev}
-        return {"verdict": found, "sentence": sentence, **split, "variants": variants}
-
-    summary = {"metric": metric, "seeds": len(results["alone"])}
-    summary["tasks"] = {task: report(task, [task]) for task in truth}
-    return summary | ({"mean": report("Over all tasks", list(truth))} if len(truth) > 1 else {})
-
-
-def _row(results: Results, variant: str, truth: Scored, tasks: Sequence[str], metric: str) -> Row:
-    runs, alone = results[variant], results["alone"]
-
-    def scores(part: str) -> list[float]:
-        return [
-            fmean(quick_score(r.predictions[f"{part}/{t}"], truth[t].labels, metric) for t in tasks)
-            for r in runs
-        ]
 
     def stacked(group: Sequence[Result], task: str) -> np.ndarray:
         return np.stack([result.predictions[f"model/{task}"] for result in group])
 
     contests = [
-        Contest(truth[task].labels, truth[task].groups, stacked(runs, task), stacked(alone, task))
-        for task in tasks
+        Contest(objective, rows.labels, rows.groups, stacked(runs, task), stacked(alone, task))
+        for task, (objective, _, rows) in scored.items()
     ]
-    lead, low, high = paired_interval(contests, metric)
+    lead = paired_interval(contests, metric)
+    scores = [score(result, "model") for result in runs]
     row = {
-        "mean": fmean(scores("model")),
-        "scores": scores("model"),
-        "vs_alone": lead,
-        "interval": [low, high],
+        "mean": fmean(scores),
+        "scores": scores,
+        "vs_alone": lead.middle,
+        "interval": [lead.low, lead.high],
         "seconds": fmean(result.header["seconds"] for result in runs),
     }
     if "export_bytes" in runs[0].header:
-        row["network"] = fmean(scores("network"))
-        row["export_bytes"] = round(fmean(r.header["export_bytes"][t] for r in runs for t in tasks))
-    if probe := runs[0].header.get("probe"):
+        row["network"] = fmean(score(result, "network") for result in runs)
+        sizes = [result.header["export_bytes"][task] for result in runs for task in scored]
+        row["export_bytes"] = round(fmean(sizes))
+    probe = runs[0].header.get("probe")
+    if probe:
         row["probe"] = {name: fmean(r.header["probe"][name] for r in runs) for name in probe}
     return row

@@ -38,6 +38,8 @@ ONLY_TASK = "task"  # the name of the task where `tasks` is not given
 
 @dataclass
 class TaskRows:
+    """The rows of one task, out of the X and y that `fit` was given."""
+
     texts: list[Texts]
     columns: list[str]
     classes: Classes
@@ -52,19 +54,21 @@ class Fitted:
         self.stored = header, weights
 
     def kept(self) -> "KeptModel":
+        """Return the model, whichever release has stored it."""
         from mtl.model.kept import KeptModel
 
         return KeptModel.restore(*self.stored, "This MultiTaskClassifier")
 
     @cached_property
     def model(self) -> Model:
-        from mtl.model.kept import TrainedModel
+        """The model that answers raw text."""
+        from mtl.model.trained import TrainedModel
 
         return TrainedModel(self.kept())
 
 
 def _features(X: Any) -> tuple[list[Texts], list[str]]:
-    """As in scikit-learn, every column of X is an input. Also returns their names, if any."""
+    """Return each row's texts, and the columns' names if any. Every column of X is an input."""
     rows = list(rows_in(X))
     names = list(rows[0]) if rows and isinstance(rows[0], Mapping) else []
     if len(names) > 2:
@@ -75,7 +79,9 @@ def _features(X: Any) -> tuple[list[Texts], list[str]]:
 
 
 def rows_by_task(X: Any, y: Any, tasks: Any, sample_weight: Any) -> dict[Any, TaskRows]:
-    (texts, columns), labels = _features(X), values_in(y)
+    """Check the arguments of `fit`, and return their rows by task."""
+    texts, columns = _features(X)
+    labels = values_in(y)
     if any(len(sides) == 2 for sides in texts) and any(
         list(side) == labels for side in zip(*texts, strict=False)
     ):
@@ -114,7 +120,7 @@ def _weights(sample_weight: Any, rows: int) -> np.ndarray:
 
 
 def _distinct(names: list[str], key: Any) -> list[str]:
-    """The names as they are if mtl tells them all apart, else each with its number."""
+    """Return the names as they are if mtl tells them all apart, else each with its number."""
     keys = set(map(key, names))
     if len(keys) == len(names) and all(keys) and all(name == name.strip() for name in names):
         return names
@@ -124,6 +130,7 @@ def _distinct(names: list[str], key: Any) -> list[str]:
 def fit_tasks(
     found: Mapping[Any, TaskRows], target: Any, settings: Mapping[str, Any], verbose: bool
 ) -> dict[Any, Fitted]:
+    """Train a run on these tasks in a temporary folder, and return each task's model."""
     from mtl.model.kept import KeptModel
 
     safe = _distinct([safe_name(str(task))[:50] for task in found], str.casefold)
@@ -137,16 +144,20 @@ def fit_tasks(
         with configured(config, settings, run.inputs) as checked, watched(verbose) as on_step:
             train(checked, run.path, on_step=on_step, export=False)
         models: dict[Any, Fitted] = {}
+        earlier: list[KeptModel] = []
         for task, name in names.items():
             kept = KeptModel.load(run.kept(name))
-            for _, other in (model.stored for model in models.values()):
-                kept.share_arrays(other)  # held, and pickled, only once
-            kept.columns |= dict(zip(INPUTS, found[task].columns, strict=False))
-            models[task] = Fitted(kept.header(), kept.weights)
+            for other in earlier:
+                kept = kept.sharing_arrays(other)  # they are held, and pickled, only once
+            earlier.append(kept)
+            header, arrays = kept.stored()
+            header.columns |= dict(zip(INPUTS, found[task].columns, strict=False))
+            models[task] = Fitted(header.to_json(), arrays)
     return models
 
 
 def _task(task: Any, rows: TaskRows) -> dict[str, Any]:
+    """Return the settings of a task in a config, with its rows in place of a file."""
     labels = _distinct(list(map(cell_of, rows.classes.names.tolist())), label_key)
     names = (*INPUTS[: len(rows.texts[0])], "label", "sample_weight")
     several = rows.labels.ndim == 2
@@ -154,10 +165,14 @@ def _task(task: Any, rows: TaskRows) -> dict[str, Any]:
     cells = zip(rows.texts, given, rows.weights.tolist(), strict=True)
     data = [dict(zip(names, (*texts, *rest), strict=True)) for texts, *rest in cells]
     settings: dict[str, Any] = {"train": data, "labels": labels, "max_skipped": len(data)}
-    settings |= {name: name for name in names} | ({"multi_label": "all"} if several else {})
+    settings |= {name: name for name in names}
     groups = find_copies([Sketches.of(rows.texts)])[0].first
-    sets = [np.flatnonzero(row).tolist() for row in rows.labels] if several else []
-    held = hold_out_several(sets, groups, 1, 0) if several else hold_out(rows.labels, groups, 1, 0)
+    if several:
+        settings["multi_label"] = "all"
+        sets = [np.flatnonzero(row).tolist() for row in rows.labels]
+        held = hold_out_several(sets, groups, count=1, seed=0)
+    else:
+        held = hold_out(rows.labels, groups, count=1, seed=0)
     if len(labels) > 1 and not held.any():
         log.warning("%s has too few distinct texts for dev rows, so it may overfit.", task)
         settings["dev"] = data

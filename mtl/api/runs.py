@@ -88,7 +88,8 @@ class Run:
 
     def model(self, task: str | None = None) -> Model:
         """A task's kept model, which predicts as its export does."""
-        from mtl.model.kept import KeptModel, TrainedModel
+        from mtl.model.kept import KeptModel
+        from mtl.model.trained import TrainedModel
 
         return TrainedModel(KeptModel.load(self._folder.kept(self._folder.task(task))))
 

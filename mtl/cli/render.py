@@ -1,16 +1,20 @@
 """Results as text for people. `--json` has the same and more."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mtl.core.cells import listed
+from mtl.core.scores import commonest_confusions, score_by
 from mtl.errors import counted, printable, some
+
+if TYPE_CHECKING:  # `--help` does not wait for NumPy
+    from mtl.core.objectives.objective import Wording
 
 _MOST_LABELS, _MOST_ROWS = 12, 5
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
-    """The first `left` columns are aligned left, and the rest right."""
+    """Yield the lines of a table. The first `left` columns are aligned left, and the rest right."""
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -24,11 +28,11 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
 
 
 def scores(results: dict[str, Any], first: str | None = None) -> Iterator[str]:
-    from mtl.core.objectives.objective import score_by
+    """Yield the table of each task's scores in a run's metrics, with the metric `first` first."""
+    from mtl.core.objectives.kinds import leading_metrics
 
-    several = any("micro_f1" in x for splits in results["tasks"].values() for x in splits.values())
-    usual = ["micro_f1", "macro_f1", "accuracy"] if several else ["accuracy", "macro_f1"]
-    names = list(dict.fromkeys([*filter(None, [first]), *usual, "loss"]))
+    usual = leading_metrics([x for splits in results["tasks"].values() for x in splits.values()])
+    names = list(dict.fromkeys([first or usual[0], *usual, "loss"]))
     optimistic = results.get("optimistic", ())
     teacher = results.get("teacher", {})
     columns = [*names, f"teacher's {usual[0]}"] if teacher else names
@@ -44,9 +48,10 @@ def scores(results: dict[str, Any], first: str | None = None) -> Iterator[str]:
         for split, found in splits.items():
             shown = f"{split}*" if split in optimistic else split
             taught = teacher.get(task, {}).get(split)
-            values = [score_by(found, name) for name in names]
-            by_split.setdefault(shown, []).append([*values, taught and score_by(taught, usual[0])])
-            rows.append([task, shown, str(found["examples"]), *cells(by_split[shown][-1])])
+            values: list[float | None] = [score_by(found, name) for name in names]
+            values.append(score_by(taught, usual[0]) if taught else None)
+            by_split.setdefault(shown, []).append(values)
+            rows.append([task, shown, str(found["examples"]), *cells(values)])
     for shown, group in by_split.items():
         if len(group) > 2:
             means = [None if None in x else sum(x) / len(x) for x in zip(*group, strict=True)]
@@ -61,12 +66,15 @@ def scores(results: dict[str, Any], first: str | None = None) -> Iterator[str]:
 
 
 def evaluation(results: dict[str, Any]) -> Iterator[str]:
-    """The scores; then the details of a lone task, on its last split."""
+    """Yield the scores; then the details of a lone task, on its last split."""
+    from mtl.core.objectives.kinds import objective_behind
+
     yield from scores(results, results.get("verdict", {}).get("metric"))
     for task, splits in results["tasks"].items():
         for split, found in splits.items():
-            if (at := found.get("at_precision")) and not found.get("trained_on"):
-                yield from _threshold(f"{task}, {split}", at, "micro_f1" in found)
+            if found.get("at_precision") and not found.get("trained_on"):
+                wording = objective_behind(found).wording
+                yield from _threshold(f"{task}, {split}", found["at_precision"], wording)
     if len(results["tasks"]) > 1:
         yield "Give --task for the details of one."
         return
@@ -75,29 +83,23 @@ def evaluation(results: dict[str, Any]) -> Iterator[str]:
         return
     auc = f"; AUC {found['auc']:.4f}" if "auc" in found else ""
     yield from ("", f"On {split}: expected calibration error {found['ece']:.4f}{auc}", "")
-    several = "micro_f1" in found
-    rows = [["label", "rows", "precision", "recall", "f1"]]
-    if several:
-        rows[0].append("threshold")
+    wording = objective_behind(found).wording
+    rows = [["label", "rows", *wording.label_scores]]
     for label, values in found["classes"].items():
-        figures = (f"{values[name]:.4f}" for name in rows[0][2:])
+        figures = (f"{values[name]:.4f}" for name in wording.label_scores)
         rows.append([printable(label), str(values["examples"]), *figures])
     yield from table(rows)
     yield ""
-    yield from _confusion(found["confusion"], several)
+    yield from _confusion(found["confusion"], wording)
 
 
-def _threshold(rows: str, at: dict[str, Any], several: bool) -> Iterator[str]:
+def _threshold(rows: str, at: dict[str, Any], wording: "Wording") -> Iterator[str]:
     wanted = f"{rows}: for a precision of {at['wanted']}"
     if at["threshold"] is None:
         yield f"{wanted}, no threshold reaches it."
         return
     low, high = at["interval"]
-    share = (
-        f"keeps {at['coverage']:.1%} of the labels"
-        if several
-        else f"answers {at['coverage']:.1%} of the rows"
-    )
+    share = wording.coverage.format(share=f"{at['coverage']:.1%}")
     yield (
         f"{wanted}, --threshold {at['threshold']} {share}. Of "
         f"those {at['answered']:,}, {at['precision']:.1%} are right (95% interval {low:.1%} to "
@@ -107,19 +109,21 @@ def _threshold(rows: str, at: dict[str, Any], several: bool) -> Iterator[str]:
         yield "  These are too few rows to rely on that threshold. Choose it on more, with --data."
 
 
-def _confusion(counts: dict[str, dict[str, int]], several: bool) -> Iterator[str]:
-    from mtl.core.objectives.objective import commonest_confusions
-
-    if not several and len(counts) <= _MOST_LABELS and sum(map(len, counts)) <= 80:
+def _confusion(counts: dict[str, dict[str, int]], wording: "Wording") -> Iterator[str]:
+    small = len(counts) <= _MOST_LABELS and sum(map(len, counts)) <= 80
+    if wording.confusion_matrix and small:
         rows = [[printable(t), *(str(counts[t].get(x, 0)) for x in counts)] for t in counts]
-        return table([["true \\ predicted", *map(printable, counts)], *rows])
+        yield from table([[" \\ ".join(wording.confusion), *map(printable, counts)], *rows])
+        return
     wrong = commonest_confusions(counts, _MOST_LABELS)
-    rows = [[printable(truth), printable(guess), str(n)] for n, truth, guess in wrong]
-    names = ["missed", "chosen instead"] if several else ["most confused", "with"]
-    return table([[*names, "rows"], *rows], left=2) if rows or not several else iter(())
+    if wrong:
+        rows = [[printable(truth), printable(guess), str(n)] for n, truth, guess in wrong]
+        yield "Most confused:"
+        yield from table([[*wording.confusion, "rows"], *rows], left=2)
 
 
 def difference(found: dict[str, Any]) -> Iterator[str]:
+    """Yield the lines of `mtl diff`."""
     rows = [["label", "rows", "old F1", "new F1", "change"]]
     changed = sorted(found["classes"].items(), key=lambda item: item[1]["change"])
     most = {*sorted(found["classes"], key=lambda x: -abs(found["classes"][x]["change"]))[:20]}
@@ -141,11 +145,13 @@ def difference(found: dict[str, Any]) -> Iterator[str]:
             labels = (", ".join(listed(row[name])) or "(none)" for name in ("label", "old", "new"))
             texts = " | ".join(_short(row[name]) for name in ("text", "text_b") if name in row)
             rows.append([str(row["line"]), *map(printable, [*labels, texts])])
-        yield from table(rows, left=5) if shown else ()
+        if shown:
+            yield from table(rows, left=5)
     yield from ("", found["sentence"])
 
 
 def check(report: dict[str, Any]) -> Iterator[str]:
+    """Yield the lines of `mtl check`."""
     for task, splits in report["tasks"].items():
         for split, found in splits.items():
             yield f"{task}, {split}: {counted(found['examples'], 'row')}"
@@ -208,6 +214,7 @@ def _short(text: str) -> str:
 
 
 def comparison(summary: dict[str, Any]) -> Iterator[str]:
+    """Yield the lines of `mtl compare`."""
     reports = dict(summary["tasks"])
     if "mean" in summary:
         reports["mean of all tasks"] = summary["mean"]

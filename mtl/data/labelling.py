@@ -5,21 +5,26 @@ import numpy as np
 from mtl.config.load import SPLITS, paths_of
 from mtl.config.schema import Task
 from mtl.core.labels import classes_of, label_key
+from mtl.core.objectives.multi_label import MultiLabel
+from mtl.core.objectives.one_label import OneLabel
 from mtl.data.tasks import DEV, NO_LABEL, TEST, TRAIN, UNUSED, TaskCorpus
 from mtl.errors import InputError, some
 
 
 def label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
+    """Give the task its objective and its labels, and each of its rows a number for its classes."""
     resolved = task.spellings.resolve(settings.labels or (), may_be_several=not task.labels_from)
     warnings += resolved.warnings
-    task.meaning, task.multi_label = resolved.meaning, resolved.multi_label
+    task.meaning = resolved.meaning
+    task.objective = MultiLabel() if resolved.multi_label else OneLabel()
     weightless = np.array(task.weights) == 0
     trained = np.unique(task.spelling[(task.given == TRAIN) & ~weightless]).tolist()
     seen = {label: number for number in trained[::-1] for label in task.meaning[number] or ()}
     task.labels = settings.labels or sorted(seen)
     if len(set(map(label_key, task.labels))) < len(task.labels):
         raise InputError(f"tasks.{task.source}.labels lists a label twice. Remove one.")
-    if unlisted := sorted(seen.keys() - set(task.labels), key=seen.__getitem__):
+    unlisted = sorted(seen.keys() - set(task.labels), key=seen.__getitem__)
+    if unlisted:
         raise InputError(
             f"{task.spellings.places[seen[unlisted[0]]]}: the label {unlisted[0]!r} is not in "
             f"tasks.{task.source}.labels. List it there, or filter the rows with `where`."
@@ -43,19 +48,21 @@ def label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
 def _number_rows(task: TaskCorpus) -> None:
     places = {label: place for place, label in enumerate(task.labels)}
     found = [None if labels is None else classes_of(labels, places) for labels in task.meaning]
-    task.classes = [(place,) for place in places.values()]
-    if task.multi_label:
+    if task.objective.exclusive:
+        task.classes = [(place,) for place in places.values()]
+    else:
         task.classes = sorted({classes for classes in found if classes is not None})
     numbers = {classes: number for number, classes in enumerate(task.classes)}
     task.classes.append((NO_LABEL,))
     # The last entry serves the spelling NO_LABEL.
-    task.label = np.array([numbers.get(x or (), NO_LABEL) for x in found] + [NO_LABEL])[
-        task.spelling
-    ]
+    by_spelling = np.array([numbers.get(x or (), NO_LABEL) for x in found] + [NO_LABEL])
+    task.label = by_spelling[task.spelling]
 
 
 def check_label_map(tasks: list[TaskCorpus], settings: Task, warnings: list[str]) -> None:
-    key, mapping = f"tasks.{tasks[0].source}.label_map", settings.label_map
+    """Refuse an unusable `label_map`, and warn of labels in it that none of these tasks has."""
+    key = f"tasks.{tasks[0].source}.label_map"
+    mapping = settings.label_map
     if len(set(map(label_key, mapping))) < len(mapping):
         raise InputError(f"{key} has one label twice, in two spellings. Remove one.")
     if any(new is not None and not new.strip() for new in mapping.values()):
@@ -69,6 +76,7 @@ def check_label_map(tasks: list[TaskCorpus], settings: Task, warnings: list[str]
 
 
 def check_labels(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
+    """Check a split task's dev and test labels, and its settings, against its training labels."""
     known = set(task.labels)
     new = [[label for label in labels or () if label not in known] for labels in task.meaning]
     has_new = np.array([*map(bool, new), False])[task.spelling]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ MOST_DEV_ROWS, ENOUGH_DEV_ROWS = 5_000, 100
 
 
 def wanted_rows(size: float | None, rows: int) -> int:
-    """The rows that a `dev` or `test` setting asks for."""
+    """Return how many of `rows` a `dev` or `test` setting asks for."""
     if size is None:
         return max(1, min(max(rows // 10, min(rows // 5, ENOUGH_DEV_ROWS)), MOST_DEV_ROWS))
     return size if isinstance(size, int) else max(1, round(size * rows))
@@ -26,7 +26,7 @@ def hold_out(
     barred: np.ndarray | None = None,
     first: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A mask of about `count` rows in the labels' proportions. Each class keeps a row outside it.
+    """Return a mask of about `count` rows in the labels' proportions. Each class keeps a row out.
 
     Groups are drawn in the order of a hash of their content, so the rows' order does not matter.
     One with a `barred` row is never drawn, and those with a `first` row are drawn before others.
@@ -41,7 +41,9 @@ def hold_out(
 
     taken = np.zeros(len(keys), bool)
     free = np.bincount(group_of, barred) == 0 if barred is not None else ~taken
-    room, remaining, missing = quota.tolist(), left.tolist(), count
+    room = quota.tolist()
+    remaining = left.tolist()
+    missing = count
     bounds = np.concatenate([[0], np.cumsum(sizes)]).tolist()
     order = np.argsort(np.bincount(group_of, first) == 0, kind="stable")
     # First within each label's quota, then within the total, then one group too large for it.
@@ -72,7 +74,7 @@ def hold_out_several(
     barred: np.ndarray | None = None,
     first: np.ndarray | None = None,
 ) -> np.ndarray:
-    """As `hold_out`, where a row has any number of classes.
+    """Return what `hold_out` does, where a row has any number of classes.
 
     The rarest class draws first, so that each with two rows or more gets one on both sides.
     """
@@ -80,12 +82,15 @@ def hold_out_several(
     inside: list[list[int]] = [[] for _ in keys]
     for group, found in zip(group_of.tolist(), classes, strict=True):
         inside[group] += found or [-1]  # rows without a class get their share too
-    total, held = Counter(label for found in inside for label in found), Counter[int]()
-    taken, missing = np.zeros(len(keys), bool), count
+    total = Counter(label for found in inside for label in found)
+    held = Counter[int]()
+    taken = np.zeros(len(keys), bool)
+    missing = count
     free = np.bincount(group_of, barred) == 0 if barred is not None else ~taken
     order = np.argsort(np.bincount(group_of, first) == 0, kind="stable")
     offers: dict[int, list[int]] = {x: [] for x in sorted(total, key=lambda x: (total[x], x))}
-    for group in (order := order[free[order]]):
+    order = order[free[order]]
+    for group in order:
         for label in set(inside[group]):
             offers[label].append(group)
 
@@ -97,7 +102,8 @@ def hold_out_several(
             and sizes[group] <= most_rows
             and all(held[x] + n < total[x] for x, n in needs.items())
         ):
-            taken[group], missing = True, missing - sizes[group]
+            taken[group] = True
+            missing -= sizes[group]
             held.update(needs)
 
     # First a row for each class, then each one's share, then any, then one group too large.
@@ -112,33 +118,6 @@ def hold_out_several(
     for group in itertools.takewhile(lambda _: missing == count, order):
         draw(group, np.inf)
     return taken[group_of]
-
-
-def deal_folds(labels: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarray:
-    """Each row's fold. A group stays whole, and each label's groups go to the folds in turn.
-
-    `labels` may have a column for each. A row then goes by its rarest.
-    """
-    if labels.ndim == 2:
-        labels = ((labels > 0) / (labels > 0).sum(0).clip(1)).argmax(1) - ~(labels > 0).any(1)
-    _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(labels[first], kind="stable"))[group_of] % folds
-
-
-def folds_in_turn(groups: np.ndarray, folds: int) -> np.ndarray:
-    """Each row's fold, whatever its label. A group goes where its first row's turn puts it."""
-    _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
-    return first[group_of] % folds
-
-
-def each_fold(fold: np.ndarray, copies: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Two masks for each fold: its rows, and those that a model which answers them must not see.
-
-    The second also has their near copies, which a `group` column can put into other folds.
-    """
-    for number in np.unique(fold):
-        asked = fold == number
-        yield asked, np.isin(copies, copies[asked])
 
 
 def _mix(values: np.ndarray, seed: int) -> np.ndarray:

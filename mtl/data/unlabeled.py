@@ -20,11 +20,13 @@ _OF_LABELS = ("label", "label_file", "dev", "group", "sample_weight")
 
 
 def with_unlabeled_target(config: Config) -> Config:
-    """A target whose `train` has no label column has those files as `unlabeled`."""
-    name, task = str(config.target), config.tasks.get(str(config.target))
+    """Return the config, with a target's `train` as `unlabeled` if it has no label column."""
+    name = str(config.target)
+    task = config.tasks.get(name)
     if task is None or len(config.tasks) < 2 or isinstance(task.test, int | float):
         return config
-    paths, key = paths_of(task, "train"), f"tasks.{name}.train"
+    paths = paths_of(task, "train")
+    key = f"tasks.{name}.train"
     said = task.delimiter == "first_space" or any(getattr(task, k) is not None for k in _OF_LABELS)
     if said or not paths or not all(_lacks_labels(path, task, key) for path in paths):
         return config
@@ -33,7 +35,8 @@ def with_unlabeled_target(config: Config) -> Config:
     log.warning(
         "%s: found no label column, so %r takes the other tasks' labels. If it has labels, set "
         "`label`, `delimiter` or `label_file`.",
-        *(name_of(paths[0], key), name),
+        name_of(paths[0], key),
+        name,
     )
     return config.model_copy(update={"tasks": config.tasks | {name: task}})
 
@@ -85,8 +88,9 @@ def refuse_doubtful_target(config: Config, corpus: Corpus) -> None:
 
 
 def labelled_tasks(name: str, settings: Task, corpus: Corpus) -> list[TaskCorpus]:
-    """Those that the task `name` takes its labels from. They all have the same ones."""
-    key, asked = f"tasks.{name}.labels_from", listed(settings.labels_from)
+    """Return the tasks that the task `name` takes its labels from. They all have the same ones."""
+    key = f"tasks.{name}.labels_from"
+    asked = listed(settings.labels_from)
     found = [task for task in corpus.tasks.values() if not task.labels_from]
     if not found:
         raise InputError(
@@ -99,10 +103,10 @@ def labelled_tasks(name: str, settings: Task, corpus: Corpus) -> list[TaskCorpus
     found = [task for task in found if not asked or {task.name, task.source} & set(asked)]
     wanted = set(map(label_key, settings.labels or ()))
     fitting = [task for task in found if not wanted or set(map(label_key, task.labels)) == wanted]
-    kinds = {(t.pair, t.multi_label, *sorted(map(label_key, t.labels))): t for t in fitting[::-1]}
+    kinds = {(t.pair, t.objective, *sorted(map(label_key, t.labels))): t for t in fitting[::-1]}
     if len(kinds) == 1:
         return fitting
-    shown = "; ".join(map(_describe, [*kinds.values()][::-1][:5] or found[:5]))
+    shown = _describe([*kinds.values()][::-1][:5] or found[:5])
     if not kinds:
         raise InputError(f"tasks.{name}.labels are those of no other task ({shown}). Remove them.")
     raise InputError(
@@ -112,21 +116,26 @@ def labelled_tasks(name: str, settings: Task, corpus: Corpus) -> list[TaskCorpus
     )
 
 
-def _describe(task: TaskCorpus) -> str:
-    kind = " for pairs" if task.pair else ""
-    if task.multi_label:
-        kind += ", several a row"
-    return f"{task.name} has {some(task.labels)}{kind}"
+def _describe(tasks: list[TaskCorpus]) -> str:
+    objectives_differ = len({task.objective for task in tasks}) > 1
+    phrases = []
+    for task in tasks:
+        phrase = f"{task.name} has {some(task.labels)}"
+        if task.pair:
+            phrase += " for pairs"
+        if objectives_differ:
+            phrase += f", {task.objective.wording.answers}"
+        phrases.append(phrase)
+    return "; ".join(phrases)
 
 
 def reading_like(settings: Task, labelled: TaskCorpus, name: str) -> Task:
-    """The settings under which its test rows are read."""
-    if settings.multi_label == "all" and not labelled.multi_label:
+    """Return the settings under which a task without labels reads its test rows."""
+    multi_label = labelled.objective.reading(settings.multi_label)
+    if multi_label is None:
         raise InputError(
-            f"tasks.{name}.multi_label is all, and it takes its labels from {labelled.name!r}, "
-            "which has one a row. Remove it."
+            f"tasks.{name}.multi_label is {settings.multi_label}, and it takes its labels from "
+            f"{labelled.name!r}, which has {labelled.objective.wording.answers}. Remove it."
         )
-    found: dict[str, object] = {"labels": settings.labels or labelled.labels}
-    return settings.model_copy(
-        update=found | ({"multi_label": "all"} if labelled.multi_label else {})
-    )
+    labels = settings.labels or labelled.labels
+    return settings.model_copy(update={"labels": labels, "multi_label": multi_label})

@@ -1,75 +1,94 @@
-"""BERT as plain functions. Tokens are packed end to end, and padded only for attention."""
+"""A transformer's layers in graph ops. Tokens lie end to end, and are padded only for attention."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
 from mtl.backend import tf
-from mtl.ops.convolution import longest_of, text_of_tokens
+from mtl.core.module import Weights
+from mtl.ops.convolution import Packed, longest_of, padded_positions
+from mtl.ops.pooling import mean_by_text
 from mtl.ops.quantise import rows_of
 
-if TYPE_CHECKING:
-    from mtl.encoders.transformer import Transformer
-
-Weights = Mapping[str, tf.Tensor]
+Attend = Callable[[tf.Tensor], tf.Tensor]
 
 
-def frozen_vectors(
-    shape: "Transformer", weights: Weights, ids: tf.Tensor, lengths: tf.Tensor
-) -> tf.Tensor:
-    """Each token's vector after the layers that are not fine-tuned."""
-    text, starts = text_of_tokens(lengths)
-    position = tf.range(tf.size(ids)) - tf.gather(starts, text)
-    x = rows_of(weights, "backbone/words", ids) + rows_of(weights, "backbone/positions", position)
-    x = _normalise(weights, "backbone/norm", x, shape.epsilon)
-    return run_layers(shape, weights, x, lengths, range(shape.depth))
+def embed(weights: Weights, words: str, positions: str, batch: Packed) -> tf.Tensor:
+    """Return the sum of each token's rows in the tables `words` and `positions`."""
+    return rows_of(weights, words, batch.ids) + rows_of(weights, positions, batch.position)
 
 
-def run_layers(
-    shape: "Transformer", weights: Weights, x: tf.Tensor, lengths: tf.Tensor, layers: range
-) -> tf.Tensor:
-    attend = _attention(shape, lengths) if layers else None
-    for name in (f"backbone/{layer}" for layer in layers):
-        attended = attend(_dense(weights, f"{name}/attention", x))  # type: ignore[misc]
-        x += _dense(weights, f"{name}/mix", attended)
-        x = _normalise(weights, f"{name}/mix_norm", x, shape.epsilon)
-        # GELU, without its constant factors: reading the model has moved them into the kernels.
-        wide = _dense(weights, f"{name}/widen", x)
-        x += _dense(weights, f"{name}/narrow", (tf.math.erf(wide) + 1) * wide)
-        x = _normalise(weights, f"{name}/narrow_norm", x, shape.epsilon)
-    return x
+def layer(weights: Weights, name: str, x: tf.Tensor, attend: Attend, epsilon: float) -> tf.Tensor:
+    """Return the tokens' vectors after the layer `name`."""
+    attended = attend(_dense(weights, f"{name}/attention", x))
+    x += _dense(weights, f"{name}/mix", attended)
+    x = normalise(weights, f"{name}/mix_norm", x, epsilon)
+    # GELU, without its constant factors: reading the model has moved them into the kernels.
+    wide = _dense(weights, f"{name}/widen", x)
+    x += _dense(weights, f"{name}/narrow", (tf.math.erf(wide) + 1) * wide)
+    return normalise(weights, f"{name}/narrow_norm", x, epsilon)
 
 
-def _attention(shape: "Transformer", lengths: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
-    """From each token's query, key and value. One gather both pads them and splits the heads."""
-    heads, size = np.arange(shape.heads, dtype=np.int32), shape.dim // shape.heads
-    text, starts = text_of_tokens(lengths)
-    longest = longest_of(lengths)
+def attention(batch: Packed, dim: int, heads: int, distances: tf.Tensor | None) -> Attend:
+    """Return the function from each token's query, key and value to what it attends to.
+
+    `distances` has a bias for each head, by how far a key lies after its query. One gather both
+    pads the texts and splits the heads.
+    """
+    head = np.arange(heads, dtype=np.int32)
+    size = dim // heads
+    longest = longest_of(batch.lengths)
     steps = tf.range(longest)
-    padded = starts[:, None] + tf.minimum(steps, lengths[:, None] - 1)
-    queries = padded[:, None, :] * (3 * len(heads)) + heads[:, None]  # [texts, heads, longest]
-    keys, values = queries + len(heads), queries + 2 * len(heads)
-    mask = tf.where(steps < lengths[:, None], 0.0, -1e9)[:, None, None, :]
-    position = tf.range(tf.size(text)) - tf.gather(starts, text)
-    back = (text[:, None] * len(heads) + heads) * longest + position[:, None]
+    # These three are [texts, heads, longest].
+    queries = padded_positions(batch)[:, None, :] * (3 * heads) + head[:, None]
+    keys = queries + heads
+    values = queries + 2 * heads
+    bias = tf.where(steps < batch.lengths[:, None], 0.0, -1e9)[:, None, None, :]
+    if distances is not None:
+        bias += _by_distance(distances, steps, head)
+    back = (batch.text[:, None] * heads + head) * longest + batch.position[:, None]
 
     def attend(projected: tf.Tensor) -> tf.Tensor:
         parts = tf.reshape(projected, [-1, size])
         q, k, v = (tf.gather(parts, index) for index in (queries, keys, values))
-        shares = tf.nn.softmax(tf.matmul(q * size**-0.5, k, transpose_b=True) + mask)
-        return tf.reshape(tf.gather(tf.reshape(shares @ v, [-1, size]), back), [-1, shape.dim])
+        shares = tf.nn.softmax(tf.matmul(q * size**-0.5, k, transpose_b=True) + bias)
+        return tf.reshape(tf.gather(tf.reshape(shares @ v, [-1, size]), back), [-1, dim])
 
     return attend
 
 
+def _by_distance(distances: tf.Tensor, steps: tf.Tensor, head: np.ndarray) -> tf.Tensor:
+    """Return the bias as [heads, queries, keys]. Beyond the table's reach, its ends hold."""
+    reach = distances.shape[0] // 2
+    row = tf.minimum(tf.maximum(steps - steps[:, None], -reach), reach) + reach
+    return tf.gather(tf.reshape(distances, [-1]), row * len(head) + head[:, None, None])
+
+
 def _dense(weights: Weights, name: str, x: tf.Tensor) -> tf.Tensor:
-    kernel, step = weights[f"{name}/kernel"], weights.get(f"{name}/kernel_step")
+    kernel = weights[f"{name}/kernel"]
+    step = weights.get(f"{name}/kernel_step")
     product = x @ kernel if step is None else (x @ tf.cast(kernel, tf.float32)) * step
     return tf.nn.bias_add(product, weights[f"{name}/bias"])
 
 
-def _normalise(weights: Weights, name: str, x: tf.Tensor, epsilon: float) -> tf.Tensor:
+def normalise(weights: Weights, name: str, x: tf.Tensor, epsilon: float) -> tf.Tensor:
+    """Return the vectors after the layer norm `name`."""
     x -= tf.reduce_mean(x, 1, keepdims=True)
     x *= tf.math.rsqrt(tf.reduce_mean(tf.square(x), 1, keepdims=True) + epsilon)
     return tf.nn.bias_add(x * weights[f"{name}/scale"], weights[f"{name}/bias"])
+
+
+def pool(vectors: tf.Tensor, batch: Packed, pooling: str) -> tf.Tensor:
+    """Return one vector for each text: its tokens' mean, their maximum, or the first token's."""
+    if pooling == "cls":
+        return tf.gather(vectors, batch.starts)
+    if pooling == "max":
+        return tf.reduce_max(tf.gather(vectors, padded_positions(batch)), 1)
+    return mean_by_text(vectors, batch)
+
+
+def tokens_and_texts(vectors: tf.Tensor, batch: Packed) -> tuple[tf.Tensor, tf.Tensor]:
+    """Split vectors that have a row for each token, and after those a row for each text."""
+    tokens = tf.size(batch.ids)
+    texts = tf.range(tf.size(batch.lengths))
+    return tf.gather(vectors, tf.range(tokens)), tf.gather(vectors, tokens + texts)

@@ -1,48 +1,64 @@
-"""What turns token ids into the vectors that the encoders read."""
+"""The offline encoder: a table with a vector for each word of the run's vocabulary."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-from mtl.config.schema import Config
 from mtl.core.parameters import ParamGroup
+from mtl.encoders.encoder import Encoded, Encoder, Inputs
 from mtl.files import Arrays
 
-if TYPE_CHECKING:  # describing a network starts no TensorFlow
+if TYPE_CHECKING:
     from mtl.data.records.store import Records
     from mtl.ops.convolution import Packed
 
+EMBEDDING = "embedding"
 
-@dataclass(frozen=True)
-class Backbone:
-    """The word table. Another backbone is a subclass, listed in `architecture.BACKBONES`."""
 
-    dim: int
-    name: ClassVar[str | None] = None  # in stored files; those that name none have this one
-    # Its weights with a row for each word. A batch reads only its own words' rows, and the tasks
-    # of a run store them once.
-    tables: ClassVar[tuple[str, ...]] = ("embedding",)
+@dataclass(frozen=True, kw_only=True)
+class WordTable(Encoder):
+    """Its one weight is the table EMBEDDING."""
 
-    def to_json(self) -> dict[str, Any]:
-        """Its part of a stored architecture."""
-        return {"dim": self.dim}
+    kind = "word_table"
+    pretrained = False
+    tables = (EMBEDDING, f"{EMBEDDING}_step")
+    max_tokens: int | None = None  # None where the tokenizer already cuts a text that short
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Backbone":
-        return cls(stored["dim"])
-
-    def groups(self, config: Config) -> tuple[ParamGroup, ...]:
-        names, frozen = ("embedding", "embedding", "optimizer/embedding"), config.vectors.frozen
-        return (ParamGroup(*names, (), "adagrad", "embedding", frozen=frozen, per_task=False),)
-
-    def initial(self, records: "Records") -> Arrays:
-        """The first values of its groups, by name."""
-        return {"embedding": records.vectors()}
+    @property
+    def window(self) -> int | None:
+        return self.max_tokens
 
     def int8_axes(self) -> dict[str, int]:
-        """Its large weights, each with the axis along which eight-bit values share a step."""
-        return dict.fromkeys(self.tables, 1)
+        return {EMBEDDING: 1}
 
-    def vectors(self, weights: Mapping[str, Any], batch: "Packed") -> Any:
-        """Those that `batch.word` points into. Each table holds the rows of `batch.words`."""
-        return weights["embedding"]
+    def encode(self, inputs: Inputs) -> Encoded:
+        from mtl.ops.convolution import pack
+        from mtl.ops.quantise import rows_of
+        from mtl.ops.tracing import length_of
+        from mtl.text.graph import windowed
+
+        ids, lengths = windowed(inputs["ids"], inputs["lengths"], self.window)
+        batch = pack(ids, lengths, length_of(self.weights[EMBEDDING]))
+        return Encoded(batch, rows_of(self.weights, EMBEDDING, batch.words))
+
+    def encode_in_step(
+        self, batch: "Packed", frozen: Any, dropout: Callable[[Any], Any]
+    ) -> Encoded:
+        """The step has hidden whole words instead of dropping values."""
+        return Encoded(batch, self.weights[EMBEDDING])
+
+    def groups(self, frozen_vectors: bool) -> tuple[ParamGroup, ...]:
+        table = ParamGroup(
+            role=EMBEDDING,
+            name=EMBEDDING,
+            moments=f"optimizer/{EMBEDDING}",
+            layout=(),
+            optimizer="adagrad",
+            rate="embedding",
+            frozen=frozen_vectors,
+            per_task=False,
+        )
+        return (table,)
+
+    def initial(self, records: "Records") -> Arrays:
+        return {EMBEDDING: records.vectors()}

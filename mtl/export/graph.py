@@ -1,29 +1,37 @@
 """The frozen graph: raw text in, probabilities out, in core ops and constants only."""
 
 import json
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mtl.backend import tf
-from mtl.encoders import transformer_layers as bert
+from mtl.core.outline import ArrayCollector, Outline
+from mtl.encoders.encoder import Inputs
 from mtl.errors import InputError
-from mtl.model import predictor
-from mtl.model.kept import KeptModel
+from mtl.model.kept import KeptModel, modules_of
 from mtl.network import layers
-from mtl.ngrams.table import SPELLING
+from mtl.network.batch import Batch
 from mtl.ops.convolution import Convolution, convolve
-from mtl.runtime.constants import SEAL, SEAL_VERSION, digest_of
+from mtl.runtime.compiled_parts import COMPILED_PARTS
+from mtl.runtime.constants import digest_of
+from mtl.runtime.seal import SEAL, WEIGHTS, Seal
 from mtl.text.graph import encode
-from mtl.text.piece_graph import encode_pieces
-from mtl.text.pieces import TOKENIZER
+from mtl.text.inputs import CHARACTERS, WORD_INPUTS
 
 MOST_BYTES = 2_000_000_000  # protobuf's limit is 2 GiB
 _LARGE_BYTES = 4_096
 
 
+class _Frozen(NamedTuple):
+    graph_def: Any
+    inputs: dict[str, tf.Tensor]
+    outputs: dict[str, tf.Tensor]
+
+
 def check_size(task: str, size: int) -> None:
+    """Refuse a task whose weights take more bytes than a graph can hold."""
     if size > MOST_BYTES:
         raise InputError(
             f"The export of {task!r} would take {size / 1e9:.1f} GB, and a graph holds 2 GB. Lower "
@@ -33,98 +41,114 @@ def check_size(task: str, size: int) -> None:
 
 
 def freeze(kept: KeptModel) -> Any:
-    """A GraphDef with the tensors text, text_b, prob, label, labels and meta."""
-    return _frozen(kept)[0]
+    """Return the model as a GraphDef with the tensors text, text_b, prob, label, labels, meta."""
+    return _frozen(kept).graph_def
 
 
-def _frozen(kept: KeptModel) -> tuple[Any, dict[str, tf.Tensor], dict[str, tf.Tensor]]:
-    """Also its inputs and its outputs, by name."""
+def _frozen(kept: KeptModel) -> _Frozen:
+    large: dict[str, np.ndarray] = {}
+
+    def constant(array: np.ndarray, name: str) -> tf.Tensor:
+        """TensorFlow would hold several copies of a large array, so that comes in afterwards.
+
+        So does a single number, which TensorFlow would store in another form.
+        """
+        if array.nbytes < _LARGE_BYTES and array.size > 1:
+            return tf.constant(array, name=name)
+        tensor = tf.compat.v1.placeholder(array.dtype, array.shape, name)
+        large[tensor.op.name] = array
+        return tensor
+
     with tf.Graph().as_default() as graph:
-        inputs = {n: tf.compat.v1.placeholder(tf.string, [None], n) for n in kept.shape.input.names}
+        texts = {n: tf.compat.v1.placeholder(tf.string, [None], n) for n in kept.input.names}
         tf.constant(json.dumps(kept.meta().to_json()), name="meta")
         with tf.name_scope("tokenizer"):
-            # Stacking, unlike joining, refuses sides of unequal size.
-            texts = tf.reshape(tf.stack(list(inputs.values())), [-1])
-            encoded = encode(texts, kept.tokenizer, kept.vocabulary, kept.spelled)
-            if transformer := kept.shape.transformer:
-                encoded = *encode_pieces(texts, transformer.tokenizer(kept.weights)), *encoded
-        large: dict[str, np.ndarray] = {}
-
-        def constant(array: np.ndarray, name: str) -> tf.Tensor:
-            """TensorFlow would hold several copies of it, so a large one comes in afterwards.
-
-            So does a single number, which TensorFlow would store in another form.
-            """
-            if array.nbytes < _LARGE_BYTES and array.size > 1:
-                return tf.constant(array, name=name)
-            tensor = tf.compat.v1.placeholder(array.dtype, array.shape, name)
-            large[tensor.op.name] = array
-            return tensor
-
-        outputs = add_model(kept, encoded, convolve, constant)
+            inputs = _tokenized(kept, list(texts.values()))
+        outputs, outline = add_model(kept, inputs, convolve, constant)
     graph_def = graph.as_graph_def()
     _strip_defaults(graph_def, graph)
-    for node in (node for node in graph_def.node if node.name in large):
-        node.op, value = "Const", node.attr["value"].tensor
-        value.dtype, value.tensor_content = node.attr["dtype"].type, large[node.name].tobytes()
-        value.tensor_shape.CopyFrom(node.attr["shape"].shape)
-        del node.attr["shape"]
-    if not kept.shape.input.pair and not kept.shape.transformer:
-        _seal(graph_def, kept)
-    return graph_def, inputs, outputs
+    for node in graph_def.node:
+        if node.name in large:
+            _make_constant(node, large[node.name])
+    if _runs_on_kernels(kept):
+        _seal(graph_def, outline)
+    return _Frozen(graph_def, texts, outputs)
 
 
-def _seal(graph_def: Any, kept: KeptModel) -> None:
-    """Mark the graph as one that `runtime/compiled.py` can run."""
+def _tokenized(kept: KeptModel, sides: list[tf.Tensor]) -> Inputs:
+    # Stacking, unlike joining, refuses sides of unequal size.
+    texts = tf.reshape(tf.stack(sides), [-1])
+    words = encode(texts, kept.tokenizer, kept.vocabulary, kept.spelled)
+    inputs = dict(zip((*WORD_INPUTS, CHARACTERS), words, strict=False))
+    if kept.encoder is not None:
+        inputs |= kept.encoder.graph_tokenize(texts)
+    return inputs
+
+
+def _make_constant(placeholder: Any, array: np.ndarray) -> None:
+    placeholder.op = "Const"
+    value = placeholder.attr["value"].tensor
+    value.dtype = placeholder.attr["dtype"].type
+    value.tensor_content = array.tobytes()
+    value.tensor_shape.CopyFrom(placeholder.attr["shape"].shape)
+    del placeholder.attr["shape"]
+
+
+def _runs_on_kernels(kept: KeptModel) -> bool:
+    compiled = all(part.kind in COMPILED_PARTS for part in kept.output.parts)
+    return compiled and not kept.input.pair and not kept.on_a_transformer
+
+
+def _seal(graph_def: Any, outline: Outline) -> None:
     digest = digest_of(node.SerializeToString(deterministic=True) for node in graph_def.node)
-    shape: dict[str, Any] = {"encoders": kept.shape.encoders, "widths": kept.shape.widths}
-    shape |= {"window": kept.shape.window, "leak": layers.LEAK, "epsilon": layers.EPSILON}
-    seal = {"version": SEAL_VERSION, "digest": digest, "spelled": kept.spelled, **shape}
+    seal = Seal(digest=digest, outline=outline, leak=layers.LEAK, epsilon=layers.EPSILON)
     with tf.Graph().as_default():
-        graph_def.node.append(tf.constant(json.dumps(seal), name=SEAL).op.node_def)
+        graph_def.node.append(tf.constant(json.dumps(seal.to_json()), name=SEAL).op.node_def)
 
 
 def add_model(
     kept: KeptModel,
-    inputs: Sequence[tf.Tensor],
+    inputs: Inputs,
     convolution: Convolution,
     constant: Callable[..., tf.Tensor] = tf.constant,
-) -> dict[str, tf.Tensor]:
-    """Add the model to the current graph, with its weights as constants. Returns its outputs."""
-    check_size(kept.task, sum(array.nbytes for array in kept.weights.values()))
-    arrays = layers.joined(kept.shape, kept.weights, np.concatenate) if kept.shape.encoders else {}
-    unused = {"keys", *kept.shape.encoders}
-    if "ngrams/keys" not in kept.weights:
-        unused.add("stems")
-    arrays |= {k: v for k, v in kept.weights.items() if k.split("/")[0] not in unused}
-    arrays = {name: array for name, array in arrays.items() if name not in (SPELLING, TOKENIZER)}
-    with tf.name_scope("weights"):
-        weights = {name: constant(array, name=name) for name, array in arrays.items()}
+) -> tuple[dict[str, tf.Tensor], Outline]:
+    """Add the model to the current graph, with its weights as constants.
+
+    Returns its output tensors, and the outline that names those constants.
+    """
+    collector = ArrayCollector()
+    outline = kept.map_modules(lambda module: module.for_export()).outline(collector)
+    check_size(kept.task, sum(array.nbytes for array in collector.arrays.values()))
+    with tf.name_scope(WEIGHTS):
+        constants = {name: constant(array, name=name) for name, array in collector.arrays.items()}
+    trunk, (output,) = modules_of(kept.input, outline, constants)
     with tf.name_scope("model"):
-        if transformer := kept.shape.transformer:
-            vectors = bert.frozen_vectors(transformer, weights, *inputs[:2])
-            inputs = *inputs[:2], vectors, *inputs[2:]
-        logits = predictor.logits((kept.shape, convolution), weights, *inputs)
-    return kept.shape.objective.graph_outputs(logits, kept.labels)
+        if trunk.encoder is not None:
+            inputs = {**inputs, **trunk.encoder.graph_frozen(inputs)}
+        logits = output.terms.logits(Batch(trunk, convolution, inputs))
+    return output.objective.graph_outputs(logits, output.labels), outline
 
 
 def saved_model(kept: KeptModel) -> Any:
-    """The frozen graph as a SavedModel, with the signature that TensorFlow Serving calls."""
+    """Return the frozen graph as a SavedModel, with the signature that TensorFlow Serving calls."""
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
     def info(tensor: tf.Tensor) -> Any:
-        dtype, shape = tensor.dtype.as_datatype_enum, tensor.shape.as_proto()
-        return tf.compat.v1.TensorInfo(name=tensor.name, dtype=dtype, tensor_shape=shape)
+        return tf.compat.v1.TensorInfo(
+            name=tensor.name,
+            dtype=tensor.dtype.as_datatype_enum,
+            tensor_shape=tensor.shape.as_proto(),
+        )
 
-    graph_def, inputs, outputs = _frozen(kept)
+    frozen = _frozen(kept)
     signature = tf.compat.v1.saved_model.build_signature_def(
-        {name: info(tensor) for name, tensor in inputs.items()},
-        {name: info(tensor) for name, tensor in outputs.items()},
+        {name: info(tensor) for name, tensor in frozen.inputs.items()},
+        {name: info(tensor) for name, tensor in frozen.outputs.items()},
         tf.saved_model.PREDICT_METHOD_NAME,
     )
     meta_graph = tf.compat.v1.MetaGraphDef(
         meta_info_def={"tags": [tf.saved_model.SERVING], "stripped_default_attrs": True},
-        graph_def=graph_def,
+        graph_def=frozen.graph_def,
         signature_def={tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signature},
     )
     return SavedModel(saved_model_schema_version=1, meta_graphs=[meta_graph])

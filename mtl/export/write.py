@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,8 @@ from mtl.errors import InputError, RunError, suggest
 from mtl.export.graph import freeze, saved_model
 from mtl.export.onnx import to_onnx
 from mtl.files import SAVED_MODEL, atomic, atomic_folder, real_path, write_json
-from mtl.model.kept import KeptModel, TrainedModel
+from mtl.model.kept import KeptModel
+from mtl.model.trained import TrainedModel
 from mtl.ops.quantise import dequantise
 from mtl.runs.outputs import check_output, check_saved_model, unless_model_of
 from mtl.runs.receipts import why_not_own, write_receipt
@@ -42,12 +42,16 @@ def write_export(
     vectors: Path | None = None,
     overwrite: bool = False,
 ) -> None:
-    """With `vectors`, the rows that were compared are written there too, with their answers."""
+    """Export the model to `path`, after comparing the two on `dev` and on some awkward rows.
+
+    With `vectors`, the rows that were compared are written there too, with their answers.
+    """
     format = format or ("onnx" if path.suffix.lower() == ".onnx" else "pb")
     if format not in _BUILDERS:
         raise InputError(f"There is no export format {format!r}. {suggest(format, _BUILDERS)}")
     # An earlier model of the task may have had the labels that this one has renamed.
-    objection = unless_model_of(kept.task, [*kept.labels, *kept.columns.get("label_map", ())])
+    labels = [*kept.output.labels, *kept.columns.get("label_map", ())]
+    objection = unless_model_of(kept.task, labels)
     if format == "savedmodel":
         check_saved_model(path, objection, overwrite)
     else:
@@ -58,8 +62,9 @@ def write_export(
             raise InputError(f"{vectors} belongs to the model. Choose another name.")
         check_output(vectors, partial(why_not_own, job=job), overwrite=overwrite)
 
-    rows = [*dev, *zip(*[AWKWARD, AWKWARD[::-1]][: kept.shape.input.sides], strict=True)]
-    expected = TrainedModel(replace(kept, weights=dequantise(kept.weights))).predict_proba(rows)
+    sides = [AWKWARD, AWKWARD[::-1]] if kept.input.pair else [AWKWARD]
+    rows = [*dev, *zip(*sides, strict=True)]
+    expected = TrainedModel(kept.map_modules(dequantise)).predict_proba(rows)
     with ExitStack() as stack:
         file = path
         if format == "savedmodel":  # TensorFlow Serving loads a version as soon as it sees one
@@ -78,6 +83,6 @@ def write_export(
             for row, prob in zip(rows, expected, strict=True)
         ]
         version = kept.meta().format_version
-        header = {"format_version": version, "task": kept.task, "labels": kept.labels}
+        header = {"format_version": version, "task": kept.task, "labels": kept.output.labels}
         write_json(vectors, header | {"tolerance": TOLERANCE, "cases": cases})
         write_receipt(vectors, job)

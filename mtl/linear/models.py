@@ -1,4 +1,4 @@
-"""Linear models, fitted with scikit-learn: on one task's rows, and on a pool's."""
+"""Linear models, and the ways of fitting one with scikit-learn."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,8 +9,9 @@ from scipy.sparse import csr_matrix, hstack, issparse
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 
-from mtl.core.labels import LabelMap, Pool
+from mtl.core.labels import LabelMap
 from mtl.core.metrics import quiet_fitting
+from mtl.core.task import TaskSpec
 
 RIDGE, SHRINKAGE = 0.5, 8
 STACK_SHARE = 0.1  # the squared length of all stacked margins, where the n-grams have 1
@@ -18,66 +19,59 @@ STACK_SHARE = 0.1  # the squared length of all stacked margins, where the n-gram
 
 @dataclass(frozen=True)
 class Linear:
+    """A model whose margins are linear in its features."""
+
     kernel: np.ndarray  # [features, classes], or one column for two that exclude each other
     bias: np.ndarray
 
     @classmethod
     def of(cls, kernel: np.ndarray, bias: np.ndarray) -> "Linear":
-        """From a column for each class."""
+        """Return the model of a choice, from a column for each class."""
         if len(bias) == 2:
             return cls(kernel[:, 1:] - kernel[:, :1], bias[1:] - bias[:1])
         return cls(kernel, bias)
 
-    def margins(self, matrix: csr_matrix) -> np.ndarray:
+    @classmethod
+    def added(cls, models: Sequence["Linear"], weights: np.ndarray) -> "Linear":
+        """Return the model whose margins are the weighted sum of these models'."""
+        weighted = list(zip(weights.tolist(), models, strict=True))
+        kernel = np.sum([weight * model.kernel for weight, model in weighted], 0)
+        bias = np.sum([weight * model.bias for weight, model in weighted], 0)
+        return cls(kernel, bias)
+
+    def margins(self, matrix: Any) -> np.ndarray:
+        """Return [rows, classes]. Of two classes that exclude each other, the first has zeros."""
         margins = matrix @ self.kernel + self.bias
-        return np.pad(margins, [(0, 0), (int(margins.shape[1] == 1), 0)])
+        if margins.shape[1] == 1:
+            return np.pad(margins, [(0, 0), (1, 0)])
+        return margins
 
     def fetched(self, label_map: LabelMap) -> "Linear":
-        """This model for a task whose classes map, one to one, to this one's."""
+        """Return this model for a task whose classes map, one to one, to this one's."""
         if len(self.bias) == 1:
             return self if label_map.classes[0] == 0 else Linear(-self.kernel, -self.bias)
         return Linear(label_map.fetch(self.kernel), label_map.fetch(self.bias))
 
 
-Fit = Callable[..., Linear]  # from features, classes, their number, and the rows' weights
+# Fits one choice: from the rows' features, their classes, the number of classes, and their weights.
+Learner = Callable[[Any, np.ndarray, int, np.ndarray], Linear]
 
 
 def fit_targets(
-    fit: Fit, matrix: Any, targets: np.ndarray, classes: int, row_weights: np.ndarray
+    learner: Learner, task: TaskSpec, matrix: Any, targets: np.ndarray, row_weights: np.ndarray
 ) -> Linear:
-    """With several labels a row, each label gets a model, of the rows that tell of it."""
-    if targets.ndim == 1:
-        return fit(matrix, targets, classes, row_weights)
+    """Return a model of the task's targets. The learner fits each of the objective's choices."""
     models = []
-    for present in targets.T[:classes].astype(int):
-        known = present >= 0
-        features = matrix if known.all() else matrix[known]
-        models.append(fit(features, present[known], 2, row_weights[known]))
+    for choice in task.objective.choices(targets, len(task.labels)):
+        features = matrix if choice.rows.all() else matrix[choice.rows]
+        models.append(learner(features, choice.labels, choice.classes, row_weights[choice.rows]))
     return Linear(np.hstack([m.kernel for m in models]), np.concatenate([m.bias for m in models]))
 
 
-def fit_pool(
-    pool: Pool, owner: np.ndarray, labels: np.ndarray, fit: Fit, matrix: Any
-) -> dict[str, list[Linear]]:
-    """For each task: a model of its own rows and, in a pool of several, one of all their rows.
-
-    `owner` names each row's task.
-    """
-
-    def of(rows: np.ndarray, targets: np.ndarray) -> Linear:
-        return fit_targets(fit, matrix[rows], targets[rows], pool.classes, np.ones(rows.sum()))
-
-    common = [of(np.ones(len(owner), bool), pool.send(owner, labels))] if len(pool.maps) > 1 else []
-    return {
-        task: [of(owner == task, labels), *(model.fetched(label_map) for model in common)]
-        for task, label_map in pool.maps.items()
-    }
-
-
-def fit_linear(
+def fit_svm(
     matrix: csr_matrix, labels: np.ndarray, classes: int, row_weights: np.ndarray | None = None
 ) -> Linear:
-    """A linear SVM. A class without rows is never predicted."""
+    """Fit a linear SVM on sparse features. A class without rows is never predicted."""
     present = np.unique(labels)
     kernel = np.zeros((matrix.shape[1], classes), np.float32)
     bias = np.full(classes, -2.0, np.float32)
@@ -90,7 +84,8 @@ def fit_linear(
         with quiet_fitting():
             svm.fit(matrix[:, used], labels, sample_weight=row_weights)
         fitted = present[-len(svm.coef_) :]
-        kernel[np.ix_(used, fitted)], bias[fitted] = svm.coef_.T, svm.intercept_
+        kernel[np.ix_(used, fitted)] = svm.coef_.T
+        bias[fitted] = svm.intercept_
     return Linear.of(kernel, bias)
 
 
@@ -101,12 +96,13 @@ def fit_logistic(
     row_weights: np.ndarray | None = None,
     freedom: float | None = None,
 ) -> Linear:
-    """Logistic regression on sentence vectors. A class without rows is never predicted.
+    """Fit a logistic regression on dense features. A class without rows is never predicted.
 
     `freedom` is scikit-learn's C. The more classes there are, the more of it they need.
     """
     present = np.unique(labels)
-    kernel, bias = np.zeros((matrix.shape[1], classes), "f"), np.full(classes, -10.0, "f")
+    kernel = np.zeros((matrix.shape[1], classes), np.float32)
+    bias = np.full(classes, -10.0, np.float32)
     bias[present] = 0
     if len(present) > 1:
         # Encoders differ widely in how far their vectors lie from the mean.
@@ -124,13 +120,14 @@ def fit_logistic(
 def fit_discriminant(
     matrix: np.ndarray, labels: np.ndarray, classes: int, row_weights: np.ndarray
 ) -> Linear:
-    """Linear discriminant analysis, with its covariance shrunk most of the way to a sphere.
+    """Fit a linear discriminant, with its covariance shrunk most of the way to a sphere.
 
     Where labels are noisy, a class's mean says more than the borderline rows that a logistic
     regression goes by. scikit-learn's takes no weights.
     """
     shares = np.eye(classes)[labels] * row_weights[:, None]
-    sizes, centre = shares.sum(0), matrix.mean(0)
+    sizes = shares.sum(0)
+    centre = matrix.mean(0)
     means = shares.T @ (matrix - centre) / sizes.clip(1e-30)[:, None]
     residuals = (matrix - centre - means[labels]) * np.sqrt(row_weights / sizes.sum())[:, None]
     covariance = residuals.T @ residuals
@@ -138,23 +135,6 @@ def fit_discriminant(
     kernel = np.linalg.solve(covariance + sphere * np.eye(len(centre)), means.T)
     bias = np.where(sizes > 0, -((means / 2 + centre) * kernel.T).sum(1), -10)
     return Linear.of(kernel.astype(np.float32), bias.astype(np.float32))
-
-
-def fit_stacked(
-    fit: Fit,
-    matrix: Any,
-    labels: np.ndarray,
-    classes: int,
-    row_weights: np.ndarray,
-    stack: "Stack",
-) -> Linear:
-    """A linear model that also reads other tasks' margins. Those are linear too, so it stays so."""
-    wider = [matrix, matrix @ stack.kernel - stack.mean]
-    both = fit(
-        hstack(wider, "csr") if issparse(matrix) else np.hstack(wider), labels, classes, row_weights
-    )
-    own, of_margins = np.split(both.kernel, [matrix.shape[1]])
-    return Linear(own + stack.kernel @ of_margins, both.bias - stack.mean @ of_margins)
 
 
 class Stack(NamedTuple):
@@ -165,26 +145,29 @@ class Stack(NamedTuple):
 
     @classmethod
     def of(cls, models: Sequence[Linear], matrix: csr_matrix) -> "Stack":
+        """Return the stack whose margins for the rows of `matrix` are centred and equally wide."""
         kernel = np.hstack([model.kernel for model in models])
         spread = (matrix @ kernel).std(0).clip(1e-2)
         kernel *= np.sqrt(STACK_SHARE / kernel.shape[1]) / spread
         return cls(kernel, (matrix @ kernel).mean(0))
 
+    def widened(self, matrix: Any) -> Any:
+        """Return the features with the stacked margins after them."""
+        both = [matrix, matrix @ self.kernel - self.mean]
+        return hstack(both, "csr") if issparse(matrix) else np.hstack(both)
 
-def balanced(labels: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
-    """The weights, scaled so that every class has the same part of their sum."""
-    sums = np.bincount(labels, row_weights)
-    return row_weights * (sums[sums > 0].mean() / sums[labels].clip(1e-30))
+    def narrowed(self, model: Linear) -> Linear:
+        """Return a model of `widened` features as one of the plain ones. It is linear in those."""
+        own, of_margins = np.split(model.kernel, [len(self.kernel)])
+        return Linear(own + self.kernel @ of_margins, model.bias - self.mean @ of_margins)
 
 
-def fit_taught(
-    matrix: csr_matrix, prob: np.ndarray, row_weights: np.ndarray, exclusive: bool = True
-) -> Linear:
-    """Ridge regression on a teacher's probabilities, scaled to an SVM's margins of -1 to 1.
+def fit_taught(matrix: Any, prob: np.ndarray, row_weights: np.ndarray) -> Linear:
+    """Fit a ridge regression on a teacher's probabilities, scaled to an SVM's margins of -1 to 1.
 
     Unlike a label, a probability tells how strongly a text speaks for its class.
     """
-    targets = 2 * prob[:, int(exclusive and prob.shape[1] == 2) :] - 1
+    targets = 2 * prob - 1
     ridge = Ridge(alpha=RIDGE, solver="sparse_cg", tol=1e-3).fit(matrix, targets, row_weights)
     kernel = ridge.coef_.reshape(targets.shape[1], -1).T
     return Linear(kernel.astype(np.float32), np.ravel(ridge.intercept_).astype(np.float32))

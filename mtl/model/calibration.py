@@ -4,56 +4,52 @@ Class weights make a model choose a rare class more readily, which is what they 
 inflate that class's probability. Calibration takes the inflation out and leaves the choice alone.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from mtl.backend import tf
-from mtl.core.objectives.objective import Objective
-from mtl.files import Arrays
+from mtl.core.module import Module
 from mtl.linear.mixing import PULL
-from mtl.network.layers import Weights
-from mtl.runtime.calibration import LEAST_GAP, SCALE, SHIFT, calibrated
+from mtl.planning.tasks import TrainingTask
+from mtl.runtime.calibration import LEAST_GAP, calibrated
+from mtl.text.rows import Rows
 
 
-class Calibration(NamedTuple):
-    scale: float
-    shift: np.ndarray  # for each class
+@dataclass(frozen=True, kw_only=True)
+class Calibration(Module):
+    """Its weights are one `scale`, and a `shift` for each class."""
+
+    kind = "calibration"
 
     def apply(self, logits: np.ndarray) -> np.ndarray:
-        return calibrated(logits, self.scale, self.shift)
+        """Return the calibrated logits."""
+        return calibrated(logits, self.weights["scale"], self.weights["shift"])
 
-    def weights(self) -> Arrays:
-        """As a kept model has them."""
-        return {SCALE: np.array(self.scale, np.float32), SHIFT: self.shift.astype(np.float32)}
+    def graph_apply(self, logits: tf.Tensor) -> tf.Tensor:
+        """Return what `apply` does, in graph ops."""
+        gaps = logits - tf.reduce_max(logits, 1, keepdims=True)
+        shifted = gaps * self.weights["scale"] + self.weights["shift"]
+        chosen = tf.reduce_max(tf.where(gaps >= 0, shifted, -1e9), 1, keepdims=True)
+        return tf.minimum(shifted - chosen, LEAST_GAP * gaps)
 
 
-def fit_calibration(
-    objective: Objective,
-    logits: np.ndarray,
-    labels: np.ndarray,
-    row_weights: np.ndarray,
-    class_weights: np.ndarray,
-) -> Calibration | None:
-    """Undo the class weights, and find the scale with the least log loss on these held-out rows.
+def fit_calibration(task: TrainingTask, logits: np.ndarray, held_out: Rows) -> Calibration | None:
+    """Undo the task's class weights, with the scale that has the least log loss on these rows.
 
-    Returns None where the classes weigh alike, or where each label has a threshold of its own.
+    Returns None where the objective has nothing to undo.
     """
-    if not objective.exclusive or np.ptp(class_weights) == 0:
+    objective = task.objective
+    shift = objective.unweighting(task.class_weights)
+    if shift is None:
         return None
-    known, shift = objective.is_known(labels), -np.log(class_weights)
+    known = objective.is_known(held_out.labels)
+    logits, rows = logits[known], held_out[known]
 
     def loss(scale: float) -> float:
-        found = objective.log_likelihood(calibrated(logits[known], scale, shift), labels[known])
-        return -row_weights[known] @ found + PULL * (scale - 1) ** 2 / 2
+        found = objective.log_likelihood(calibrated(logits, scale, shift), rows.labels)
+        return -rows.weights @ found + PULL * (scale - 1) ** 2 / 2
 
-    return Calibration(float(minimize_scalar(loss, bounds=(0.2, 5), method="bounded").x), shift)
-
-
-def graph_calibrated(weights: Weights, logits: tf.Tensor) -> tf.Tensor:
-    """`runtime.calibration.calibrated` in graph ops."""
-    gaps = logits - tf.reduce_max(logits, 1, keepdims=True)
-    shifted = gaps * weights[SCALE] + weights[SHIFT]
-    chosen = tf.reduce_max(tf.where(gaps >= 0, shifted, -1e9), 1, keepdims=True)
-    return tf.minimum(shifted - chosen, LEAST_GAP * gaps)
+    scale = minimize_scalar(loss, bounds=(0.2, 5), method="bounded").x
+    return Calibration(weights={"scale": np.array(scale, np.float32), "shift": shift.astype("f")})

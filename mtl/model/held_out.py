@@ -10,13 +10,14 @@ from mtl.core.task import Texts
 from mtl.data.records.source import RowSource
 from mtl.data.sketches import row_hash
 from mtl.files import Arrays, read_arrays, write_arrays
-from mtl.model.kept import FORMAT_VERSION, KeptModel
+from mtl.model.header import FORMAT_VERSION
+from mtl.model.kept import KeptModel
 from mtl.runs.folder import HELD_OUT, RunFolder
 from mtl.text.rows import Rows
 
 
 class HeldOut(NamedTuple):
-    """Of one task. Under folds, `dev` has the training rows first."""
+    """One task's held-out answers. Under folds, `dev` has the training rows first."""
 
     task: str
     prob: Arrays  # by split: dev, and test if there is one
@@ -24,17 +25,18 @@ class HeldOut(NamedTuple):
 
     @classmethod
     def of(cls, run: RunFolder, records: RowSource, task: str, best: str | None = None) -> Self:
-        """A refitted model has seen its dev rows, so their answers were stored before."""
+        """Return the answers of the model that a finished run kept by the metric `best`."""
         path = run.kept(task, best)
-        kept, stored = KeptModel.load(path), path.with_suffix(HELD_OUT)
-        if not stored.exists():
-            return cls(task, kept.predict_splits(records, ["dev", "test"]), kept.shape.objective)
-        dev = read_arrays(stored)[0]["prob"]
-        return cls(
-            task, {"dev": dev} | kept.predict_splits(records, ["test"]), kept.shape.objective
-        )
+        kept = KeptModel.load(path)
+        if path.with_suffix(HELD_OUT).exists():  # it was refitted, so it has seen its dev rows
+            arrays, _ = read_arrays(path.with_suffix(HELD_OUT))
+            prob = {"dev": arrays["prob"]} | kept.predict_splits(records, ["test"])
+        else:
+            prob = kept.predict_splits(records, ["dev", "test"])
+        return cls(task, prob, kept.output.objective)
 
     def store(self, run: RunFolder, records: RowSource, metric: str) -> Path:
+        """Write the dev answers beside the model that is kept by `metric`, and return the file."""
         hashes = np.array(list(map(row_hash, records.texts(self.task, "dev"))))
         path = run.kept(self.task, metric).with_suffix(HELD_OUT)
         arrays = {"prob": self.prob["dev"], "hashes": hashes}
@@ -42,22 +44,20 @@ class HeldOut(NamedTuple):
         return path
 
     def splits(self, records: RowSource, split: str) -> list[str]:
-        """Those whose rows `prob[split]` answers."""
+        """Return the splits whose rows `prob[split]` answers."""
         folded = len(self.prob[split]) > records.tasks[self.task].rows(split)
         return ["train", split] if folded else [split]
 
-    def labels(self, records: RowSource, split: str) -> np.ndarray:
-        parts = [records.rows(self.task, s).labels for s in self.splits(records, split)]
-        return np.concatenate(parts)
-
     def rows(self, records: RowSource, split: str) -> Rows:
+        """Return the rows that `prob[split]` answers."""
         return Rows.joined([records.rows(self.task, s) for s in self.splits(records, split)])
 
     def texts(self, records: RowSource, split: str) -> list[Texts]:
+        """Return those rows' texts."""
         return [row for s in self.splits(records, split) for row in records.texts(self.task, s)]
 
     def scores(self, records: RowSource, precision: float | None = None) -> dict[str, Any]:
-        """The dev rows of a task without labels are not its own, and say little about it."""
+        """Return the report of each split, but not of dev rows that are other tasks'."""
         info = records.tasks[self.task]
         scores = {}
         for split, prob in self.prob.items():

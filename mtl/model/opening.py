@@ -9,22 +9,25 @@ from mtl.runtime.model import Model
 
 
 def run_of(export: Path, model: Model) -> RunFolder | None:
-    """That of an export which still lies in its run's folder."""
+    """Return the run of an export that still lies in its run's folder, else None."""
     run = RunFolder(real_path(export).parent.parent)
     return run if run.is_run() and run.export(model.task) == real_path(export) else None
 
 
 def open_model(path: Path, task: str | None) -> tuple[Model, RunFolder | None]:
-    """`task` chooses among a run's models."""
-    if not (run := RunFolder(path)).is_run():
-        return (model := load(path)), run_of(path, model)
-    from mtl.model.kept import KeptModel, TrainedModel
+    """Return the model at `path`, and its run if that is known. `task` chooses within a run."""
+    run = RunFolder(path)
+    if not run.is_run():
+        model = load(path)
+        return model, run_of(path, model)
+    from mtl.model.kept import KeptModel
+    from mtl.model.trained import TrainedModel
 
     return TrainedModel.with_store(KeptModel.load(run.kept(run.task(task)))), run
 
 
 def group_column(model: Model, run: RunFolder | None) -> str | None:
-    """The name of the `group` column that the model's task was trained with, if it had one."""
+    """Return the name of the `group` column that the model was trained with, if it had one."""
     if "group" in model.info.columns or run is None:
         return model.info.columns.get("group")
     # Models before version 3 do not name it. A task of `split_by` begins with its source's name.

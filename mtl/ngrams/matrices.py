@@ -1,37 +1,18 @@
-"""From rows to a table of n-grams and to sparse matrices, within fixed bounds on memory."""
+"""From rows to a table of n-grams, and to sparse matrices of their features."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse
 
 from mtl.core.task import Input
-from mtl.data.records.source import RowSource
 from mtl.ngrams.features import count_ngrams, features
-from mtl.ngrams.table import PAIR_SUMMARIES, SPELLING, TABLES, NgramTable, choose_ngrams
+from mtl.ngrams.table import PAIR_SUMMARIES, NgramTable, choose_ngrams
 from mtl.ops import tracing
+from mtl.text.inputs import word_inputs
 from mtl.text.rows import Rows
 
-MOST_TOKENS = 4_000_000  # larger corpora are sampled
-MOST_ROWS_TIMES_CLASSES = 10_000_000
 _CHUNK_TOKENS = 30_000
-
-
-def training_sample(
-    records: RowSource, tasks: Sequence[str], most: int | None = None, split: str = "train"
-) -> list[Rows]:
-    """The tasks' rows, with the largest tasks cut until all fit the bounds."""
-    sizes = np.array([records.tasks[task].rows(split) for task in tasks])
-    tokens = np.array([records.tokens(task, split) for task in tasks]) / sizes
-    classes = max(len(records.tasks[task].labels) for task in tasks)
-    cap = min(int(sizes.max()), most or 2**62)
-    while cap > 1 and (
-        np.minimum(sizes, cap) @ tokens > MOST_TOKENS
-        or np.minimum(sizes, cap).sum() * classes > max(MOST_ROWS_TIMES_CLASSES, 10 * classes**2)
-    ):
-        cap = int(cap * 0.95)
-    return [records.rows(task, split, cap) for task in tasks]
 
 
 def fit_table(
@@ -39,37 +20,56 @@ def fit_table(
     rows: Rows,
     stems: np.ndarray,
     classes: int,
-    labels: np.ndarray | None,
+    positive: np.ndarray | None = None,
     few: int = 0,
 ) -> NgramTable:
-    """`labels` lets texts of two classes favour the n-grams that tell them apart.
+    """Return a table of the rows' n-grams. It has those of characters if the rows have any.
 
-    The first `few` rows are those of a task with few rows, which the table is to serve. A table for
-    an export needs rows with their `public` form, and has only the n-grams of that.
+    `positive` is from `Objective.second_of_two`, and favours the n-grams that tell two classes of
+    texts apart. The first `few` rows are those of a task with few rows, which the table is to
+    serve. A table for an export needs rows with their `public` form, and has only its n-grams.
     """
-    weights, keys, owners, start = tracing.tensors({"stems": stems}), [], [], 0
-    for chunk in (rows.public or rows).chunks(_CHUNK_TOKENS, window=1):
-        row, key, _ = tracing.call(count_ngrams, input.sides, weights, TABLES, *chunk.inputs())
-        keys.append(key)
-        owners.append(start + row)
+    empty = NgramTable(
+        input=input, characters=rows.characters is not None, weights={"stems": stems}
+    )
+    keys, owners = _keys_and_rows(empty, rows.public or rows)
+    chosen = choose_ngrams(
+        input,
+        classes,
+        len(rows),
+        keys,
+        positive=None if positive is None or input.pair else positive[owners],
+        favoured=owners < few if few else None,
+    )
+    table = empty.with_weights({"stems": stems, **chosen})
+    if not input.pair:
+        return table
+    uncentred = table.with_weights({**table.weights, "centre": np.zeros(PAIR_SUMMARIES, "f")})
+    sample = matrix_of(uncentred, rows[:: math.ceil(len(rows) / 2000)])
+    centre = 2 * sample[:, -2 * PAIR_SUMMARIES : -PAIR_SUMMARIES].toarray().mean(0)
+    return table.with_weights({**table.weights, "centre": centre})
+
+
+def _keys_and_rows(table: NgramTable, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's distinct keys end to end, and the number of each one's row."""
+    table = tracing.in_tensors(table)
+    keys, owners = [], []
+    start = 0
+    for chunk in rows.chunks(_CHUNK_TOKENS, window=1):
+        counts = tracing.call(count_ngrams, table, word_inputs(chunk))
+        keys.append(counts.key)
+        owners.append(start + counts.row)
         start += len(chunk)
-    positive = None
-    if labels is not None and classes == 2 and not input.pair:
-        positive = (labels == 1)[np.concatenate(owners)]
-    favoured = np.concatenate(owners) < few if few else None
-    arrays = choose_ngrams(input, classes, len(rows), np.concatenate(keys), positive, favoured)
-    table = NgramTable(input, {"stems": stems, **arrays})
-    if input.pair:
-        centre = table.arrays["ngrams/centre"] = np.zeros(PAIR_SUMMARIES, np.float32)
-        sample = matrix_of(table, rows[:: math.ceil(len(rows) / 2000)])
-        centre += 2 * sample[:, -2 * PAIR_SUMMARIES : -PAIR_SUMMARIES].toarray().mean(0)
-    return table
+    return np.concatenate(keys), np.concatenate(owners)
 
 
 def matrix_of(table: NgramTable, rows: Rows) -> scipy.sparse.csr_matrix:
-    weights, blocks = tracing.tensors({k: v for k, v in table.arrays.items() if k != SPELLING}), []
+    """Return the rows' features, as [rows, table.width]."""
+    width = table.width
+    table = tracing.in_tensors(table)
+    blocks = []
     for chunk in rows.chunks(_CHUNK_TOKENS, window=1):
-        row, column, value = tracing.call(features, table.input, weights, TABLES, *chunk.inputs())
+        row, column, value = tracing.call(features, table, word_inputs(chunk))
         entries = (value[value != 0], (row[value != 0], column[value != 0]))
-        blocks.append(scipy.sparse.csr_matrix(entries, shape=(len(chunk), table.width)))
+        blocks.append(scipy.sparse.csr_matrix(entries, shape=(len(chunk), width)))
     return scipy.sparse.vstack(blocks, "csr")

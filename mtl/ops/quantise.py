@@ -1,31 +1,38 @@
 """Eight-bit tables. They stay so in memory too: only the rows that a batch reads become floats."""
 
-from collections.abc import Mapping
+from typing import TypeVar
 
 import numpy as np
 
 from mtl.backend import tf
-from mtl.files import Arrays
+from mtl.core.module import Module, Weights
+
+_Module = TypeVar("_Module", bound=Module)
 
 
-def quantise(weights: Arrays, axes: Mapping[str, int]) -> Arrays:
-    """`axes` has the large tables, each with the axis along which its values share a step."""
-    result = dict(weights)
-    for name in axes.keys() & weights.keys():
-        step = np.abs(weights[name]).max(axes[name], keepdims=True).clip(1e-20) / 127
-        result[name] = np.round(weights[name] / step).astype(np.int8)
-        result[f"{name}_step"] = step
-    return dict(sorted(result.items()))
+def quantise(module: _Module) -> _Module:
+    """Return the module with its large weights in int8. NAME_step has the value of a unit."""
+    weights = dict(module.weights)
+    for name, axis in module.int8_axes().items():
+        step = np.abs(weights[name]).max(axis, keepdims=True).clip(1e-20) / 127
+        weights[name] = np.round(weights[name] / step).astype(np.int8)
+        weights[f"{name}_step"] = step
+    return module.with_weights(weights)
 
 
-def dequantise(weights: Arrays) -> Arrays:
-    steps = {name: weights[f"{name}_step"] for name in weights if f"{name}_step" in weights}
-    kept = {k: v for k, v in weights.items() if k not in {f"{name}_step" for name in steps}}
-    return kept | {name: weights[name] * step for name, step in steps.items()}
+def dequantise(module: _Module) -> _Module:
+    """Return the module with float32 in place of any weights that `quantise` has rounded."""
+    weights = dict(module.weights)
+    for name in module.int8_axes():
+        if f"{name}_step" in weights:
+            weights[name] = weights[name] * weights.pop(f"{name}_step")
+    return module.with_weights(weights)
 
 
-def rows_of(weights: Mapping[str, tf.Tensor], name: str, index: tf.Tensor) -> tf.Tensor:
-    rows, step = tf.gather(weights[name], index), weights.get(f"{name}_step")
+def rows_of(weights: Weights, name: str, index: tf.Tensor) -> tf.Tensor:
+    """Return these rows of the table `name` in float32, whether it is quantised or not."""
+    rows = tf.gather(weights[name], index)
+    step = weights.get(f"{name}_step")
     if step is None:
         return rows
     return tf.cast(rows, tf.float32) * (step if step.shape[0] == 1 else tf.gather(step, index))

@@ -1,13 +1,16 @@
-"""What each `auto` setting comes to, given the sizes and labels of the tasks."""
+"""What each `auto` setting comes to, given the sizes and labels of the tasks.
 
+Each function here returns the values of some settings, by their dotted keys.
+"""
+
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from mtl.config.load import ENCODER, encoder_name, is_folder, paths_of
-from mtl.config.schema import Config
-from mtl.core.objectives.multi_label import MultiLabel
+from mtl.config.schema import Config, Model, Train
+from mtl.core.objectives.kinds import objective_of
 from mtl.core.task import Input
+from mtl.data.records.manifest import TaskRecords
 from mtl.data.records.store import Records
 from mtl.errors import InputError
 from mtl.runs.state import Inheritance
@@ -19,109 +22,140 @@ _BY_KIND: dict[str, dict[str, float]] = {
     "dropout": {"pairs": 0.3, "texts": 0.5},
     "word_dropout": {"pairs": 0.03, "texts": 0.2},
 }
+Decided = dict[str, Any]
+Tasks = Mapping[str, TaskRecords]
 
 
-def main_task(config: Config, records: Records) -> str | None:
-    """The target, or the only task."""
-    return next(iter(records.tasks)) if len(records.tasks) == 1 else config.target
+def main_task(target: str | None, tasks: Tasks) -> str | None:
+    """Return the target, or the only task."""
+    return next(iter(tasks)) if len(tasks) == 1 else target
 
 
-def is_uneven(label_counts: list[int]) -> bool:
-    """Whether a model that is judged by accuracy could afford to overlook a class."""
-    counts = np.array(label_counts)
-    largest, smallest = counts.max(), counts[counts >= min(3, counts.max())].min()
-    if smallest < 500 and largest > counts.sum() / 2:
-        return bool(largest >= 3 * smallest)
-    return bool(largest >= 10 * smallest and largest > counts.sum() / 4)
-
-
-def decide(config: Config, records: Records, inherited: Inheritance) -> dict[str, Any]:
-    """The values of the keys that the tasks and phases depend on."""
-    model, train, several = config.model, config.train, len(records.tasks) > 1
+def decide(config: Config, records: Records, inherited: Inheritance) -> Decided:
+    """Decide the settings that the tasks, pools and phases depend on."""
     decided = {"vectors.dim": records.manifest.dim, "text.rule": records.manifest.rule}
-    decided |= _for_few_rows(config, records)
-    for step in ("finetune", "guard"):
-        if getattr(train, step) == "auto":
-            decided[f"train.{step}"] = bool(config.target and several and model.sharing == "auto")
-        elif getattr(train, step) and config.target is None:
-            raise InputError(f"train.{step} works on the target. Set `target`, or remove it.")
-    if train.guard == "auto" and config.target and records.tasks[config.target].labels_from:
-        decided["train.guard"] = False  # only the target's own labels could judge it
-    if train.self_training == "auto":
-        decided["train.self_training"] = 0
-    # Many rows leave nothing for these two to gain, and a head start already ends on the target.
-    few_rows = decided.get("train.few_rows", train.few_rows)
-    head_start = decided.get("train.head_start", train.head_start)
-    if train.finetune == "auto" and (head_start or not few_rows):
-        decided["train.finetune"] = False
-    if train.average == "auto":
-        decided["train.average"] = AVERAGED if few_rows else 1
-    if model.sharing == "auto":
-        decided["model.sharing"] = "shared_private" if several else "none"
-    kinds = {Input(task.pair).kind for task in records.tasks.values()}
-    if model.bottleneck == "auto":
-        private = decided.get("model.sharing", model.sharing) == "shared_private"
-        adversary = several and model.adversarial > 0 and not train.freeze_shared
-        plain = kinds == {"texts"} and not config.backbone
-        scored = [records.tasks[config.target]] if config.target else records.tasks.values()
-        roomy = all(len(task.labels) <= BOTTLENECK for task in scored)
-        decided["model.bottleneck"] = BOTTLENECK if private and adversary and plain and roomy else 0
-    for key, defaults in _BY_KIND.items():
-        decided[f"model.{key}"] = pinned(
-            getattr(model, key), {k: v for k, v in defaults.items() if k in kinds}
-        )
-    if train.embedding_rate == "auto":
-        slow = encoder_name(config.vectors.source) or inherited.encoder_vectors
-        decided["train.embedding_rate"] = 0.01 if slow else 0.15
-    if model.widths == "auto":
-        decided["model.widths"] = [1, 3] if config.backbone else [2, 3, 5]
-    if train.unlabeled_share == "auto":
-        decided["train.unlabeled_share"] = 0.0 if config.backbone else 0.1
+    few = _for_few_rows(config, records.tasks)
+    decided |= {f"train.{key}": value for key, value in few.items()}
+    decided |= _closing_phases(config, records.tasks, config.train.model_copy(update=few))
+    decided |= _model(config, records)
+    decided |= _by_kind(config.model, records.tasks)
+    decided |= _training(config, records.tasks, inherited)
+    decided |= _for_classes(config, records.tasks)
     if records.manifest.backbone and not config.start_from and not is_folder(config.backbone):
         decided["backbone"] = ENCODER + records.manifest.backbone["source"]
-    if train.batch_size == "auto":
-        rows = sum(task.rows("train") for task in records.tasks.values())
-        decided["train.batch_size"] = 32 << sum(rows > n for n in (50_000, 200_000, 800_000))
-    return decided | _for_classes(config, records)
+    return decided
 
 
-def _for_few_rows(config: Config, records: Records) -> dict[str, Any]:
-    train, main = config.train, main_task(config, records)
-    scored = [task for task in ([main] if main else records.tasks) if not records.tasks[task].pair]
-    spelled = bool(scored) and all(records.tokens(t) <= MOST_SPELLED_TOKENS for t in scored)
+def _scored(target: str | None, tasks: Tasks) -> list[TaskRecords]:
+    return [tasks[target]] if target else list(tasks.values())
+
+
+def _for_few_rows(config: Config, tasks: Tasks) -> Decided:
+    """These keys lack their `train.`, since later decisions read them."""
+    train, main = config.train, main_task(config.target, tasks)
     automatic = {"few_rows": False, "refit": False, "head_start": 0.0}
-    if main is not None:
-        info, settings = records.tasks[main], config.tasks[records.tasks[main].source]
+    if main is None:
+        for key in automatic:
+            if getattr(train, key) not in ("auto", False):
+                raise InputError(f"train.{key} works on the target. Set `target`, or remove it.")
+    else:
+        info = tasks[main]
+        if info.labels_from and True in (train.few_rows, train.refit):
+            raise InputError(f"{main!r} has no labels. Remove train.few_rows and train.refit.")
+        settings = config.tasks[info.source]
         rows = info.rows("train") + info.rows("dev")
-        others = sum(task.rows("train") for task in records.tasks.values()) - info.rows("train")
-        few_rows = rows <= FEW_ROWS and not info.labels_from
-        few_rows = few_rows if train.few_rows == "auto" else train.few_rows
+        others = sum(task.rows("train") for task in tasks.values()) - info.rows("train")
+        few_rows = train.few_rows
+        if few_rows == "auto":
+            few_rows = rows <= FEW_ROWS and not info.labels_from
         may_refit = not paths_of(settings, "dev") and rows <= (settings.max_train or rows)
-        leads = few_rows and others >= 3 * rows and train.schedule == "sampled"
+        others_lead = few_rows and others >= 3 * rows and train.schedule == "sampled"
         automatic = {
             "few_rows": few_rows,
             "refit": few_rows and may_refit,
-            "head_start": HEAD_START if leads else 0.0,
+            "head_start": HEAD_START if others_lead else 0.0,
         }
-        if info.labels_from and True in (train.few_rows, train.refit):
-            raise InputError(f"{main!r} has no labels. Remove train.few_rows and train.refit.")
-    for key in automatic:
-        if main is None and getattr(train, key) not in ("auto", False):
-            raise InputError(f"train.{key} works on the target. Set `target`, or remove it.")
     if train.head_start not in ("auto", 0) and train.schedule != "sampled":
         raise InputError("train.head_start needs the schedule `sampled`. Remove one of the two.")
-    decided = {f"train.{k}": value for k, value in automatic.items() if getattr(train, k) == "auto"}
-    return decided | ({"model.char_ngrams": spelled} if config.model.char_ngrams == "auto" else {})
+    return {key: value for key, value in automatic.items() if getattr(train, key) == "auto"}
 
 
-def _for_classes(config: Config, records: Records) -> dict[str, Any]:
-    scored = [records.tasks[config.target]] if config.target else records.tasks.values()
-    several = any(task.objective == MultiLabel.name for task in scored)
-    uneven = {task.source for task in scored if not task.objective and is_uneven(task.label_counts)}
+def _closing_phases(config: Config, tasks: Tasks, train: Train) -> Decided:
+    """`train` has the settings for few rows decided."""
+    target = config.target
+    for key in ("finetune", "guard"):
+        if getattr(train, key) is True and target is None:
+            raise InputError(f"train.{key} works on the target. Set `target`, or remove it.")
+    helped = target is not None and len(tasks) > 1 and config.model.sharing == "auto"
+    decided: Decided = {}
+    if train.guard == "auto":  # only the target's own labels can judge it
+        decided["train.guard"] = helped and not tasks[str(target)].labels_from
+    # Many rows leave nothing for these two to gain, and a head start already ends on the target.
+    if train.finetune == "auto":
+        decided["train.finetune"] = bool(helped and train.few_rows and not train.head_start)
+    if train.average == "auto":
+        decided["train.average"] = AVERAGED if train.few_rows else 1
+    return decided
+
+
+def _model(config: Config, records: Records) -> Decided:
+    model, tasks = config.model, records.tasks
+    decided: Decided = {}
+    sharing = model.sharing
+    if sharing == "auto":
+        sharing = decided["model.sharing"] = "shared_private" if len(tasks) > 1 else "none"
+    if model.bottleneck == "auto":
+        adversary = len(tasks) > 1 and model.adversarial > 0 and not config.train.freeze_shared
+        plain = not any(task.pair for task in tasks.values()) and not config.backbone
+        roomy = all(len(task.labels) <= BOTTLENECK for task in _scored(config.target, tasks))
+        useful = sharing == "shared_private" and adversary and plain and roomy
+        decided["model.bottleneck"] = BOTTLENECK if useful else 0
+    if model.widths == "auto":
+        decided["model.widths"] = [1, 3] if config.backbone else [2, 3, 5]
+    if model.char_ngrams == "auto":
+        main = main_task(config.target, tasks)
+        of_texts = [name for name in ([main] if main else tasks) if not tasks[name].pair]
+        small = all(records.tokens(name) <= MOST_SPELLED_TOKENS for name in of_texts)
+        decided["model.char_ngrams"] = bool(of_texts) and small
+    return decided
+
+
+def _by_kind(model: Model, tasks: Tasks) -> Decided:
+    kinds = {Input(task.pair).kind for task in tasks.values()}
+    decided = {}
+    for key, defaults in _BY_KIND.items():
+        needed = {kind: value for kind, value in defaults.items() if kind in kinds}
+        decided[f"model.{key}"] = pinned(getattr(model, key), needed)
+    return decided
+
+
+def _training(config: Config, tasks: Tasks, inherited: Inheritance) -> Decided:
+    train = config.train
+    decided: Decided = {}
+    if train.self_training == "auto":
+        decided["train.self_training"] = 0
+    if train.embedding_rate == "auto":
+        slow = encoder_name(config.vectors.source) or inherited.encoder_vectors
+        decided["train.embedding_rate"] = 0.01 if slow else 0.15
+    if train.unlabeled_share == "auto":
+        decided["train.unlabeled_share"] = 0.0 if config.backbone else 0.1
+    if train.batch_size == "auto":
+        rows = sum(task.rows("train") for task in tasks.values())
+        passed = [bound for bound in (50_000, 200_000, 800_000) if rows > bound]
+        decided["train.batch_size"] = 32 * 2 ** len(passed)
+    return decided
+
+
+def _for_classes(config: Config, tasks: Tasks) -> Decided:
+    scored = _scored(config.target, tasks)
+    uneven = {t.source for t in scored if objective_of(t.objective).is_uneven(t.label_counts)}
     metric = config.train.metric
     if metric == "auto":
-        metric = "macro_f1" if uneven else "micro_f1" if several else "accuracy"
-    decided: dict[str, Any] = {"train.metric": metric}
+        # Every objective has an accuracy, so one that asks for something else gets its way.
+        asked: list[Any] = [objective_of(task.objective).metric for task in scored]
+        others = [name for name in asked if name != "accuracy"]
+        metric = "macro_f1" if uneven else next(iter(others), "accuracy")
+    decided: Decided = {"train.metric": metric}
     for name, task in config.tasks.items():
         if task.class_weights == "auto":
             weighed = metric == "macro_f1" and name in uneven
@@ -130,8 +164,13 @@ def _for_classes(config: Config, records: Records) -> dict[str, Any]:
 
 
 def pinned(given: Any, automatic: dict[str, Any]) -> Any:
-    """One value where all are equal, else one for each kind or phase."""
+    """Return a setting that may be given by kind or by phase, with `automatic` filling its gaps.
+
+    The result is one value where all are equal, and else a dict like `automatic`.
+    """
     if not isinstance(given, str | dict):
         return given
-    values = {k: given.get(k, v) if isinstance(given, dict) else v for k, v in automatic.items()}
+    values = dict(automatic)
+    if isinstance(given, dict):
+        values |= {key: value for key, value in given.items() if key in automatic}
     return values if len(set(values.values())) > 1 else next(iter(values.values()))

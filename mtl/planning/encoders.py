@@ -1,41 +1,51 @@
-"""A run's backbone in each of its phases, and encoding its texts for a transformer."""
+"""A run's encoder in each of its phases, and encoding its texts beforehand."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from mtl.config.schema import Config
+from mtl.config.schema import Config, Train
 from mtl.console import OnStep
-from mtl.core.parameters import named_arrays
 from mtl.data.records.store import Records
-from mtl.encoders.token_vectors import TokenVectors
+from mtl.encoders.encoder import Encoder
+from mtl.encoders.feeders import Feeder, feeder_for
 from mtl.encoders.transformer import Transformer
-from mtl.encoders.word_table import Backbone
-from mtl.files import Arrays
-from mtl.planning.phases import Phase
+from mtl.encoders.word_table import WordTable
 from mtl.text.rows import Rows
 
-SOFTENING = 0.25
+
+class Fed(NamedTuple):
+    """An encoder without its weights, and what feeds it from the run's records."""
+
+    encoder: Encoder
+    feeder: Feeder
 
 
-def backbones_for(config: Config, records: Records) -> list[tuple[Backbone, TokenVectors | None]]:
-    """A transformer that is to be fine-tuned stands twice: frozen, and then with those layers."""
+def encoders_for(config: Config, records: Records) -> list[Fed]:
+    """Return the run's encoder. One that is to be fine-tuned stands twice: frozen, then tuned."""
     if records.manifest.backbone is None:
-        return [(Backbone(records.manifest.dim), None)]
-    frozen = Transformer.from_json(records.manifest.backbone)
-    shapes = dict.fromkeys([frozen, frozen.tuning(config.train.backbone_layers)])
-    return [(shape, TokenVectors(shape, records.backbone_weights, stored=True)) for shape in shapes]
+        table = WordTable(dim=records.manifest.dim, max_tokens=config.text.max_tokens)
+        return [Fed(table, Feeder())]
+    return _transformers(config.train, records)
 
 
-def soften_heads(phase: Phase, weights: Arrays) -> None:
-    """Before fine-tuning, in place. Heads that know their rows by heart pass on only noise."""
-    for group in {g.name: g for g in phase.groups if g.name in weights}.values():
-        for name, array in named_arrays(group.layout, weights[group.name]).items():
-            if name.startswith(("head/out/", "pool/out/")):
-                array *= SOFTENING
+def frozen_transformer(records: Records) -> Fed:
+    """Return the transformer that the records hold, with none of its layers fine-tuned."""
+    return _fed(Transformer.from_settings(records.manifest.backbone or {}), records)
 
 
-def encode_texts(config: Config, records: Records, on_step: OnStep | None) -> None:
-    """Any text that this leaves out is encoded when it is first read."""
-    for_adversary = config.train.unlabeled_share not in ("auto", 0)
+def _fed(transformer: Transformer, records: Records) -> Fed:
+    return Fed(transformer, feeder_for(transformer, stored=True, weights=records.backbone_weights))
+
+
+def _transformers(train: Train, records: Records) -> list[Fed]:
+    frozen = Transformer.from_settings(records.manifest.backbone or {})
+    tuned = frozen.tuning(train.backbone_layers)
+    return [_fed(transformer, records) for transformer in dict.fromkeys([frozen, tuned])]
+
+
+def encode_texts(train: Train, records: Records, on_step: OnStep | None) -> None:
+    """Fill the store for a run on a transformer. A text that this omits is encoded when read."""
+    for_adversary = train.unlabeled_share not in ("auto", 0)
 
     def shards() -> Iterator[Rows]:
         for task, info in records.tasks.items():
@@ -44,6 +54,5 @@ def encode_texts(config: Config, records: Records, on_step: OnStep | None) -> No
                 if split != "unlabeled" or read:
                     yield from (records.shard(task, name) for name in names)
 
-    for _, encode in backbones_for(config, records):
-        if encode is not None:
-            encode.fill(shards, on_step)
+    for _, feeder in _transformers(train, records):
+        feeder.fill(shards, on_step)

@@ -16,12 +16,14 @@ from scipy.stats import rankdata
 
 from mtl.config.schema import Task
 from mtl.core.cells import listed
-from mtl.core.labels import Pool, label_key
+from mtl.core.labels import Pool, label_key, pool_of
+from mtl.core.objectives.kinds import can_match_labels
 from mtl.core.task import Input, TaskSpec
+from mtl.data.folds import Folds
 from mtl.data.records.source import RowSource
-from mtl.data.splits import folds_in_turn
-from mtl.linear.models import Linear, fit_linear, fit_targets
-from mtl.ngrams.matrices import fit_table, matrix_of, training_sample
+from mtl.linear.models import Linear, fit_svm, fit_targets
+from mtl.linear.sample import training_sample
+from mtl.ngrams.matrices import fit_table, matrix_of
 from mtl.text.rows import Rows
 
 log = logging.getLogger(__name__)
@@ -39,21 +41,23 @@ _SAY_NOTHING = {"yes", "no", "y", "n", "true", "false", "t", "f", "是", "否"}
 
 
 def separation(margins: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """D, and its standard error if it were 0: [2, the rows' classes, the margins' columns]."""
-    rows, inside = len(present), present.sum(0, dtype=int)[:, None]
-    pairs, ranks = np.maximum(inside * (rows - inside), 1), rankdata(margins, axis=0)
+    """Return D, and its standard error if it were 0, as [2, rows' classes, margins' columns]."""
+    rows = len(present)
+    inside = present.sum(0, dtype=int)[:, None]
+    pairs = np.maximum(inside * (rows - inside), 1)
+    ranks = rankdata(margins, axis=0)
     sums = csr_matrix(present).T @ (ranks - (rows + 1) / 2)
     return np.stack(np.broadcast_arrays(2 * sums / pairs, np.sqrt((rows + 1) / 3 / pairs)))
 
 
 def _margins(model: Linear, matrix: csr_matrix) -> np.ndarray:
-    """Of two classes, the first has no margin of its own."""
+    """Return a margin for each class. Of two classes, the first gets the second's negative."""
     margins = model.margins(matrix)
     return margins - margins[:, ::-1] if len(model.bias) == 1 else margins
 
 
 class Evidence:
-    """About tasks of one kind. Models are fitted only where a question needs them."""
+    """Compares tasks of texts, or of pairs. Models are fitted only where a question needs them."""
 
     def __init__(
         self,
@@ -62,13 +66,16 @@ class Evidence:
         settings: Mapping[str, Task],
         target: str | None,
     ) -> None:
-        self._records, self._tasks, self._settings = records, tasks, settings
+        self._records = records
+        self._tasks = tasks
+        self._settings = settings
         self._target = target
-        self._model, self._own = cache(self._fit), cache(self._own_d)
+        self._model = cache(self._fit)
+        self._own = cache(self._own_d)
         self._across = cache(self._cross_d)
 
     def links(self) -> list[Link]:
-        """The surest first."""
+        """Return the pairs of labels that mean the same, the surest first."""
         found: list[tuple[float, list[Link]]] = []
         for a, b in itertools.combinations(self._tasks, 2):
             matches = self._equal_words(a, b)
@@ -79,35 +86,46 @@ class Evidence:
         return [link for _, links in sorted(found, key=lambda x: -x[0]) for link in links]
 
     def suggestions(self, pools: list[Pool]) -> dict[str, dict[str, str]]:
-        """For each other task: the `label_map` to the target's labels that the rows hint at."""
-        if (target := self._target) is None or target not in self._tasks:
+        """Return for other tasks the `label_map` to the target's labels that the rows hint at."""
+        target = self._target
+        if target is None or target not in self._tasks:
             return {}
-        suggested: dict[str, dict[str, str]] = {}
-        maps = next((pool.maps for pool in pools if target in pool.maps), {})
-        for task in (name for name in self._tasks if name != target):
-            if not all(self._tasks[name].objective.exclusive for name in (task, target)):
-                continue  # labels that only occur together would pass for the same
-            if self._are_columns(task, target):
-                continue
-            if self._tasks[task].input.pair and self._proof(task, target) < PROOF / 2:
-                continue  # n-grams know too little of how two texts relate to hint at less
-            own, theirs = self._tasks[task].labels, self._tasks[target].labels
-            d, error = self._both_ways(task, target).copy()
-            if task in maps:
-                shared = maps[task].then(maps[target].inverse())
-                d[np.array(shared.classes) >= 0] = d[:, np.array(shared.inverse().classes) >= 0] = 0
-            rows, columns = linear_sum_assignment(d, maximize=True)
-            d, z = d[rows, columns], (d / error)[rows, columns]
-            # Among many pairs of labels, some look alike by luck.
-            sure = (d >= SUGGESTIVE_D) & (z >= max(SUGGESTIVE_Z, np.sqrt(2 * np.log(error.size))))
-            if len(own) == len(theirs) <= 5 and sure.any():
-                sure |= z > 1  # few labels on both sides are likely to be the same ones
-            found = {own[i]: theirs[j] for i, j in zip(rows[sure], columns[sure], strict=True)}
-            # A label that already has one of the new names must not be merged into it.
-            taken = set(map(label_key, found.values()))
-            found |= {x: f"{task} {x}" for x in own if x not in found and label_key(x) in taken}
-            suggested |= {task: found} if found else {}
+        pool = pool_of(target, len(self._tasks[target].labels), pools)
+        suggested = {}
+        for task in self._tasks:
+            if task != target and self._may_hint(task, target):
+                label_map = self._hinted(task, target, pool)
+                if label_map:
+                    suggested[task] = label_map
         return suggested
+
+    def _can_match(self, a: str, b: str) -> bool:
+        return can_match_labels(self._tasks[a].objective, self._tasks[b].objective)
+
+    def _may_hint(self, task: str, target: str) -> bool:
+        if not self._can_match(task, target) or self._are_columns(task, target):
+            return False
+        # N-grams know too little of how two texts relate to hint at less than half a proof.
+        return not self._tasks[task].input.pair or self._proof(task, target) >= PROOF / 2
+
+    def _hinted(self, task: str, target: str, pool: Pool) -> dict[str, str]:
+        own, theirs = self._tasks[task].labels, self._tasks[target].labels
+        d, error = self._both_ways(task, target).copy()
+        if task in pool.maps:  # those that are pooled already need no hint
+            shared = pool.between(task, target)
+            d[np.array(shared.classes) >= 0] = 0
+            d[:, np.array(shared.inverse().classes) >= 0] = 0
+        rows, columns = linear_sum_assignment(d, maximize=True)
+        z = (d / error)[rows, columns]
+        # Among many pairs of labels, some look alike by luck.
+        least_z = max(SUGGESTIVE_Z, np.sqrt(2 * np.log(error.size)))
+        sure = (d[rows, columns] >= SUGGESTIVE_D) & (z >= least_z)
+        if len(own) == len(theirs) <= 5 and sure.any():
+            sure |= z > 1  # few labels on both sides are likely to be the same ones
+        found = {own[i]: theirs[j] for i, j in zip(rows[sure], columns[sure], strict=True)}
+        # A label that already has one of the new names must not be merged into it.
+        taken = set(map(label_key, found.values()))
+        return found | {x: f"{task} {x}" for x in own if x not in found and label_key(x) in taken}
 
     def _are_columns(self, a: str, b: str) -> bool:
         """Whether the tasks answer two questions about the same rows, as a table's columns do."""
@@ -119,7 +137,10 @@ class Evidence:
         return len(np.intersect1d(first, second)) > COMMON_ROWS * min(len(first), len(second))
 
     def _equal_words(self, a: str, b: str) -> list[tuple[int, int]]:
-        """Digits and words such as `yes` count only where the user has matched them."""
+        """Return the pairs of classes that are spelled alike, unless the rows speak against it.
+
+        Digits and words such as `yes` count only where the user has matched them.
+        """
         renamed = {task: self._settings[task].label_map.values() for task in (a, b)}
         named = {task: {label_key(x) for x in renamed[task] if x} for task in (a, b)}
         given = named[a] | named[b]
@@ -144,9 +165,8 @@ class Evidence:
         return list(zip(*(end.tolist() for end in ends), strict=True))
 
     def _proof(self, a: str, b: str) -> float:
-        """How well each task's model does on the other's rows, as a share of the other's own."""
-        exclusive = all(self._tasks[task].objective.exclusive for task in (a, b))
-        if len(self._tasks[a].labels) != len(self._tasks[b].labels) or not exclusive:
+        """Return how well each task's model does on the other's rows, as a share of its own."""
+        if len(self._tasks[a].labels) != len(self._tasks[b].labels) or not self._can_match(a, b):
             return 0
         ours, theirs = np.array(self._best_matches(a, b)).T
         d, error = self._both_ways(a, b)[:, ours, theirs]
@@ -160,7 +180,7 @@ class Evidence:
         return share
 
     def _agree(self, a: str, b: str, order: np.ndarray) -> bool:
-        """On the texts that both have. A model knows those by heart, which would mislead."""
+        """Return whether common texts get matching labels. A model knows those by heart."""
         ours, theirs = (
             dict(zip(rows.each(), rows.labels, strict=True))
             for rows in (self._samples[a], self._samples[b])
@@ -169,7 +189,7 @@ class Evidence:
         return len(same) < 20 or np.mean(same) >= 0.9
 
     def _both_ways(self, a: str, b: str) -> np.ndarray:
-        """As `separation`, for a's labels and b's. The surer direction counts for more."""
+        """Return the `separation` of a's labels by b's. The surer direction counts for more."""
         d, error = np.stack([self._across(a, b), self._across(b, a).transpose(0, 2, 1)], 1)
         precision = (error**-2).sum(0)
         return np.stack([(d / error**2).sum(0) / precision, precision**-0.5])
@@ -179,17 +199,19 @@ class Evidence:
         return separation(margins, self._tasks[rows_of].presence(self._samples[rows_of].labels))
 
     def _own_d(self, task: str) -> float:
-        labels, classes = self._samples[task].labels, len(self._tasks[task].labels)
-        margins = np.zeros((len(labels), classes))
-        fold = folds_in_turn(self._samples[task].groups, FOLDS)
-        for left_out in (fold == number for number in np.unique(fold)):
-            model = fit_linear(self._matrices[task][~left_out], labels[~left_out], classes)
-            margins[left_out] = _margins(model, self._matrices[task][left_out])
-        return float(np.diag(separation(margins, self._tasks[task].presence(labels))[0]).mean())
+        """Return the mean D of a task's labels under its own model, out of fold."""
+        spec, rows = self._tasks[task], self._samples[task]
 
-    def _fit(self, task: str) -> Linear:
-        labels, classes = self._samples[task].labels, len(self._tasks[task].labels)
-        return fit_targets(fit_linear, self._matrices[task], labels, classes, np.ones(len(labels)))
+        def answer(usable: np.ndarray, asked: np.ndarray) -> np.ndarray:
+            return _margins(self._fit(task, usable), self._matrices[task][asked])
+
+        margins = Folds.deal(rows, spec.objective, FOLDS).answer(answer)
+        return float(np.diag(separation(margins, spec.presence(rows.labels))[0]).mean())
+
+    def _fit(self, task: str, at: np.ndarray | slice = slice(None)) -> Linear:
+        targets = self._samples[task].labels[at]
+        matrix = self._matrices[task][at]
+        return fit_targets(fit_svm, self._tasks[task], matrix, targets, np.ones(len(targets)))
 
     @cached_property
     def _samples(self) -> dict[str, Rows]:
@@ -203,5 +225,5 @@ class Evidence:
         input = Input(inputs[0].pair, all(each.symmetric for each in inputs))
         classes = max(len(task.labels) for task in self._tasks.values())
         everything = Rows.joined([rows.unlabeled() for rows in self._samples.values()])
-        table = fit_table(input, everything, self._records.vocabulary.stems, classes, None)
+        table = fit_table(input, everything, self._records.vocabulary.stems, classes)
         return {task: matrix_of(table, rows) for task, rows in self._samples.items()}

@@ -1,48 +1,30 @@
-"""What will be trained: every `auto` decided from the data, and the run's phases."""
+"""What will be trained. It is decided once, from the config and the records, and passed down."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from mtl.config.load import BUILT_IN_VECTORS, set_key
-from mtl.config.schema import Config
+from mtl.config.schema import Config, Train
 from mtl.core.labels import Pool
 from mtl.data.records.store import Records
 from mtl.errors import InputError, suggest
-from mtl.planning.defaults import FEW_ROWS, decide, main_task, pinned
-from mtl.planning.encoders import backbones_for
-from mtl.planning.phases import (
-    ALONE,
-    FINETUNE,
-    FROZEN,
-    JOINT,
-    REFIT,
-    Phase,
-    discriminator_for,
-    is_preliminary,
-    network_for,
-    shares,
-)
+from mtl.planning.defaults import decide, main_task, pinned
+from mtl.planning.phases import ALONE, FINETUNE, FROZEN, JOINT, REFIT, Phase
 from mtl.planning.pools import LabelMaps, as_listed, check_labels_from, pools_for
-from mtl.planning.tasks import TrainingTask, pace_setter, training_tasks
+from mtl.planning.sequence import PhasePlanner
+from mtl.planning.tasks import TrainingTask, training_tasks
 from mtl.runs.state import Inheritance
 
-# What `max_epochs: auto` aims at: steps, and the fewest and most epochs.
-_EFFORT = {JOINT: (4000, 3, 20), FINETUNE: (500, 2, 8), ALONE: (2000, 3, 20)}
-_EFFORT_WITH_HEAD_START, _EFFORT_OF_TUNING, REFIT_EPOCHS = (600, 3, 10), (150, 1, 5), 3
-# Here the n-gram path carries the mix, and a network that trains longer adds nothing to it.
-_BRIEF_ON_LONG_TEXTS, _BRIEF_ON_PAIRS = (1500, 2, 20), {JOINT: (700, 1, 20), ALONE: (400, 2, 20)}
-MOST_BRIEF_PAIRS = 10_000
-EVALUATIONS_WITH_HEAD_START = 12  # of which those within it are skipped
+REFIT_EPOCHS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
-    config: Config  # without any `auto`; its plain form is what a run stores
+    """A run's config with every `auto` decided, and the tasks, pools and phases that follow."""
+
+    config: Config  # its plain form is what a run stores
     inherited: Inheritance
     tasks: dict[str, TrainingTask]
     pools: list[Pool]
@@ -50,45 +32,106 @@ class Plan:
     main: str | None  # the target, or the only task
     label_maps: LabelMaps  # those that the rows suggest
 
+    def phase(self, name: str) -> Phase:
+        """Return the phase of this name."""
+        return next(phase for phase in self.phases if phase.name == name)
+
     @property
     def judged(self) -> str | None:
         """The task that the verdict is about."""
-        return self.main or next((n for n, t in self.tasks.items() if t.stored.labels_from), None)
+        unlabeled = (name for name, task in self.tasks.items() if task.stored.labels_from)
+        return self.main or next(unlabeled, None)
+
+    @property
+    def few_rows(self) -> str | None:
+        """The task that is trained in the way that suits few rows, if any is."""
+        return self.main if self.config.train.few_rows else None
+
+    @property
+    def refitted(self) -> str | None:
+        """The task whose chosen model goes on to train on its dev rows, if any does."""
+        return self.main if self.config.train.refit else None
+
+    @property
+    def folded(self) -> str | None:
+        """The task whose training rows also weigh its parts, through folds, if any.
+
+        Folds would undersell a network that knows more than the linear models, as it sits them out.
+        """
+        config = self.config
+        borrows = config.teacher or config.start_from or config.train.backbone_layers
+        if borrows or config.vectors.source not in BUILT_IN_VECTORS or not config.train.refit:
+            return None
+        return self.few_rows
 
     @cached_property
     def refits(self) -> list[Phase]:
-        """For each network that the main task may end with: the phase that would refit it."""
-        found = {}
-        for phase in self.phases if self.config.train.refit else ():
-            if (network := phase.networks.get(str(self.main))) is not None:
+        """For each network that the refitted task may end with: the phase that would refit it."""
+        by_shape = {}
+        for phase in self.phases:
+            if self.refitted in phase.networks:
+                network = phase.networks[self.refitted]
                 task = network.task
-                size = task.batches + math.ceil(task.stored.rows("dev") / task.batch_size)
-                sizes = size, REFIT_EPOCHS, size
-                found[network.shape] = Phase(REFIT, {task.name: network}, None, *sizes)
-        return list(found.values())
+                batches = task.batches + math.ceil(task.stored.rows("dev") / task.batch_size)
+                by_shape[network.shape] = Phase(
+                    name=REFIT,
+                    kind=REFIT,
+                    networks={task.name: network},
+                    steps_per_epoch=batches,
+                    epochs=REFIT_EPOCHS,
+                    eval_every=batches,
+                )
+        return list(by_shape.values())
 
 
-def resolve(requested: Config, records: Records, inherited: Inheritance) -> Plan:
-    if (target := requested.target) not in (None, *records.tasks):
+def make_plan(requested: Config, records: Records, inherited: Inheritance) -> Plan:
+    """Decide all that the config leaves open. `inherited` is from the run in `start_from`."""
+    target = requested.target
+    if target not in (None, *records.tasks):
         raise InputError(f"target {target!r} is not a task. {suggest(str(target), records.tasks)}")
     config = _with(requested, decide(requested, records, inherited))
-    tasks, setting = training_tasks(config, records.tasks), config.model.pools
-    unshared = setting == "auto" and config.model.sharing == "none"
-    pools, label_maps = ([], {}) if unshared else pools_for(config, records, tasks)
-    check_labels_from(config, records, tasks, None if unshared else pools)
-    phases = list(_phases(config, records, tasks, pools, inherited))
-    listed = [as_listed(pool, tasks) for pool in pools]
-    decided = {"model.pools": listed if setting == "auto" else setting}
-    known = [JOINT, FINETUNE, FROZEN, *(f"{kind}-{t}" for kind in (ALONE, FROZEN) for t in tasks)]
-    for key, field in (("max_epochs", "epochs"), ("eval_every", "eval_every")):
-        given = getattr(config.train, key)
-        if isinstance(given, dict) and (unknown := [name for name in given if name not in known]):
+    tasks = training_tasks(config, records.tasks)
+    decided: dict[str, Any] = {}
+    if config.model.pools == "auto" and config.model.sharing == "none":
+        pools: list[Pool] = []
+        label_maps: LabelMaps = {}
+        check_labels_from(config, records, tasks, pools=None)
+    else:
+        pools, label_maps = pools_for(config, records, tasks)
+        check_labels_from(config, records, tasks, pools)
+    if config.model.pools == "auto":
+        decided["model.pools"] = [as_listed(pool, tasks) for pool in pools]
+    phases = PhasePlanner(config, records, tasks, pools, inherited).phases()
+    decided |= _lengths_of(phases, config.train, list(tasks))
+    return Plan(
+        config=_with(config, decided),
+        inherited=inherited,
+        tasks=tasks,
+        pools=pools,
+        phases=phases,
+        main=main_task(target, records.tasks),
+        label_maps=label_maps,
+    )
+
+
+def _lengths_of(phases: list[Phase], train: Train, tasks: list[str]) -> dict[str, Any]:
+    """Return the settings that are given by phase, as the phases have them."""
+    known = [JOINT, FINETUNE, FROZEN]
+    known += [f"{kind}-{task}" for kind in (ALONE, FROZEN) for task in tasks]
+    by_phase = {
+        "max_epochs": {phase.name: phase.epochs for phase in phases},
+        "eval_every": {phase.name: phase.eval_every for phase in phases},
+    }
+    decided = {}
+    for key, values in by_phase.items():
+        given = getattr(train, key)
+        unknown = [name for name in given if name not in known] if isinstance(given, dict) else []
+        if unknown:
             raise InputError(
                 f"train.{key}: there is no phase {unknown[0]!r}. {suggest(unknown[0], known)}"
             )
-        decided[f"train.{key}"] = pinned(given, {p.name: getattr(p, field) for p in phases})
-    config, main = _with(config, decided), main_task(config, records)
-    return Plan(config, inherited, tasks, pools, phases, main, label_maps)
+        decided[f"train.{key}"] = pinned(given, values)
+    return decided
 
 
 def _with(config: Config, decided: dict[str, Any]) -> Config:
@@ -96,92 +139,3 @@ def _with(config: Config, decided: dict[str, Any]) -> Config:
     for key, value in decided.items():
         set_key(plain, key, value, key)
     return Config.model_validate(plain)
-
-
-def _phases(
-    config: Config,
-    records: Records,
-    tasks: dict[str, TrainingTask],
-    pools: list[Pool],
-    inherited: Inheritance,
-) -> Iterator[Phase]:
-    model, train, target = config.model, config.train, config.target
-    backbones = backbones_for(config, records)
-    # Alignment taps that no earlier task has trained are new, and would stay random.
-    shared = {"shared", "shared_alignment"} if inherited.alignment else {"shared"}
-    frozen = shared if train.freeze_shared else set()
-
-    def phase(name: str, members: list[TrainingTask], sharing: str, size: int) -> Phase:
-        backbone, encode = backbones[0 if is_preliminary(name) else -1]
-        networks = [
-            network_for(t, config, sharing, pools, backbone, encode, frozen) for t in members
-        ]
-        adversary = len(members) > 1 and model.adversarial > 0 and not frozen
-        tuning = backbone != backbones[0][0]
-        head_start = float(train.head_start) if len(members) > 1 and not tuning else 0.0
-        effort = _effort(name, members, config, records, head_start > 0, tuning)
-        automatic = _epochs(*effort, size)
-        epochs = pinned(train.max_epochs, {name: automatic})
-        every = min(size, epochs * size // EVALUATIONS_WITH_HEAD_START) if head_start else size
-        every = size if train.eval_every == "epoch" else int(np.clip(every, 25, 2000))
-        return Phase(
-            name,
-            {network.task.name: network for network in networks},
-            discriminator_for(networks) if adversary else None,
-            size,
-            epochs,
-            pinned(train.eval_every, {name: every}),
-            head_start,
-        )
-
-    def with_preliminary(name: str, first: str, *arguments: Any) -> Iterator[Phase]:
-        """New heads would send noise into the pretrained layers, so they train before those."""
-        if len(backbones) > 1:
-            yield phase(first, *arguments)
-        yield replace(phase(name, *arguments), follows=first if len(backbones) > 1 else None)
-
-    alone = sorted(tasks, key=lambda task: task != target)
-    if model.sharing != "none":
-        paces = [pace_setter(tasks, target)] * len(tasks) if train.scale_batches else tasks.values()
-        size = sum(task.batches for task in paces)
-        yield from with_preliminary(JOINT, FROZEN, list(tasks.values()), model.sharing, size)
-        if target is not None and train.finetune:
-            closing = phase(FINETUNE, [tasks[target]], model.sharing, tasks[target].batches)
-            yield replace(closing, follows=JOINT)
-        alone = alone[:1] if train.guard else []
-    elif train.max_steps is not None and train.max_steps < len(tasks) * len(backbones):
-        raise InputError("train.max_steps leaves a task without a step. Raise it.")
-    for name in alone:
-        names = f"{ALONE}-{name}", f"{FROZEN}-{name}"
-        yield from with_preliminary(*names, [tasks[name]], "none", tasks[name].batches)
-
-
-def _effort(
-    phase: str,
-    tasks: list[TrainingTask],
-    config: Config,
-    records: Records,
-    head_start: bool,
-    tuning: bool,
-) -> tuple[int, int, int]:
-    if tuning or head_start:
-        return _EFFORT_OF_TUNING if tuning else _EFFORT_WITH_HEAD_START
-    kind = phase.split("-")[0] if not is_preliminary(phase) else JOINT if shares(phase) else ALONE
-    steps, fewest, most = _EFFORT[kind]
-    borrows = config.backbone or config.teacher or config.vectors.source not in BUILT_IN_VECTORS
-    helped = config.model.ngrams and not borrows and len(records.tasks) > 1
-    if any(task.input.pair for task in tasks):
-        target = records.tasks.get(str(config.target))
-        helped = helped and config.target in [task.name for task in tasks]
-        if helped and target and FEW_ROWS < target.rows("train") <= MOST_BRIEF_PAIRS:
-            return _BRIEF_ON_PAIRS.get(kind, _EFFORT[kind])
-        return steps // 2, fewest, most  # a pair brings two texts, and matching is learnt early
-    if max(records.rows(task.name, "dev").lengths.mean() for task in tasks) < 32:
-        return steps * 2, fewest, most  # a step on short texts teaches less, and costs less
-    return _BRIEF_ON_LONG_TEXTS if helped and kind == JOINT else (steps, fewest, most)
-
-
-def _epochs(steps: int, fewest: int, most: int, steps_per_epoch: int) -> int:
-    # A handful of rows needs more passes, just to make enough steps.
-    least = math.ceil(steps / 20 / steps_per_epoch)
-    return max(int(np.clip(round(steps / steps_per_epoch), fewest, most)), least)

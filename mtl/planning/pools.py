@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from mtl.config.schema import Config
 from mtl.core.labels import LabelMap, Pool, pool_of
+from mtl.core.objectives.kinds import can_match_labels
 from mtl.core.task import TaskSpec
 from mtl.data.records.source import RowSource
 from mtl.errors import InputError, some, suggest
@@ -17,11 +18,13 @@ LabelMaps = dict[str, dict[str, str]]  # for some tasks, a `label_map` that the 
 def pools_for(
     config: Config, records: RowSource, tasks: Mapping[str, TaskSpec]
 ) -> tuple[list[Pool], LabelMaps]:
-    """A task without labels joins none, since it has its sources' rows already."""
+    """Return the pools, and for tasks outside the target's pool what their rows suggest.
+
+    A task without labels joins no pool, since it has its sources' rows already.
+    """
     tasks = {name: task for name, task in tasks.items() if not records.tasks[name].labels_from}
-    if not isinstance(setting := config.model.pools, str):
-        listed = Counter(task for pool in setting for task in pool)
-        return [_checked(pool, tasks, listed) for pool in setting], {}
+    if config.model.pools != "auto":
+        return listed_pools(config.model.pools, tasks), {}
     pools: list[Pool] = []
     suggested: LabelMaps = {}
     for pair in (False, True):
@@ -34,10 +37,19 @@ def pools_for(
     return pools, suggested
 
 
+def listed_pools(setting: list[Listed], tasks: Mapping[str, TaskSpec]) -> list[Pool]:
+    """Return the pools that `model.pools` lists, and refuse any that do not fit the tasks."""
+    listed = Counter(task for pool in setting for task in pool)
+    return [_checked(pool, tasks, listed) for pool in setting]
+
+
 def check_labels_from(
     config: Config, records: RowSource, tasks: Mapping[str, TaskSpec], pools: list[Pool] | None
 ) -> None:
-    """Labels that are merely spelled alike must not be merged, unless the user says so."""
+    """Refuse a task without labels whose sources' labels may be only spelled alike.
+
+    `pools` is None if they were not looked for. Sources that the user has listed are trusted.
+    """
     for name, info in records.tasks.items():
         if len(info.labels_from) < 2 or config.tasks[info.source].labels_from:
             continue
@@ -59,7 +71,7 @@ def check_labels_from(
 
 
 def join_links(links: list[Link], tasks: Mapping[str, TaskSpec]) -> list[Pool]:
-    """Linked labels form a class, which never takes two labels of one task."""
+    """Return the pools in which linked labels form a class. None takes two labels of one task."""
     class_of: dict[tuple[str, int], dict[str, int]] = {}
     group_of = {task: {task} for task in tasks}
     for ends in links:
@@ -84,10 +96,11 @@ def join_links(links: list[Link], tasks: Mapping[str, TaskSpec]) -> list[Pool]:
 
 
 def _pool(maps: Mapping[str, LabelMap], tasks: Mapping[str, TaskSpec]) -> Pool:
-    return Pool(maps, all(tasks[task].objective.exclusive for task in maps))
+    return Pool(maps, can_match_labels(*(tasks[task].objective for task in maps)))
 
 
 def as_listed(pool: Pool, tasks: Mapping[str, TaskSpec]) -> Listed:
+    """Return the pool as `model.pools` would list it."""
     return {
         task: [[*tasks[task].labels, None][c] for c in label_map.inverse().classes]
         for task, label_map in pool.maps.items()
@@ -101,7 +114,8 @@ def _checked(pool: Listed, tasks: Mapping[str, TaskSpec], listed: Counter[str]) 
             raise InputError(
                 f"model.pools: {task!r} is not a task with labels. {suggest(task, tasks)}"
             )
-        maps[task] = LabelMap.by_name(labels := tasks[task].labels, names)
+        labels = tasks[task].labels
+        maps[task] = LabelMap.by_name(labels, names)
         found = sum(place >= 0 for place in maps[task].classes)
         if not 0 < found == len(names) - names.count(None) or listed[task] > 1:
             raise InputError(
@@ -114,7 +128,8 @@ def _checked(pool: Listed, tasks: Mapping[str, TaskSpec], listed: Counter[str]) 
             "are equally long, with null where a task lacks a label."
         )
     for labels_there in zip(*pool.values(), strict=True):
-        if len(named := [label for label in labels_there if label is not None]) < 2:
+        named = [label for label in labels_there if label is not None]
+        if len(named) < 2:
             raise InputError(
                 f"model.pools: {some(named) or 'a null'} stands where every other task has null. "
                 "List only labels that two or more tasks have in common."

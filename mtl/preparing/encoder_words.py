@@ -7,35 +7,63 @@ from collections.abc import Sequence
 import numpy as np
 
 from mtl.errors import InputError
-from mtl.preparing.old_encoder import Encoder
+from mtl.preparing.sentence_encoder import SentenceEncoder
+from mtl.text.pieces import WORD_MARK, PieceTokenizer
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vectors import whitened
 
-WORD_TOKENS = 16
 LEAST_SCRIPT_SHARE = 0.01
 
 
 def word_vectors(
-    encoder: Encoder, tokenizer: Tokenizer, words: Sequence[str], most_others: int, dim: int
+    encoder: SentenceEncoder, tokenizer: Tokenizer, words: Sequence[str], most_others: int, dim: int
 ) -> dict[str, np.ndarray]:
-    """Vectors for `words`, and for the encoder's own commonest in the same scripts."""
-    if dim > encoder.dim:
+    """Return vectors of `dim` values for `words`, and for up to `most_others` more words.
+
+    Those are the encoder's own commonest, in the same scripts.
+    """
+    transformer = encoder.transformer
+    if dim > transformer.dim:
         raise InputError(
-            f"hf:{encoder.name} has {encoder.dim} dimensions. Set vectors.dim to that, or less."
+            f"hf:{transformer.source} has {transformer.dim} dimensions. Set vectors.dim to that, "
+            "or less."
         )
     every = list(words)
     if most_others:
-        every += common_words(encoder.whole_words(), tokenizer, words)[:most_others]
-    vectors = encoder.embed(list(map(tokenizer.word_of, every)), WORD_TOKENS, "words")
-    vectors = vectors.astype(np.float32)
-    return dict(zip(every, whitened(vectors, dim), strict=True)) if every else {}
+        every += common_words(whole_words(transformer.tokenizer()), tokenizer, words)[:most_others]
+    if not every:
+        return {}
+    texts = list(map(tokenizer.word_of, every))
+    encoder.prepare(lambda: [texts])
+    return dict(zip(every, whitened(encoder.embed(texts), dim), strict=True))
+
+
+def whole_words(pieces: PieceTokenizer) -> list[str]:
+    """Return the words that are one token to an encoder. Vocabularies list the commonest first."""
+    vocabulary = pieces.model()["vocab"]
+    if pieces.unigram:
+        by_id = [piece for piece, _ in vocabulary]
+    else:
+        by_id = sorted(vocabulary, key=vocabulary.get)
+    words = []
+    for number, piece in enumerate(by_id):
+        word = piece.removeprefix(WORD_MARK)
+        # A lone mark of a word's start may come before the token itself.
+        *_, last, _ = pieces(word)
+        if word and last == number:
+            words.append(word)
+    return words
 
 
 def common_words(offered: Sequence[str], tokenizer: Tokenizer, words: Sequence[str]) -> list[str]:
-    """A multilingual encoder's words are mostly of scripts that the user's texts never have."""
-    counts, known = Counter(map(_script, words)), set(words)
+    """Return the offered words that are new, and in the scripts of `words`.
+
+    A multilingual encoder's words are mostly of scripts that the user's texts never have.
+    """
+    counts = Counter(map(_script, words))
     scripts = {name for name, count in counts.items() if count >= LEAST_SCRIPT_SHARE * len(words)}
-    single = (tokens[0] for word in offered if len(tokens := tokenizer.split(word)) == 1)
+    known = set(words)
+    single = [tokens[0] for tokens in map(tokenizer.split, offered) if len(tokens) == 1]
     return [w for w in dict.fromkeys(single) if w not in known and _script(w) in scripts]
 
 

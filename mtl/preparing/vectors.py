@@ -2,15 +2,19 @@
 
 import logging
 from collections.abc import Callable, Container, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from mtl.config.load import vector_file
-from mtl.data.records.draft import Draft
+from mtl.config.schema import Config
+from mtl.console import OnStep
+from mtl.data.records.draft import Draft, WordedDraft
 from mtl.data.records.manifest import DEFAULT_DIM
-from mtl.data.tasks import TRAIN, UNLABELED
+from mtl.data.tasks import TRAIN, UNLABELED, UNUSED
+from mtl.encoders.transformer import Transformer
 from mtl.preparing.encoder_words import word_vectors
-from mtl.preparing.old_encoder import Encoder
+from mtl.preparing.sentence_encoder import SentenceEncoder
 from mtl.text.vector_files import read_vectors
 from mtl.text.vectors import MEAN_NORM, initial_table, train_vectors
 from mtl.text.vocabulary import RESERVED, most_frequent
@@ -24,44 +28,62 @@ FEWEST_TOKENS = 200_000
 QUICK_TOKENS, ROWS_PER_LABELLED_ROW = 1_000_000, 10
 
 
+class Words(NamedTuple):
+    """A run's vocabulary."""
+
+    rows: WordedDraft
+    table: Callable[[], np.ndarray]  # makes the first vectors, which can take long
+    warnings: list[str]
+
+
 def choose_words(
-    draft: Draft, encoder: Encoder | None, earlier: EarlierRun | None
-) -> Callable[[], np.ndarray]:
-    """Give the draft its vocabulary. Returns the slow part, which makes the word table."""
-    vectors, seed, given = draft.config.vectors, draft.config.split_seed, {}
-    words = most_frequent(draft.counts.words, draft.config.text.max_words)
+    config: Config,
+    draft: Draft,
+    transformer: Transformer | None,
+    earlier: EarlierRun | None,
+    on_step: OnStep | None,
+) -> Words:
+    """Choose the draft's words. `transformer` is the model of `vectors.source: hf:MODEL`."""
+    vectors, seed = config.vectors, config.split_seed
+    words = most_frequent(draft.counts.words, config.text.max_words)
     dim = DEFAULT_DIM if vectors.dim == "auto" else vectors.dim
-    if encoder is not None:
+    given: dict[str, np.ndarray] = {}
+    warnings = []
+    path = vector_file(config)
+    if transformer is not None:
+        encoder = SentenceEncoder(transformer, on_step)
         given = word_vectors(encoder, draft.tokenizer, words, vectors.max_words, dim)
-    elif path := vector_file(draft.config):
+    elif path is not None:
         wanted = "auto" if earlier else vectors.dim
         found = read_vectors(path, draft.tokenizer, set(words), vectors.max_words, wanted)
-        draft.warnings += found.warnings(path)
+        warnings = found.warnings(path)
         dim, given = found.dim, found.vectors
     # Earlier words keep their ids, so that earlier n-gram keys keep their meaning.
     earlier_words, trained = earlier.embedding() if earlier else ([], None)
-    draft.choose_words([*earlier_words, *words, *given])
+    rows = WordedDraft(draft, [*earlier_words, *words, *given])
+    count = sum(int((task.split != UNUSED).sum()) for task in draft.corpus.tasks.values())
+    log.info("Read %s rows; the vocabulary has %s words.", f"{count:,}", f"{len(rows.words):,}")
 
     def word_table() -> np.ndarray:
         known = given
-        wanted = (
-            _corpus_vectors_pay(draft) if vectors.source == "auto" else vectors.source == "corpus"
-        )
-        if wanted and len(draft.words) > len(earlier_words):
+        if _trains_vectors(config, draft) and len(rows.words) > len(earlier_words):
             log.info("Training word vectors.")
-            known = train_vectors(draft.sentences(), dim, seed)
-        table = initial_table(draft.words, known, dim, seed)
-        return table if trained is None else continued_table(trained, table, draft.words, known)
+            known = train_vectors(draft.sentences(rows.words, seed), dim, seed)
+        table = initial_table(rows.words, known, dim, seed)
+        return table if trained is None else continued_table(trained, table, rows.words, known)
 
-    return word_table
+    return Words(rows, word_table, warnings)
 
 
-def _corpus_vectors_pay(draft: Draft) -> bool:
+def _trains_vectors(config: Config, draft: Draft) -> bool:
+    """Return whether vectors are trained on the corpora: as asked, or where that pays."""
+    if config.vectors.source != "auto":
+        return config.vectors.source == "corpus"
     tokens = draft.counts.network_tokens
-    if draft.config.backbone or tokens < FEWEST_TOKENS:
+    if config.backbone or tokens < FEWEST_TOKENS:
         return False
     tasks = draft.corpus.tasks
-    scored = [tasks[draft.config.target]] if draft.config.target else tasks.values()
+    scored = [tasks[config.target]] if config.target else tasks.values()
     labelled = sum((task.split == TRAIN).sum() for task in scored)
     every = sum(np.isin(task.split, (TRAIN, UNLABELED)).sum() for task in tasks.values())
     return tokens <= QUICK_TOKENS or bool(every >= ROWS_PER_LABELLED_ROW * labelled)
@@ -70,13 +92,14 @@ def _corpus_vectors_pay(draft: Draft) -> bool:
 def continued_table(
     earlier: np.ndarray, fresh: np.ndarray, words: Sequence[str], known: Container[str]
 ) -> np.ndarray:
-    """An earlier run's trained rows, and then the new words' in the same space.
+    """Return an earlier run's trained rows, and then the new words' in the same space.
 
     Fresh vectors have axes of their own. The words that are in both tables give the linear map.
     """
     real = np.array([False] * len(RESERVED) + [word in known for word in words])
     common = real[: len(earlier)]
-    x, y = fresh[: len(earlier)][common].astype(np.float64), earlier[common]
+    x = fresh[: len(earlier)][common].astype(np.float64)
+    y = earlier[common]
     mapping = np.linalg.solve(x.T @ x + MEAN_NORM**2 * np.eye(x.shape[1]), x.T @ y)
     added = fresh[len(earlier) :] @ mapping * real[len(earlier) :, None]
     # A word without a vector gets a little noise, which tells it from the others.

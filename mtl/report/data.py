@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from mtl.config.schema import Config
-from mtl.core.objectives.objective import merit, score_by
+from mtl.core.scores import merit, score_by
 from mtl.core.task import example
 from mtl.data.records.store import Records
 from mtl.files import read_arrays
+from mtl.model.header import read_kept
 from mtl.model.held_out import HeldOut
 from mtl.planning.phases import Phase
 from mtl.planning.plan import Plan
@@ -30,27 +30,38 @@ Entries = list[dict[str, Any]]
 
 
 def report_data(
-    resolved: Plan, records: Records, run: RunFolder, predictions: dict[str, HeldOut]
+    plan: Plan, records: Records, run: RunFolder, predictions: dict[str, HeldOut]
 ) -> dict[str, Any]:
-    metrics, config, state = Metrics.read(run.metrics), resolved.config, run.state()
+    """Return what the templates show of a finished run, given its tasks' held-out answers."""
+    config = plan.config
+    metrics = Metrics.read(run.metrics)
+    state = run.state()
     entries = list(map(json.loads, run.history.read_bytes().splitlines()))
-    tasks, phases, began, sharing = {}, [], 0, None
+    tasks = {}
     for name, scores in metrics.tasks.items():
-        teacher, contest = (metrics.teacher or {}).get(name, {}), (metrics.sharing or {}).get(name)
-        tasks[name] = {"scores": scores, "teacher": teacher, "contest": contest, "carried": True}
-        tasks[name]["shares"] = (metrics.shares or {}).get(name)
-        if name in resolved.tasks:
-            tasks[name] |= _trained(resolved.tasks[name], records, run, predictions[name])
-    for phase in resolved.phases:
-        if own := [entry for entry in entries if entry["phase"] == phase.name]:
-            phases.append(
-                _phase(config, phase, own) | {"began": began, "reason": state.stops.get(phase.name)}
-            )
-            began = own[-1]["step"]
-            if len(phase.tasks) > 1:
-                sharing = _sharing(phase, records, run, own) | {"probe": metrics.probe}
+        tasks[name] = {
+            "scores": scores,
+            "teacher": (metrics.teacher or {}).get(name, {}),
+            "contest": (metrics.sharing or {}).get(name),
+            "shares": (metrics.shares or {}).get(name),
+            "carried": name not in plan.tasks,
+        }
+        if name in plan.tasks:
+            tasks[name] |= _trained(plan.tasks[name], records, run, predictions[name])
+    phases = []
+    began = 0
+    sharing = None
+    for phase in plan.phases:
+        own = [entry for entry in entries if entry["phase"] == phase.name]
+        if not own:
+            continue
+        curves = _phase(phase, own, config.train.metric, config.target)
+        phases.append(curves | {"began": began, "reason": state.stops.get(phase.name)})
+        began = own[-1]["step"]
+        if len(phase.tasks) > 1:
+            sharing = _sharing(phase, records, run, own) | {"probe": metrics.probe}
     return {
-        "target": config.target or (resolved.judged if metrics.shares else None),
+        "target": config.target or (plan.judged if metrics.shares else None),
         "metric": config.train.metric,
         "tasks": tasks,
         "verdict": metrics.verdict.sentences if metrics.verdict else [],
@@ -67,20 +78,21 @@ def _trained(
     task: TrainingTask, records: Records, run: RunFolder, held_out: HeldOut
 ) -> dict[str, Any]:
     """The mistakes are from dev: whoever studies the test rows' will soon have tuned on them."""
-    truth, texts = (
-        held_out.labels(records, "dev")[-task.stored.rows("dev") :],
-        records.texts(task.name, "dev"),
-    )
-    prob, objective = held_out.prob["dev"][-len(truth) :], held_out.objective
+    truth = records.rows(task.name, "dev").labels
+    texts = records.texts(task.name, "dev")
+    prob = held_out.prob["dev"][-len(truth) :]  # under folds, the training rows come first
+    objective = held_out.objective
     wrong = np.flatnonzero((objective.decide(prob) != truth).reshape(len(truth), -1).any(1))
     worst = wrong[np.argsort(-objective.confidence(prob, truth)[wrong], kind="stable")][:MISTAKES]
     shown = partial(example, objective, task.labels)
-    origin = read_arrays(run.kept(task.name), [])[1]["origin"]
+    origin = read_kept(run.kept(task.name))[0].origin
+    rows = task.stored.rows("train")
+    if origin.refit:
+        rows += task.stored.rows("dev")
     return {
-        "carried": False,
-        "train_rows": task.stored.rows("train") + task.stored.rows("dev") * origin.get("refit", 0),
+        "train_rows": rows,
         "commonest": task.labels[int(np.argmax(task.stored.label_counts))],
-        "kept": {key: origin.get(key) for key in ("phase", "step", "averaged", "refit")},
+        "kept": origin.model_dump(include={"phase", "step", "averaged", "refit"}),
         "mistakes": [shown([*map(_shortened, texts[r])], truth[r], prob[r]) for r in worst],
     }
 
@@ -90,8 +102,7 @@ def _shortened(text: str) -> str:
     return text if len(text) <= MOST_CHARACTERS else f"{text[:half]} … {text[-half:]}"
 
 
-def _phase(config: Config, phase: Phase, entries: Entries) -> dict[str, Any]:
-    metric, target = config.train.metric, config.target
+def _phase(phase: Phase, entries: Entries, metric: str, target: str | None) -> dict[str, Any]:
     dev = [entry for entry in entries if entry["kind"] == "dev"]
     scored = [Evaluation(step=e["step"], phase=phase.name, scores=e["tasks"]) for e in dev]
 
@@ -115,7 +126,7 @@ def _phase(config: Config, phase: Phase, entries: Entries) -> dict[str, Any]:
 
 
 def _training_curve(entries: Entries, name: str, task: str | None) -> list[tuple[int, float]]:
-    """The mean over the task's steps, or all tasks', in at most MOST_POINTS even stretches."""
+    """Return a statistic's mean over one task's steps, or all, in up to MOST_POINTS stretches."""
     logged = [entry for entry in entries if entry["kind"] == "train"]
     steps = [entry["step"] for entry in logged]
     width = max((steps[-1] - steps[0]) / MOST_POINTS, *np.diff(steps).tolist(), 1)
@@ -123,7 +134,8 @@ def _training_curve(entries: Entries, name: str, task: str | None) -> list[tuple
     stretches: dict[int, list[tuple[int, float, int]]] = {}
     for entry in logged:
         for owner, values in entry["tasks"].items():
-            count, taken[owner] = values["steps"] - taken.get(owner, 0), values["steps"]
+            count = values["steps"] - taken.get(owner, 0)
+            taken[owner] = values["steps"]
             if task in (None, owner) and name in values:
                 number = int((steps[-1] - entry["step"]) // width)
                 stretches.setdefault(number, []).append((entry["step"], values[name], count))

@@ -4,17 +4,13 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from mtl.core.objectives.objective import commonest_confusions, score_by
+from mtl.core.objectives.kinds import leading_metrics, objective_behind
+from mtl.core.objectives.objective import Wording
+from mtl.core.scores import METRIC_NAMES, Confusion, commonest_confusions, score_by
 from mtl.report.chart import GREY, INK, Axis, Chart, Series, colour
 
 Part = Mapping[str, Any]
 MOST_CONFUSED = 10
-METRIC_NAMES = {
-    "accuracy": "accuracy",
-    "micro_f1": "micro-F1",
-    "macro_f1": "macro-F1",
-    "loss": "loss",
-}
 
 
 def _values(series: Sequence[Series]) -> list[float]:
@@ -22,6 +18,7 @@ def _values(series: Sequence[Series]) -> list[float]:
 
 
 def learning_curves(phase: Part, metric: str, tasks: Sequence[str]) -> list[Chart]:
+    """Return a phase's charts of the dev score and the loss. `tasks` gives each task its colour."""
     steps = Axis.around("step", [phase["began"], phase["stop"]], least_step=1)
     scores = [
         Series(task, points, colour(tasks.index(task)), "thin")
@@ -45,14 +42,18 @@ def learning_curves(phase: Part, metric: str, tasks: Sequence[str]) -> list[Char
 
 
 def discriminator(sharing: Part) -> Chart:
+    """Return the chart of the discriminator's accuracy during the joint phase."""
     points, chance = sharing["discriminator"], sharing["chance"]
     steps = Axis.around("step", [0, points[-1][0]], least_step=1)
     level = Series(f"chance ({chance:.1%})", [(0, chance), (steps.high, chance)], GREY, "dashed")
-    lines, shares = [Series("discriminator", points, INK), level], Axis("accuracy", 0, 1, 0.2, True)
+    lines = [Series("discriminator", points, INK), level]
+    shares = Axis("accuracy", 0, 1, 0.2, percent=True)
     return Chart("The discriminator against chance", steps, shares, lines)
 
 
 def feature_map(encoder: str, points: Part, tasks: Sequence[str]) -> Chart:
+    """Return the scatter plot of one CNN's features, with a colour for each task."""
+
     def axis(side: int, name: str) -> Axis:
         values = [point[side] for rows in points.values() for point in rows]
         margin = 0.04 * (max(values) - min(values)) or 1
@@ -63,8 +64,9 @@ def feature_map(encoder: str, points: Part, tasks: Sequence[str]) -> Chart:
 
 
 def calibration(scores: Part) -> Chart:
-    """Neighbouring bins are joined until each has enough rows to say something."""
-    least, points = max(scores["examples"] // 25, 10), []
+    """Return the chart of accuracy against confidence. Small bins join their neighbours."""
+    least = max(scores["examples"] // 25, 10)
+    points = []
     groups: list[list[Part]] = [[]]
     for bin_ in scores["calibration"]:
         if sum(b["examples"] for b in groups[-1]) >= least:
@@ -79,34 +81,42 @@ def calibration(scores: Part) -> Chart:
 
 
 def main_first(data: Part) -> list[tuple[str, Part]]:
-    """The target, the run's other tasks, then those of an earlier run."""
+    """Return the tasks in order: the target, the run's others, then those of an earlier run."""
     return sorted(data["tasks"].items(), key=lambda x: (x[0] != data["target"], x[1]["carried"]))
 
 
+def wording(scores: Part) -> Wording:
+    """Return the words of the objective that gave these scores."""
+    return objective_behind(scores).wording
+
+
 def headline(data: Part) -> str:
-    """The metric that the tables show. With one label a row, micro-F1 is the accuracy."""
-    several = any("micro_f1" in task["scores"].get("dev", ()) for task in data["tasks"].values())
-    return "micro_f1" if several else "accuracy"
+    """Return the metric that the tables over all tasks show."""
+    scored = [task["scores"]["dev"] for task in data["tasks"].values() if "dev" in task["scores"]]
+    return leading_metrics(scored)[0]
 
 
 def main_score(scores: Part) -> float:
-    return score_by(scores, "micro_f1")
+    """Return the score that people ask for first."""
+    return score_by(scores, objective_behind(scores).metric)
 
 
 def main_scores(data: Part, split: str) -> list[float]:
+    """Return the `main_score` of each task that has this split."""
     return [main_score(t["scores"][split]) for t in data["tasks"].values() if split in t["scores"]]
 
 
 def worst_first(scores: Part) -> list[tuple[str, Part]]:
-    """A class without rows has no score, and comes last."""
+    """Return each class with its scores, by its F1. One without rows has none, and comes last."""
     return sorted(scores["classes"].items(), key=lambda x: (not x[1]["examples"], x[1]["f1"]))
 
 
-def confusions(scores: Part) -> list[tuple[int, str, str]]:
+def confusions(scores: Part) -> list[Confusion]:
+    """Return the commonest mistakes."""
     return commonest_confusions(scores["confusion"], MOST_CONFUSED)
 
 
 def lead_axis(rows: Sequence[Part]) -> Axis:
-    """For the intervals of a comparison. Zero is always on it."""
+    """Return the axis for the intervals of a comparison's rows. Zero is always on it."""
     reach = max([0.005, *(abs(end) for row in rows for end in row["interval"])])
     return Axis("lead", -reach * 1.05, reach * 1.05, 0)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from mtl.core.objectives.objective import Scores
+from mtl.core.scores import Scores
 from mtl.core.stored import Stored, key
 
 Plain = dict[str, Any]  # a config as JSON values, with a hash of the content for each path

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-SCALE, SHIFT = "calibration/scale", "calibration/shift"  # among a model's weights
 # The chosen label keeps at least this share of its lead, so that it stays the likeliest.
 LEAST_GAP = 0.05
 

@@ -1,4 +1,4 @@
-"""A graph's constants, read without TensorFlow, and the seal that tells an unaltered export."""
+"""A sealed graph's constants, read without TensorFlow."""
 
 import hashlib
 import json
@@ -11,9 +11,8 @@ import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
-# The last node of a graph that `compiled` can run. Its JSON has the network's shape, and a digest
-# of all other nodes. A change to what the graph computes needs a new version.
-SEAL, SEAL_VERSION = "seal", 2  # 1 has no window or calibration
+from mtl.runtime.seal import SEAL, SEAL_VERSION, WEIGHTS
+
 _TYPES = {1: "<f4", 3: "<i4", 6: "i1", 9: "<i8"}  # by TensorFlow's numbers
 # As much of TensorFlow's messages as is read: each field's number, type, and whether it repeats.
 _MESSAGES = {
@@ -35,12 +34,16 @@ _MESSAGES = {
 
 
 class Sealed(NamedTuple):
+    """What was read of a graph whose seal is unbroken."""
+
     seal: dict[str, Any]
     meta: Any
-    arrays: dict[str, np.ndarray]  # the weights and the vocabulary, by their nodes' names
+    word_keys: np.ndarray  # as `Vocabulary.keys`
+    arrays: dict[str, np.ndarray]  # the weights, by their names in the seal's outline
 
 
 def digest_of(nodes: Iterable[bytes]) -> str:
+    """Return the hash that a seal has of a graph's serialized nodes."""
     digest = hashlib.sha256()
     for node in nodes:
         digest.update(node)
@@ -61,28 +64,41 @@ def _classes() -> dict[str, Any]:
 
 
 def read_sealed(path: Path, *, saved_model: bool) -> Sealed | None:
-    """None for any other graph, and for a file that is none."""
+    """Read a graph with an unbroken seal. Returns None for any other file."""
     parse = {name: kind.FromString for name, kind in _classes().items()}
-
-    def tensor(node: Any) -> Any:
-        return next(entry.value.tensor for entry in node.attr if entry.value.HasField("tensor"))
-
     try:
-        graph = parse["SavedModel" if saved_model else "Graph"](path.read_bytes())
-        nodes = (graph.meta_graphs[0].graph_def if saved_model else graph).node
-        if (last := parse["Node"](nodes[-1])).name != SEAL:
+        if saved_model:
+            graph = parse["SavedModel"](path.read_bytes()).meta_graphs[0].graph_def
+        else:
+            graph = parse["Graph"](path.read_bytes())
+        last = parse["Node"](graph.node[-1])
+        if last.name != SEAL:
             return None
-        seal, nodes = json.loads(tensor(last).strings[0]), nodes[:-1]
-        if seal["version"] > SEAL_VERSION or seal["digest"] != digest_of(nodes):
+        seal, others = _json(last), graph.node[:-1]
+        if seal["version"] > SEAL_VERSION or seal["digest"] != digest_of(others):
             return None
-        meta, arrays = None, {}
-        for node in map(parse["Node"], nodes):
-            if node.name == "meta":
-                meta = json.loads(tensor(node).strings[0])
-            elif node.name.startswith(("weights/", "tokenizer/word")):
-                found = tensor(node)
-                values = np.frombuffer(found.content, _TYPES[found.dtype])
-                arrays[node.name] = values.reshape([dim.size for dim in found.shape.dim])
+        named, arrays = {}, {}
+        for node in map(parse["Node"], others):
+            scope, _, name = node.name.partition("/")
+            if scope == WEIGHTS:
+                arrays[name] = _array(node)
+            else:
+                named[node.name] = node
+        order = np.argsort(_array(named["tokenizer/word_ids"]))
+        return Sealed(seal, _json(named["meta"]), _array(named["tokenizer/words"])[order], arrays)
     except (DecodeError, LookupError, StopIteration, TypeError, ValueError):
         return None
-    return Sealed(seal, meta, arrays)
+
+
+def _tensor(node: Any) -> Any:
+    return next(entry.value.tensor for entry in node.attr if entry.value.HasField("tensor"))
+
+
+def _json(node: Any) -> Any:
+    return json.loads(_tensor(node).strings[0])
+
+
+def _array(node: Any) -> np.ndarray:
+    tensor = _tensor(node)
+    values = np.frombuffer(tensor.content, _TYPES[tensor.dtype])
+    return values.reshape([dim.size for dim in tensor.shape.dim])

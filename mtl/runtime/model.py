@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mtl.core.frames import texts_in
-from mtl.core.task import Input, Texts, objective_of
+from mtl.core.objectives.kinds import objective_of
+from mtl.core.task import Input, Texts
 from mtl.errors import InputError
 from mtl.runtime.meta import ExportMeta
 from mtl.text.tokenizer import Tokenizer, head_and_tail
@@ -21,6 +22,7 @@ _Item = TypeVar("_Item")
 
 
 def not_a_model(path: Path | str, why: object) -> InputError:
+    """Return the error for a file that cannot be opened as an export."""
     return InputError(f"{path}: not a model that mtl exported ({why!s:.100}). Export it again.")
 
 
@@ -31,18 +33,22 @@ class Model(ABC):
     quick = False  # whether a few rows take less time than handing them to a thread
 
     def __init__(self, info: ExportMeta) -> None:
-        self.info, self.meta, self.input = info, info.to_json(), Input(info.pair)
-        self.task, self.labels, self.pair = info.task, info.labels, info.pair
+        self.info = info
+        self.meta = info.to_json()
+        self.task = info.task
+        self.labels = info.labels
+        self.pair = info.pair
+        self.input = Input(info.pair)
         self.tokenizer = Tokenizer.from_json(info.tokenizer)
         self.objective = objective_of(info.objective, info.thresholds)
         self.thresholds = info.thresholds
 
     @abstractmethod
     def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
-        """One batch, which is not empty."""
+        """Return [rows, classes] for one batch, which is not empty."""
 
     def predict_proba(self, rows: Iterable[Any]) -> np.ndarray:
-        """[rows, classes], in the order of `labels`.
+        """Return each row's probabilities, as [rows, classes] in the order of `labels`.
 
         A row is a string, or two for a pair. A frame or a dataset is read by its columns' names.
         """
@@ -57,8 +63,10 @@ class Model(ABC):
     def _by_length(self, rows: Sequence[Texts]) -> np.ndarray:
         """Where a batch is padded to its longest text, rows of a length go together."""
         sizes = np.array([max(map(len, row)) for row in rows])
-        waiting, parts = np.argsort(-sizes, kind="stable"), []
-        order, room = np.argsort(waiting), PADDED_CHARACTERS * (1 if self.info.backbone else 4)
+        waiting = np.argsort(-sizes, kind="stable")
+        order = np.argsort(waiting)
+        room = PADDED_CHARACTERS if self.info.backbone else 4 * PADDED_CHARACTERS
+        parts = []
         while len(waiting):
             count = max(room // max(sizes[waiting[0]], 1), 1)
             parts.append(self._probabilities([rows[row] for row in waiting[:count]]))
@@ -66,22 +74,23 @@ class Model(ABC):
         return np.concatenate(parts)[order]
 
     def predict(self, rows: Iterable[Any]) -> list[Any]:
-        """Each row's likeliest label; for a multi-label task, the list of those chosen."""
+        """Return each row's likeliest label; for a multi-label task, the list of those chosen."""
         return self.objective.names(self.objective.decide(self.predict_proba(rows)), self.labels)
 
     def likeliest(self, prob: np.ndarray, threshold: float) -> list[str | None]:
-        """None below the threshold."""
+        """Return each row's likeliest label, or None where it is below the threshold."""
         best = zip(prob.argmax(1).tolist(), prob.max(1).tolist(), strict=True)
         return [self.labels[label] if value >= threshold else None for label, value in best]
 
-    def chosen(self, prob: np.ndarray, threshold: float) -> np.ndarray:
-        """[rows, classes]: the model's decision, without the labels below the threshold."""
-        decided = self.objective.as_probabilities(self.objective.decide(prob), len(self.labels))
-        return (decided > 0) & (prob.astype(float) >= threshold)
-
     def given(self, prob: np.ndarray, threshold: float) -> list[list[str]]:
-        """The names of those."""
-        return [list(compress(self.labels, row)) for row in self.chosen(prob, threshold).tolist()]
+        """Return the labels that it decides on for each row, without those below the threshold."""
+        decided = self.objective.as_probabilities(self.objective.decide(prob), len(self.labels))
+        kept = (decided > 0) & (prob.astype(float) >= threshold)
+        return [list(compress(self.labels, row)) for row in kept.tolist()]
+
+    def more_answers(self, prob: np.ndarray, threshold: float) -> dict[str, list[Any]]:
+        """Return what its objective adds to `label` and `prob`: by key, a value for each row."""
+        return self.objective.more_answers(prob, self.labels, threshold)
 
     def _checked(self, texts: tuple[Any, ...], number: int) -> Texts:
         if len(texts) != self.input.sides or not all(isinstance(text, str) for text in texts):
@@ -93,7 +102,7 @@ class Model(ABC):
 
 
 def shortened(model: Model, text: str) -> list[tuple[str, str | None]]:
-    """Stretches of a short text that the model reads as this one, each with its word, if any."""
+    """Return the stretches of `text` that the model reads, each with its word if it is one."""
     if not model.info.backbone:
         return [(f"{word[:KEY_LENGTH]} ", word) for word in model.tokenizer(text)]
     # A transformer also reads case, accents and spacing. A word has a space before it at most.
@@ -105,7 +114,7 @@ def batches(
     texts_of: Callable[[_Item], Texts],
     ends_batch: Callable[[_Item], bool] = lambda _: False,
 ) -> Iterator[list[_Item]]:
-    """Consecutive items, few enough and short enough to be predicted together."""
+    """Yield lists of consecutive items, few enough and short enough to be predicted together."""
     batch: list[_Item] = []
     size = 0
     for item in items:

@@ -13,19 +13,21 @@ from mtl.errors import InputError, require_extra
 from mtl.runtime.forks import keep_in_forks
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model, not_a_model
+from mtl.text.inputs import CHARACTERS, PIECE_INPUTS, word_inputs
 from mtl.text.pieces import TOKENIZER, piece_tokenizer
 from mtl.text.rows import Rows
 from mtl.text.vocabulary import Vocabulary
 
-PIECE_INPUTS = ("pieces", "piece_lengths")  # of a model on a transformer
-
 
 class OnnxModel(Model):
+    """An ONNX export, with the tokenizer that its metadata describes."""
+
     pads = True
 
     def __init__(self, content: bytes, path: Path) -> None:
         require_extra("onnx", "onnxruntime")
-        self._content, self._path = content, path
+        self._content = content
+        self._path = path
         try:
             self._start()
             properties = self._session.get_modelmeta().custom_metadata_map
@@ -62,7 +64,7 @@ class OnnxModel(Model):
         )
         # In a file of format version 2, `characters` has a default, and so is listed apart.
         inputs = [*self._session.get_inputs(), *self._session.get_overridable_initializers()]
-        self._reads_characters = "characters" in [entry.name for entry in inputs]
+        self._reads_characters = CHARACTERS in [entry.name for entry in inputs]
         self._process = os.getpid()
         keep_in_forks(self._session)
 
@@ -72,7 +74,7 @@ class OnnxModel(Model):
         ids = Rows.from_texts(rows, self.tokenizer, self._vocabulary)
         if self._reads_characters:
             ids = ids.spelled(rows, self.tokenizer)
-        feed = dict(zip(("ids", "lengths", "characters"), ids.inputs(), strict=False))
+        feed = word_inputs(ids)
         if self._pieces:
             feed |= zip(PIECE_INPUTS, self._pieces.rows(rows).packed(), strict=True)
         return self._session.run(["prob"], feed)[0]

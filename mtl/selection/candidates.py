@@ -1,156 +1,169 @@
-"""A task's possible models, each with its mix and its answers for held-out rows."""
+"""A task's possible models, and blending each one's parts by its held-out rows."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from mtl.core.objectives.objective import Objective, Scores
-from mtl.files import Arrays
-from mtl.linear.mixing import MARGIN_WEIGHT, PULL, PULL_TO_POOL, Mix, default_mix, fit_mix
-from mtl.linear.models import Linear
+from mtl.core.objectives.objective import Objective
+from mtl.core.scores import Scores
+from mtl.linear.mixing import PULL, PULL_TO_POOL, Blend, Logits, ModelWeights, fit_blend
 from mtl.model.calibration import Calibration, fit_calibration
-from mtl.network.layers import SENTENCE
-from mtl.parts.ngrams import NgramPath
+from mtl.model.output import Mix, Output
+from mtl.parts.kinds import PARTS
+from mtl.parts.network import NetworkPart
+from mtl.parts.part import Fit
 from mtl.planning.phases import Network
 from mtl.text.rows import Rows
 from mtl.training.progress import Evaluation
 
-# Under folds: the weights of the network and of the calibrated linear models, and their pull.
-FOLDED_PRIOR, FOLDED_PULL = np.array([0.17, 0.85]), 40.0
-
-# On a transformer: the prior weights of the network, the n-grams' and the sentence vectors' models.
-BACKBONE_PRIOR, BACKBONE_FOLDED_PRIOR = (0.4, 0.45, 0.6), np.array([0.35, 0.55])
+NETWORK = NetworkPart.kind
+# Under folds: the priors of the network and of all the other parts together, and their pull.
+FOLDED_PRIOR, FOLDED_PRIOR_ON_A_TRANSFORMER, FOLDED_PULL = (0.17, 0.85), (0.35, 0.55), 40.0
 
 
-class LinearParts(NamedTuple):
-    """What is mixed with a network."""
-
-    ngrams: NgramPath | None
-    sentence: dict[str, Linear]  # on a transformer
-
-    @property
-    def names(self) -> list[str]:
-        ngrams = [f"{whose} n-grams" for whose in (self.ngrams.models if self.ngrams else ())]
-        return [*ngrams, *(f"{whose} sentence vectors" for whose in self.sentence)]
-
-    @property
-    def prior(self) -> np.ndarray:
-        """Of the network, and then of each model."""
-        prior = self.ngrams.prior if self.ngrams else default_mix(0)
-        if not self.sentence:
-            return prior
-        (network, ngrams, sentence), count = BACKBONE_PRIOR, len(self.sentence)
-        return np.array([network, *prior[1:] * ngrams / MARGIN_WEIGHT, *[sentence / count] * count])
-
-    def margins(self, ngrams: Any, sentences: Any) -> list[np.ndarray]:
-        """Each model's, from the rows' two kinds of features."""
-        found = [m.margins(ngrams) for m in (self.ngrams.models.values() if self.ngrams else ())]
-        return found + [model.margins(sentences) for model in self.sentence.values()]
-
-    def weights(self, mix: Mix, exclusive: bool) -> Arrays:
-        """As a kept model has them: each kind's models weighted, and added up."""
-        found = {"network_weight": np.array(mix.weights[0], np.float32)}
-        found |= self.ngrams.table.arrays if self.ngrams else {}
-        kinds = {"ngrams": self.ngrams.models if self.ngrams else {}, SENTENCE: self.sentence}
-        shares = iter(mix.weights[1:].tolist())
-        for kind, models in kinds.items():
-            mixed = [(next(shares), model) for model in models.values()]
-            if mixed:
-                found[f"{kind}/kernel"] = np.sum([w * model.kernel for w, model in mixed], 0)
-                found[f"{kind}/bias"] = np.sum([w * model.bias for w, model in mixed], 0)
-        if mix.bias is not None and (self.sentence or not exclusive):
-            found["mix_bias"] = mix.bias.astype(np.float32)
-        elif mix.bias is not None:
-            found["ngrams/bias"] += Linear.of(np.zeros((0, len(mix.bias))), mix.bias).bias
-        return found
-
-
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Candidate:
+    """A task's network at one evaluation, with its other parts fitted without the dev rows."""
+
     network: Network
     evaluation: Evaluation
-    linear: LinearParts  # fitted without the dev rows
+    fits: dict[str, Fit]  # by the part's kind, the network's first
     rows: Rows  # the dev rows; under folds, the training rows before them
-    parts: np.ndarray  # their logits from the network and each linear model, which did not see them
+    logits: Logits  # for those rows, from models that did not see them
     folded: int = 0  # the training rows among them. The network saw those, so it gives them zeros.
-    mix: Mix = field(init=False)
-    calibration: Calibration | None = field(init=False)
-    logits: np.ndarray = field(init=False)  # before that
-    prob: np.ndarray = field(init=False)
-    objective: Objective = field(init=False)  # with the thresholds that suit `prob`
 
-    def __post_init__(self) -> None:
-        plain = default_mix(self.parts.shape[2] - 1)
-        self.use(Mix(self.linear.prior if self.linear.sentence else plain))
+    @property
+    def prior(self) -> ModelWeights:
+        """Each model's weight before any row has had its say."""
+        prior = {kind: fit.prior for kind, fit in self.fits.items()}
+        for fit in self.fits.values():
+            if fit.network_prior is not None:
+                prior[NETWORK] = np.array([fit.network_prior])
+        return prior
 
-    def use(self, mix: Mix, without_network: Mix | None = None) -> None:
-        if self.linear.sentence:  # a part of weight 0 would be lost to `mtl export --parts`
-            mix = mix._replace(weights=np.maximum(mix.weights, 1e-3 * self.linear.prior))
-        folded, dev = np.split(self.parts, [self.folded])
-        self.mix, self.calibration = mix, None
-        self.logits = np.concatenate([(without_network or mix).logits(folded), mix.logits(dev)])
-        self.prob = self.network.task.objective.link(self.logits)
-        self.objective = self.network.task.objective.tuned(self.prob, self.rows.labels)
+    def logits_of(self, rows: slice) -> Logits:
+        """Return `logits` for some of its rows."""
+        return {kind: logits[rows] for kind, logits in self.logits.items()}
 
-    def undo_class_weights(self) -> None:
-        """Calibrate for the classes as they occur. No row's label changes."""
-        task, rows = self.network.task, self.rows
-        self.calibration = fit_calibration(
-            task.objective, self.logits, rows.labels, rows.weights, task.class_weights
-        )
-        if self.calibration is not None:
-            self.prob = task.objective.link(self.calibration.apply(self.logits))
+    def blended(self, blend: Blend, without_network: Blend | None = None) -> "Blended":
+        """Return it with this blend. The folded rows have a blend of their own, if one is given."""
+        if self.network.shape.encoder.pretrained:
+            # A part of weight 0 could not be chosen with `mtl export --parts`.
+            least = {kind: 1e-3 * prior for kind, prior in self.prior.items()}
+            raised = {kind: np.maximum(blend.weights[kind], least[kind]) for kind in least}
+            blend = blend._replace(weights=raised)
+        of_folded = (without_network or blend).apply(self.logits_of(slice(self.folded)))
+        logits = np.concatenate([of_folded, blend.apply(self.logits_of(slice(self.folded, None)))])
+        prob = self.network.task.objective.link(logits)
+        objective = self.network.task.objective.tuned(prob, self.rows.labels)
+        return Blended(candidate=self, blend=blend, logits=logits, prob=prob, objective=objective)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blended:
+    """A candidate with the weights of its models, and its answers for its held-out rows."""
+
+    candidate: Candidate
+    blend: Blend
+    logits: np.ndarray  # before the calibration
+    prob: np.ndarray
+    objective: Objective  # with the thresholds that suit `prob`
+    calibration: Calibration | None = None
+
+    def calibrated(self) -> Self:
+        """Return it calibrated for the classes as they occur. No row's label changes."""
+        task = self.candidate.network.task
+        calibration = fit_calibration(task, self.logits, self.candidate.rows)
+        if calibration is None:
+            return self
+        prob = task.objective.link(calibration.apply(self.logits))
+        return replace(self, calibration=calibration, prob=prob)
 
     def losses(self) -> np.ndarray:
-        return self.objective.losses(self.prob, self.rows.labels)
+        """Return each held-out row's loss."""
+        return self.objective.losses(self.prob, self.candidate.rows.labels)
 
     def scores(self) -> Scores:
-        return self.objective.score(self.prob, self.rows.labels)
+        """Return the scores of the held-out rows."""
+        return self.objective.score(self.prob, self.candidate.rows.labels)
+
+    def output(self, fits: dict[str, Fit]) -> Output:
+        """Return the output that blends these fits: the candidate's, or those of its refit."""
+        labels = self.candidate.network.task.labels
+        parts, shares = [], {}
+        for kind in (part.kind for part in PARTS if part.kind in fits):
+            weights = self.blend.weights[kind]
+            shares[kind] = float(weights.sum())
+            within = weights if weights.any() else fits[kind].prior
+            parts.append(fits[kind].part(within / within.sum()))
+        bias = np.zeros(len(labels)) if self.blend.bias is None else self.blend.bias
+        return Output(
+            labels=labels,
+            objective=self.objective,
+            parts=tuple(parts),
+            mix=Mix.of(shares, bias),
+            calibration=self.calibration,
+        )
 
 
-def calibrate(candidates: Sequence[Candidate], target: str | None, few_rows: str | None) -> None:
-    """`few_rows` names the task that has them, if any does."""
+def blend_all(
+    candidates: Sequence[Candidate], target: str | None, few_rows: str | None
+) -> list[Blended]:
+    """Fit each candidate's blend and calibration. `few_rows` names the task that has few."""
+    found: dict[int, Blended] = {}
     pools = defaultdict(list)
-    for candidate in candidates:
-        network, prior = candidate.network, candidate.linear.prior
-        uneven = network.task.settings.class_weights == "square_root"
+    for number, candidate in enumerate(candidates):
+        network, task = candidate.network, candidate.network.task
+        uneven = task.settings.class_weights == "square_root"
+        sizes = tuple(len(fit.prior) for fit in candidate.fits.values())
         if candidate.folded:
-            _calibrate_on_folds(candidate, prior)
-        # Equal tasks of a pool learn their mix together; a target's is its own affair.
+            found[number] = _blend_on_folds(candidate)
+        # Equal tasks of a pool learn their blend together; a target's is its own affair.
         elif target is None and network.shape.pooled and network.pool.is_whole and not uneven:
-            pools[*network.pool.maps, len(prior)].append((candidate, prior))
+            pools[tuple(network.pool.maps), sizes].append(number)
         else:
-            with_bias = len(prior) > 1 and (uneven or network.task.name == few_rows)
-            candidate.use(
-                _fit([candidate], prior, PULL, with_bias or not network.task.objective.exclusive)
-            )
-    for group in pools.values():
-        common = _fit([candidate for candidate, _ in group], group[0][1], PULL)
-        for candidate, _ in group:
-            candidate.use(_fit([candidate], common.weights, PULL_TO_POOL))
-    for candidate in candidates:
-        candidate.undo_class_weights()
+            # Models that weighed the classes otherwise than they occur need a bias.
+            reweighed = len(sizes) > 1 and (uneven or task.name == few_rows)
+            with_bias = reweighed or task.objective.needs_bias
+            found[number] = candidate.blended(_fit([candidate], candidate.prior, PULL, with_bias))
+    for numbers in pools.values():
+        members = [candidates[number] for number in numbers]
+        common = _fit(members, members[0].prior, PULL)
+        for number, candidate in zip(numbers, members, strict=True):
+            found[number] = candidate.blended(_fit([candidate], common.weights, PULL_TO_POOL))
+    return [found[number].calibrated() for number in range(len(candidates))]
 
 
-def _fit(group: list[Candidate], prior: np.ndarray, pull: float, with_bias: bool = False) -> Mix:
-    parts = np.concatenate([c.parts for c in group])
-    labels = np.concatenate([c.rows.labels for c in group])
-    weights = np.concatenate([c.network.task.row_weights(c.rows) for c in group])
-    return fit_mix(group[0].network.task.objective, parts, labels, weights, prior, pull, with_bias)
+def _fit(
+    group: list[Candidate], prior: ModelWeights, pull: float, with_bias: bool = False
+) -> Blend:
+    logits = {kind: np.concatenate([each.logits[kind] for each in group]) for kind in prior}
+    targets = np.concatenate([each.rows.labels for each in group])
+    weights = np.concatenate([each.network.task.row_weights(each.rows) for each in group])
+    objective = group[0].network.task.objective
+    return fit_blend(objective, logits, targets, weights, prior, pull=pull, with_bias=with_bias)
 
 
-def _calibrate_on_folds(candidate: Candidate, prior: np.ndarray) -> None:
-    """All rows weigh the linear models. The dev rows then weigh their sum against the network."""
-    task, rows, dev = candidate.network.task, candidate.rows, slice(candidate.folded, None)
-    parts, weights = candidate.parts.copy(), task.row_weights(rows)
-    parts[:, :, 0] = 0
-    linear = fit_mix(task.objective, parts, rows.labels, weights, prior, PULL, with_bias=True)
-    two = np.stack([candidate.parts[dev, :, 0], linear.logits(parts[dev])], 2)
-    prior = BACKBONE_FOLDED_PRIOR if candidate.linear.sentence else FOLDED_PRIOR
-    found = fit_mix(task.objective, two, rows.labels[dev], weights[dev], prior, FOLDED_PULL)
-    network, share = found.weights
-    whole = Mix(np.array([network, *share * linear.weights[1:]]), share * linear.bias)
-    candidate.use(whole, linear)
+def _blend_on_folds(candidate: Candidate) -> Blended:
+    """All rows weigh the other parts. The dev rows then weigh their sum against the network."""
+    task, rows = candidate.network.task, candidate.rows
+    weights = task.row_weights(rows)
+    silent = {**candidate.logits, NETWORK: np.zeros_like(candidate.logits[NETWORK])}
+    others = fit_blend(
+        task.objective, silent, rows.labels, weights, candidate.prior, with_bias=True
+    )
+
+    dev = slice(candidate.folded, None)
+    two = {NETWORK: candidate.logits[NETWORK][dev], "others": others.apply(silent)[dev, :, None]}
+    pretrained = candidate.network.shape.encoder.pretrained
+    of_network, of_others = FOLDED_PRIOR_ON_A_TRANSFORMER if pretrained else FOLDED_PRIOR
+    prior = {NETWORK: np.array([of_network]), "others": np.array([of_others])}
+    found = fit_blend(task.objective, two, rows.labels[dev], weights[dev], prior, pull=FOLDED_PULL)
+
+    (share,) = found.weights["others"]
+    scaled = {kind: share * models for kind, models in others.weights.items()}
+    whole = Blend(scaled | {NETWORK: found.weights[NETWORK]}, share * others.bias)
+    return candidate.blended(whole, without_network=others)

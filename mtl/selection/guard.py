@@ -4,8 +4,8 @@ import logging
 
 import numpy as np
 
-from mtl.core.objectives.objective import merit, score_by
-from mtl.selection.candidates import Candidate
+from mtl.core.scores import merit, score_by
+from mtl.selection.candidates import Blended
 
 log = logging.getLogger(__name__)
 
@@ -13,24 +13,27 @@ log = logging.getLogger(__name__)
 STANDARD_ERRORS = 1.645
 
 
-def guarded(shared: Candidate, alone: Candidate, metric: str) -> Candidate:
+def guarded(shared: Blended, alone: Blended, metric: str) -> Blended:
     """Return the shared model, unless the held-out rows show that sharing did harm."""
-    with_sharing, without = (score_by(each.scores(), metric) for each in (shared, alone))
+    with_sharing = score_by(shared.scores(), metric)
+    without = score_by(alone.scores(), metric)
     found = f"{metric} is {with_sharing:.4f} with sharing and {without:.4f} alone"
     harmed = merit(without, metric) > merit(with_sharing, metric)
     if harmed:
         # The loss tells more finely than a few rows that change sides. Under folds, all the
         # target's rows speak and the networks do not, so it takes less.
         gains = shared.losses() - alone.losses()
-        if not is_gain(gains, shared.rows.groups, 0 if shared.folded else STANDARD_ERRORS):
-            harmed, found = False, f"{found}, but the loss does not bear that out"
+        needed = 0 if shared.candidate.folded else STANDARD_ERRORS
+        harmed = is_gain(gains, shared.candidate.rows.groups, needed)
+        if not harmed:
+            found += ", but the loss does not bear that out"
     kept = "the model trained alone" if harmed else "the shared model"
-    log.info("%s: dev %s, so %s is kept.", shared.network.task.name, found, kept)
+    log.info("%s: dev %s, so %s is kept.", shared.candidate.network.task.name, found, kept)
     return alone if harmed else shared
 
 
 def is_gain(gains: np.ndarray, groups: np.ndarray, standard_errors: float) -> bool:
-    """Whether the rows' mean gain lies above zero by more than so many standard errors."""
+    """Return whether the rows' mean gain lies above zero by more than so many standard errors."""
     group_of = np.unique(groups, return_inverse=True)[1]
     deviations = np.bincount(group_of, gains - gains.mean())
     return bool(gains.sum() > standard_errors * np.linalg.norm(deviations))

@@ -1,31 +1,35 @@
-"""From a finished loop to each task's kept model: the best weights, the n-gram path and the mix."""
+"""From a finished loop to each task's kept model: the best weights, the other parts and the mix."""
 
 import logging
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mtl.config.load import BUILT_IN_VECTORS
+from mtl.data.folds import Folds
 from mtl.data.records.store import Records
-from mtl.data.splits import deal_folds, each_fold
 from mtl.files import Arrays
+from mtl.linear.mixing import Blend
 from mtl.model.kept import KeptModel
-from mtl.ngrams.matrices import matrix_of
-from mtl.parts.linear_rows import LinearFitter
-from mtl.parts.ngrams import Inherit, PathFitter
-from mtl.parts.sentence import SentenceFitter
-from mtl.planning.phases import REFIT, Network, shares
+from mtl.model.output import Output
+from mtl.ngrams.merge import EarlierNgrams
+from mtl.parts.kinds import PARTS
+from mtl.parts.ngrams import NgramPart
+from mtl.parts.part import Fit, FitContext, Trained
+from mtl.planning.phases import REFIT, Network
 from mtl.planning.plan import Plan
-from mtl.selection.candidates import Candidate, LinearParts, calibrate
+from mtl.runtime.meta import Origin
+from mtl.selection.candidates import NETWORK, Blended, Candidate, blend_all
 from mtl.selection.guard import guarded
 from mtl.selection.self_training import self_train
-from mtl.training import validation
+from mtl.text.rows import Rows
 from mtl.training.checkpoints import read_weights
 from mtl.training.progress import Evaluation
 from mtl.training.stopping import best_for
+from mtl.training.validation import rivals
 from mtl.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -34,164 +38,165 @@ TRAINING_FOLDS = 4  # the dev rows are one more
 Refit = Callable[[Network, Arrays], Arrays]  # from the chosen weights to those that have seen dev
 
 
-def training_folds(records: Records, task: str) -> np.ndarray:
-    """Each training row's fold. The verdict's baseline is scored on the same ones."""
-    rows = records.rows(task, "train")
-    return deal_folds(rows.labels, rows.groups, TRAINING_FOLDS)
+def training_folds(records: Records, task: str) -> Folds:
+    """Return the folds of a task's training rows. The verdict's baseline gets the same ones."""
+    return Folds.deal(records.rows(task, "train"), records.spec(task).objective, TRAINING_FOLDS)
 
 
 class Selected(NamedTuple):
+    """A task's final model, and how it was chosen."""
+
     model: KeptModel
     before_refit: KeptModel | None
-    chosen: Candidate
-    rivals: list[Candidate]  # with sharing, then alone; whichever the task was trained as
-
-
-class _Fitters(NamedTuple):
-    ngrams: PathFitter | None
-    sentence: SentenceFitter | None
-
-    def fit(self, task: str, left_out: Callable[[LinearFitter], np.ndarray]) -> LinearParts:
-        ngrams, sentence = self
-        path = ngrams.path(task, left_out(ngrams)) if ngrams else None
-        return LinearParts(path, sentence.models(task, left_out(sentence)) if sentence else {})
+    chosen: Blended
+    rivals: list[Blended]  # with sharing, then alone; whichever the task was trained as
 
 
 class Selector:
+    """Chooses the models of one run, whose loop has left its weights in `checkpoints`."""
+
     def __init__(
         self,
-        resolved: Plan,
+        plan: Plan,
         records: Records,
         checkpoints: Path,
-        inherit: Inherit | None,
         refit: Refit,
+        earlier_ngrams: Callable[[str], EarlierNgrams | None] | None = None,
     ) -> None:
-        self.resolved, self.config, self.records = resolved, resolved.config, records
-        self._checkpoints, self._inherit, self._refit = checkpoints, inherit, refit
-        self._fitters: dict[tuple[str, Hashable], Any] = {}
+        self._plan = plan
+        self._records = records
+        self._checkpoints = checkpoints
+        self._refit = refit
+        context = FitContext(
+            records=records,
+            tasks=plan.tasks,
+            pools=plan.pools,
+            settings=plan.config.model,
+            temperature=plan.config.distill.temperature,
+            few_rows=plan.few_rows,
+            refitted=plan.refitted,
+            earlier_ngrams=earlier_ngrams,
+        )
+        network_first = sorted(PARTS, key=lambda part: part.kind != NETWORK)
+        self._fitters = {part: part.fitter(context) for part in network_first}
+        self._untrained_weights = cache(lambda encoder: encoder.untrained_weights(records))
 
     def select(
-        self, evaluations: Sequence[Evaluation], metric: str, tasks: Collection[str]
+        self, evaluations: Sequence[Evaluation], metric: str, tasks: Sequence[str]
     ) -> Iterator[Selected]:
-        config, main = self.config, self.resolved.main
-        # The main task goes first, since its table of n-grams may serve the others.
-        order = sorted(tasks, key=lambda task: task != main)
-        rivals = {task: self._rivals(task, evaluations, metric) for task in order}
-        if config.model.calibrate:
-            everyone = [candidate for group in rivals.values() for candidate in group]
-            calibrate(everyone, config.target, main if config.train.few_rows else None)
+        """Yield the model of each of these tasks that is best by `metric`."""
+        blended = self._blended(evaluations, metric, tasks)
         for task in tasks:
-            chosen = rivals[task][0]
-            if len(rivals[task]) > 1:
-                chosen = guarded(shared=chosen, alone=rivals[task][1], metric=metric)
-            snapshot = read_weights(self._checkpoints, chosen.evaluation)
-            rounds = int(config.train.self_training)
-            if rounds and config.model.ngrams and self.records.tasks[task].labels_from:
+            own = [each for each in blended if each.candidate.network.task.name == task]
+            chosen = own[0] if len(own) == 1 else guarded(own[0], own[1], metric)
+            trained = self._trained(task, chosen.candidate.evaluation)
+            model = self._keep(chosen, metric, trained, chosen.output(chosen.candidate.fits))
+            rounds = int(self._plan.config.train.self_training)
+            if rounds and trained.task.stored.labels_from and model.output.part(NgramPart):
                 log.info("%s: learning from the surest answers for its unlabeled rows.", task)
-                plain = self._keep(chosen, metric, snapshot, chosen.linear)
-                chosen = self_train(chosen, plain, self.records, rounds)
-            self._explain(chosen, metric)
-            model, before = self._keep(chosen, metric, snapshot, chosen.linear), None
-            if task == main and config.train.refit:
-                log.info("%s: training the chosen model on the dev rows too.", task)
-                snapshot = self._refit(chosen.network, snapshot)
-                name = f"{REFIT} of {chosen.evaluation.file}"
-                fitters = self._fitters_of(chosen.network, chosen.evaluation.phase, snapshot, name)
-                linear = fitters.fit(task, lambda fitter: np.zeros_like(fitter.dev))
-                model, before = self._keep(chosen, metric, snapshot, linear), model
-                model.origin["refit"] = True
-            yield Selected(model, before, chosen, rivals[task])
+                chosen = self_train(chosen, model, self._records, rounds)
+                model = model.with_outputs(chosen.output(chosen.candidate.fits))
+            _log_choice(chosen, metric)
+            if task == self._plan.refitted:
+                yield Selected(self._refitted(chosen, metric, trained), model, chosen, own)
+            else:
+                yield Selected(model, None, chosen, own)
 
-    def _rivals(self, task: str, scored: Sequence[Evaluation], metric: str) -> list[Candidate]:
-        groups, target = validation.rivals(scored, task), self.config.target
-        return [self._candidate(task, best_for(task, group, metric, target)) for group in groups]
+    def _blended(
+        self, evaluations: Sequence[Evaluation], metric: str, tasks: Sequence[str]
+    ) -> list[Blended]:
+        plan, target = self._plan, self._plan.config.target
+        candidates = [
+            self._candidate(task, best_for(task, group, metric, target))
+            # The main task goes first, since its table of n-grams may serve the others.
+            for task in sorted(tasks, key=lambda task: task != plan.main)
+            for group in rivals(evaluations, task, plan.phases)
+        ]
+        if plan.config.model.calibrate:
+            return blend_all(candidates, target, plan.few_rows)
+        return [candidate.blended(Blend(candidate.prior)) for candidate in candidates]
 
-    def _fitters_of(self, network: Network, phase: str, snapshot: Arrays, name: str) -> _Fitters:
-        """`name` is the snapshot's. One that is fine-tuned has sentence vectors of its own."""
-        task, transformer = network.task.name, network.shape.transformer
-        given = shares(phase), self.resolved, self.records
+    def _trained(self, task: str, evaluation: Evaluation) -> Trained:
+        phase = self._plan.phase(evaluation.phase)
+        snapshot = read_weights(self._checkpoints, evaluation)
+        return Trained(phase.networks[task], snapshot, evaluation.file, phase.sharing)
 
-        def shared(kind: Hashable, make: Callable[[], Any]) -> Any:
-            if (task, key := (shares(phase), kind)) not in self._fitters:
-                fitter = make()
-                self._fitters = {(served, key): fitter for served in fitter.tasks} | self._fitters
-            return self._fitters[task, key]
-
-        ngrams = sentence = None
-        if self.config.model.ngrams:
-            ngrams = shared(None, partial(PathFitter, task, *given, self._inherit))
-        if transformer:
-            kind = name if transformer.tuned else "frozen"
-            sentence = shared(kind, partial(SentenceFitter, network, snapshot, *given))
-        return _Fitters(ngrams, sentence)
+    def _fit(self, trained: Trained, *, with_dev: bool) -> dict[str, Fit]:
+        return {
+            part.kind: fitter.fit(trained, with_dev=with_dev)
+            for part, fitter in self._fitters.items()
+            if part.is_wanted(trained.network.shape, self._plan.config.model)
+        }
 
     def _candidate(self, task: str, evaluation: Evaluation) -> Candidate:
-        network = next(p for p in self.resolved.phases if p.name == evaluation.phase).networks[task]
-        snapshot = read_weights(self._checkpoints, evaluation)
-        logits = validation.dev_logits(network, snapshot, self.records)
-        fitters = self._fitters_of(network, evaluation.phase, snapshot, evaluation.file)
-        linear, (ngrams, sentence) = fitters.fit(task, lambda fitter: fitter.dev), fitters
-        dev = self.records.rows(task, "dev", spelled=bool(ngrams and ngrams.spelled))
-        matrices = ngrams and matrix_of(ngrams.table, dev), sentence and sentence.features(dev)
-        parts = np.stack([logits, *linear.margins(*matrices)], 2)
-        if (fitter := ngrams or sentence) is None or not self._uses_folds(network):
-            return Candidate(network, evaluation, linear, dev, parts)
-        folded = self._out_of_fold(task, fitters, parts.shape[1:])
-        rows, parts = fitter.own_rows, np.concatenate([folded, parts])
-        return Candidate(network, evaluation, linear, rows, parts, len(folded))
+        trained = self._trained(task, evaluation)
+        fits = self._fit(trained, with_dev=False)
+        candidate = Candidate(
+            network=trained.network,
+            evaluation=evaluation,
+            fits=fits,
+            rows=self._records.rows(task, "dev"),
+            logits={kind: fit.dev_logits() for kind, fit in fits.items()},
+        )
+        if task == self._plan.folded and len(fits) > 1:
+            return self._with_folds(candidate, trained)
+        return candidate
 
-    def _uses_folds(self, network: Network) -> bool:
-        """Not where the network knows more than the linear models, which would undersell it."""
-        config, own_vectors = self.config, self.config.vectors.source in BUILT_IN_VECTORS
-        small = network.task.name == self.resolved.main and config.train.few_rows
-        borrows = config.teacher or config.start_from or config.train.backbone_layers
-        return bool(small and config.train.refit and own_vectors and not borrows)
+    def _with_folds(self, candidate: Candidate, trained: Trained) -> Candidate:
+        """Put the training rows before the dev rows, each answered without its fold."""
+        task = trained.task.name
+        folds = training_folds(self._records, task)
+        logits = {}
+        for part, fitter in self._fitters.items():
+            if part.kind in candidate.fits:
+                folded = folds.answer(partial(fitter.answer_fold, trained))
+                logits[part.kind] = np.concatenate([folded, candidate.logits[part.kind]])
+        train = self._records.rows(task, "train")
+        rows = Rows.joined([train, candidate.rows])
+        return replace(candidate, rows=rows, logits=logits, folded=len(train))
 
-    def _out_of_fold(self, task: str, fitters: _Fitters, shape: tuple[int, ...]) -> np.ndarray:
-        """The training rows' parts, each from linear models that were fitted without its fold."""
-        fold = training_folds(self.records, task)
-        parts = np.zeros((len(fold), *shape), np.float32)
+    def _refitted(self, chosen: Blended, metric: str, trained: Trained) -> KeptModel:
+        log.info("%s: training the chosen model on the dev rows too.", trained.task.name)
+        snapshot = self._refit(trained.network, trained.snapshot)
+        trained = trained._replace(snapshot=snapshot, name=f"{REFIT} of {trained.name}")
+        output = chosen.output(self._fit(trained, with_dev=True))
+        return self._keep(chosen, metric, trained, output).with_origin(refit=True)
 
-        def padded(mask: np.ndarray, fitter: LinearFitter) -> np.ndarray:
-            return np.pad(mask, (0, len(fitter.rows) - len(mask)))  # its own rows come first
+    def _keep(self, chosen: Blended, metric: str, trained: Trained, output: Output) -> KeptModel:
+        task, evaluation = trained.task, chosen.candidate.evaluation
+        _, encoder, cnns = trained.network.trunk(trained.snapshot)
+        assert encoder is not None
+        # The snapshot lacks a transformer's frozen layers. All tasks get the same copy of them.
+        untrained = self._untrained_weights(trained.network.shape.encoder)
+        origin = Origin(
+            mtl=VERSION,
+            seed=self._plan.config.seed,
+            tasks=list(self._plan.tasks) if trained.sharing else [task.name],
+            phase=evaluation.phase,
+            step=evaluation.step,
+            averaged=evaluation.averaged,
+            metric=metric,
+        )
+        return KeptModel(
+            task=task.name,
+            input=task.input,
+            columns=task.stored.columns,
+            origin=origin,
+            tokenizer=self._records.tokenizer,
+            vocabulary=self._records.vocabulary,
+            encoder=encoder.with_weights({**untrained, **encoder.weights}),
+            cnns=cnns,
+            outputs=(output,),
+        )
 
-        for asked, left_out in each_fold(fold, self.records.rows(task, "train").copies):
-            matrices = (fitter and fitter.matrix[padded(asked, fitter)] for fitter in fitters)
-            margins = fitters.fit(task, partial(padded, left_out)).margins(*matrices)
-            parts[asked, :, 1:] = np.stack(margins, 2)
-        return parts
 
-    def _explain(self, chosen: Candidate, metric: str) -> None:
-        task, at = chosen.network.task.name, chosen.evaluation
-        names = ["network", *chosen.linear.names]
-        mix = ", ".join(map("{} {:.2f}".format, names, chosen.mix.weights))
-        steps = f"the mean of steps {at.averaged}" if at.averaged else f"step {at.step}"
-        log.debug("%s: kept %s (%s), best by dev %s; mix: %s.", task, steps, at.phase, metric, mix)
-
-    @cached_property
-    def _pretrained(self) -> Arrays:
-        return self.records.backbone_weights()
-
-    def _keep(
-        self, chosen: Candidate, metric: str, snapshot: Arrays, linear: LinearParts
-    ) -> KeptModel:
-        network, evaluation, records = chosen.network, chosen.evaluation, self.records
-        task, weights, mix = network.task, network.weights(snapshot), chosen.mix
-        weights |= {"keys": records.vocabulary.keys, "stems": records.vocabulary.stems}
-        weights |= linear.weights(mix, task.objective.exclusive)
-        origin = {
-            "mtl": VERSION,
-            "seed": self.config.seed,
-            "tasks": list(self.resolved.tasks) if shares(evaluation.phase) else [task.name],
-            "phase": evaluation.phase,
-            "step": evaluation.step,
-            "averaged": evaluation.averaged,
-            "metric": metric,
-            "mix": mix.weights.tolist(),
-        }
-        if network.shape.transformer:
-            origin["sentence_models"] = len(linear.sentence)  # they end the mix
-            weights = self._pretrained | weights
-        named = task.name, task.labels, task.stored.columns
-        kept = KeptModel(*named, origin, records.tokenizer, network.shape, weights)
-        return kept.calibrated(chosen.calibration).deciding(chosen.objective)
+def _log_choice(chosen: Blended, metric: str) -> None:
+    candidate, at = chosen.candidate, chosen.candidate.evaluation
+    mix = ", ".join(
+        f"{name} {weight:.2f}"
+        for kind, fit in candidate.fits.items()
+        for name, weight in zip(fit.names, chosen.blend.weights[kind], strict=True)
+    )
+    steps = f"the mean of steps {at.averaged}" if at.averaged else f"step {at.step}"
+    task = candidate.network.task.name
+    log.debug("%s: kept %s (%s), best by dev %s; mix: %s.", task, steps, at.phase, metric, mix)

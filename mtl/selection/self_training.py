@@ -1,24 +1,26 @@
 """For a task without labels: its n-gram model learns the task's own words from the surest answers.
 
-The network and the models on sentence vectors stay as the labelled rows left them. If they too
-learnt from their own answers, they would only grow surer of their mistakes.
+The other parts stay as the labelled rows left them. If they too learnt from their own answers,
+they would only grow surer of their mistakes.
 """
+
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.sparse import vstack
 
 from mtl.core.objectives.objective import Objective
+from mtl.data.folds import Folds
 from mtl.data.records.store import Records
-from mtl.data.splits import folds_in_turn
-from mtl.linear.mixing import Mix
-from mtl.linear.models import Linear, fit_linear, fit_targets
+from mtl.linear.models import Linear, fit_svm, fit_targets
+from mtl.linear.sample import training_sample
 from mtl.model.kept import KeptModel
-from mtl.model.parts import only, shares_of
-from mtl.ngrams.matrices import fit_table, matrix_of, training_sample
-from mtl.ngrams.table import SPELLING
-from mtl.parts.linear_rows import MOST_SPELLED_TOKENS
-from mtl.parts.ngrams import NgramPath
-from mtl.selection.candidates import Candidate, LinearParts
+from mtl.ngrams.matrices import fit_table, matrix_of
+from mtl.ngrams.table import NgramTable
+from mtl.parts.ngrams import MOST_SPELLED_TOKENS, NgramPart
+from mtl.parts.part import Fit
+from mtl.selection.candidates import Blended
 from mtl.text.rows import Rows
 
 MOST_ROWS, SURE_SHARE, FOLDS = 10_000, 0.5, 3
@@ -29,55 +31,69 @@ LEAST_WEIGHT = 1.5
 SOURCE_WEIGHT = 0.1
 
 
-def self_train(chosen: Candidate, kept: KeptModel, records: Records, rounds: int) -> Candidate:
-    """`kept` is the model of `chosen`, which has n-grams."""
-    task, objective, classes = chosen.network.task, chosen.objective, len(kept.labels)
-    labelled, unlabeled = _rows(records, kept, "train"), _rows(records, kept, "unlabeled")
-    encode, shares = kept.token_vectors(stored=True), shares_of(kept)
-    own_share = shares.pop("ngrams")
-    weight = max(own_share, LEAST_WEIGHT * sum(shares.values()))
-    others = only(kept, dict.fromkeys(shares, 1), chosen.mix.bias).logits(unlabeled, encode)
-    prob = objective.link(kept.logits(unlabeled, encode))
+def self_train(chosen: Blended, kept: KeptModel, records: Records, rounds: int) -> Blended:
+    """Return `chosen` with self-trained n-grams. `kept` is its model, which has n-grams."""
+    task, objective = chosen.candidate.network.task, chosen.objective
+    labelled = _rows(records, kept, "train")
+    unlabeled = _rows(records, kept, "unlabeled")
+    other_shares = kept.output.shares
+    weight = other_shares.pop(NgramPart.kind)
+    weight = max(weight, LEAST_WEIGHT * sum(other_shares.values()))
+    feeder = kept.feeder(stored=True)
+    (of_others,) = kept.only(*other_shares, bias=kept.output.bias).logits(unlabeled, feeder)
+    prob = kept.probabilities(unlabeled, feeder)
 
-    telling = np.append(labelled.labels, prob.argmax(1)) if objective.exclusive else None
     both = Rows.joined([labelled.unlabeled(), unlabeled.unlabeled()])
-    table = fit_table(task.input, both, records.vocabulary.stems, classes, telling)
-    table.arrays.update({SPELLING: kept.weights[SPELLING]} if kept.spelled else {})
-    known, unknown = matrix_of(table, labelled), matrix_of(table, unlabeled)
+    first_guess = np.concatenate([labelled.labels, objective.decide(prob)])
+    positive = objective.second_of_two(first_guess, len(task.labels))
+    table = fit_table(task.input, both, records.vocabulary.stems, len(task.labels), positive)
+    known = matrix_of(table, labelled)
+    unknown = matrix_of(table, unlabeled)
 
     def fit(guessed: np.ndarray, usable: np.ndarray) -> Linear:
         at = usable & objective.is_known(guessed)
         targets = np.concatenate([labelled.labels, guessed[at]])
-        weights = objective.row_weights(guessed[at], task.class_weights)
-        weights = np.append(SOURCE_WEIGHT * task.row_weights(labelled), weights)
-        return fit_targets(
-            fit_linear, vstack([known, unknown[at]], "csr"), targets, classes, weights
-        )
+        of_guessed = objective.row_weights(guessed[at], task.class_weights)
+        weights = np.append(SOURCE_WEIGHT * task.row_weights(labelled), of_guessed)
+        return fit_targets(fit_svm, task, vstack([known, unknown[at]], "csr"), targets, weights)
+
+    def answer(guessed: np.ndarray, usable: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        return fit(guessed, usable).margins(unknown[asked])
 
     # A model would repeat the label that a row was given, so each row is answered without it.
-    fold = folds_in_turn(unlabeled.groups, FOLDS)
+    folds = Folds.deal(unlabeled, objective, FOLDS)
     for _ in range(rounds - 1):
-        guessed, logits = surest(objective, prob), others.copy()
-        for asked in (fold == number for number in np.unique(fold)):
-            logits[asked] += weight * fit(guessed, ~asked).margins(unknown[asked])
-        prob = objective.link(logits)
-    model = fit(surest(objective, prob), fold >= 0)
+        margins = folds.answer(partial(answer, surest(objective, prob)))
+        prob = objective.link(of_others + weight * margins)
+    model = fit(surest(objective, prob), np.ones(len(unlabeled), bool))
+    dev = records.rows(task.name, "dev", spelled=kept.spelled)
+    return _with_ngrams(chosen, table, model, weight, dev)
 
-    sentence = len(chosen.mix.weights) - len(chosen.linear.sentence)
-    weights = np.array([chosen.mix.weights[0], weight, *chosen.mix.weights[sentence:]])
-    margins = model.margins(matrix_of(table, chosen.rows))[:, :, None]
-    parts = np.concatenate([chosen.parts[:, :, :1], margins, chosen.parts[:, :, sentence:]], 2)
-    path = NgramPath(table, {"self-trained": model}, weights[:2])
-    linear = LinearParts(path, chosen.linear.sentence)
-    found = Candidate(chosen.network, chosen.evaluation, linear, chosen.rows, parts)
-    found.use(Mix(weights, chosen.mix.bias))
-    if chosen.calibration is not None:
-        found.undo_class_weights()
-    return found
+
+def _with_ngrams(
+    chosen: Blended, table: NgramTable, model: Linear, weight: float, dev: Rows
+) -> Blended:
+    """Return `chosen` with this model, at this weight, in place of its n-gram models."""
+    kind, candidate = NgramPart.kind, chosen.candidate
+    fit = Fit(
+        names=["self-trained n-grams"],
+        prior=np.array([weight]),
+        dev_logits=lambda: model.margins(matrix_of(table, dev))[:, :, None],
+        part=lambda shares: NgramPart.of(table, model),
+    )
+    candidate = replace(
+        candidate,
+        fits=candidate.fits | {kind: fit},
+        logits={**candidate.logits, kind: fit.dev_logits()},
+    )
+    blend = chosen.blend._replace(weights={**chosen.blend.weights, kind: fit.prior})
+    blended = candidate.blended(blend)
+    return blended if chosen.calibration is None else blended.calibrated()
 
 
 def _rows(records: Records, kept: KeptModel, split: str) -> Rows:
-    (rows,) = training_sample(records, [kept.task], MOST_ROWS if split != "train" else None, split)
+    most = None if split == "train" else MOST_ROWS
+    (rows,) = training_sample(records, [kept.task], most, split)
     if kept.spelled:
         count = int(np.searchsorted(np.cumsum(rows.lengths), MOST_SPELLED_TOKENS)) + 1
         rows = records.rows(kept.task, split, min(count, len(rows)), spelled=True)
@@ -85,11 +101,19 @@ def _rows(records: Records, kept: KeptModel, split: str) -> Rows:
 
 
 def surest(objective: Objective, prob: np.ndarray) -> np.ndarray:
-    """Targets for the surer rows of each answer, which keeps its share. Others are unknown."""
+    """Return targets for the surer rows of each answer, which so keeps its share of the rows.
+
+    The other rows' targets are unknown.
+    """
     chosen = objective.as_probabilities(objective.decide(prob), prob.shape[1]) > 0
     presence = np.full(prob.shape, -1, np.int8)
-    for label, (given, values) in enumerate(zip(chosen.T, prob.T, strict=True)):
-        for answer, rows in enumerate(map(np.flatnonzero, (~given, given))):
-            ranked = rows[np.argsort(-values[rows] if answer else values[rows], kind="stable")]
-            presence[ranked[: round(SURE_SHARE * len(rows))], label] = answer
+    for label in range(prob.shape[1]):
+        with_it = np.flatnonzero(chosen[:, label])
+        without = np.flatnonzero(~chosen[:, label])
+        presence[_top(with_it, prob[with_it, label]), label] = 1
+        presence[_top(without, -prob[without, label]), label] = 0
     return objective.from_presence(presence)
+
+
+def _top(rows: np.ndarray, sureness: np.ndarray) -> np.ndarray:
+    return rows[np.argsort(-sureness, kind="stable")][: round(SURE_SHARE * len(rows))]

@@ -6,7 +6,7 @@ import io
 import itertools
 import json
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,16 +22,21 @@ PIECE_NUMBERS = 2_000
 
 
 class Refusal(Exception):
+    """A request that gets this HTTP status, and this message as its `error`."""
+
     def __init__(self, status: int, message: str) -> None:
-        self.status, self.message = status, message
+        self.status = status
+        self.message = message
 
 
 def check_size(body: bytes | bytearray) -> None:
+    """Refuse a body that is over the limit."""
     if len(body) > MOST_BYTES:
         raise Refusal(413, f"A body may have at most {MOST_BYTES} bytes, unpacked. Split it.")
 
 
 def unpacked(body: bytes, encoding: str) -> bytes:
+    """Return the body without the compression that its Content-Encoding names."""
     if encoding.strip().lower() not in ("gzip", "x-gzip"):
         return body
     try:
@@ -43,7 +48,7 @@ def unpacked(body: bytes, encoding: str) -> bytes:
 
 
 def parse_request(body: bytes, model: Model) -> tuple[list[Texts], bool]:
-    """The rows, and whether they came in the columnar form."""
+    """Return a request's rows, and whether they came in the columnar form."""
     try:
         request = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -52,7 +57,8 @@ def parse_request(body: bytes, model: Model) -> tuple[list[Texts], bool]:
         raise Refusal(400, "The body must be an object with either `instances` or `inputs`.")
     if request.get("signature_name", SIGNATURE) not in (SIGNATURE, ""):
         raise Refusal(400, f"The only signature_name is {SIGNATURE}.")
-    names, columnar = model.input.names, "inputs" in request
+    names = model.input.names
+    columnar = "inputs" in request
     instances = request.get("instances")
     if columnar:
         given = request["inputs"]
@@ -94,33 +100,41 @@ def _text(value: Any, place: str) -> str:
 
 
 def response(prob: np.ndarray, model: Model, threshold: float, columnar: bool) -> Iterator[str]:
-    """The body in pieces. Python runs nothing else while it encodes one, so each is small."""
+    """Yield the body in pieces. Python runs nothing else while it encodes one, so each is small."""
     step = PIECE_NUMBERS // prob.shape[1] + 1
     parts = [prob[start : start + step] for start in range(0, len(prob), step)]
-    outputs: dict[str, Callable[[np.ndarray], list[Any]]] = {
-        "label": lambda part: model.likeliest(part, threshold),
-        "prob": np.ndarray.tolist,
-    }
-    if not model.objective.exclusive:
-        outputs["chosen"] = lambda part: model.chosen(part, threshold).tolist()
-        outputs["labels"] = lambda part: model.given(part, threshold)
+    names = ["label", "prob", *model.more_answers(prob[:0], threshold)]
+
+    def column(name: str, part: np.ndarray) -> list[Any]:
+        if name == "label":
+            return model.likeliest(part, threshold)
+        if name == "prob":
+            return part.tolist()
+        return model.more_answers(part, threshold)[name]
 
     def rows(part: np.ndarray) -> list[Any]:
-        columns = (output(part) for output in outputs.values())
-        return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
+        columns = [column(name, part) for name in names]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    yield '{"outputs":{' if columnar else "{"
-    for number, (name, values) in enumerate(
-        (outputs if columnar else {"predictions": rows}).items()
-    ):
-        if number:
-            yield ","
-        yield f'"{name}":['
-        for place, part in enumerate(parts):
-            items = _json(values(part))[1:-1]
-            yield f",{items}" if place else items
-        yield "]"
-    yield "}}" if columnar else "}"
+    if not columnar:
+        yield '{"predictions":'
+        yield from _one_list(map(rows, parts))
+        yield "}"
+        return
+    yield '{"outputs":{'
+    for number, name in enumerate(names):
+        yield f',"{name}":' if number else f'"{name}":'
+        yield from _one_list(column(name, part) for part in parts)
+    yield "}}"
+
+
+def _one_list(parts: Iterable[list[Any]]) -> Iterator[str]:
+    """Yield the JSON of one list that has the items of all these."""
+    yield "["
+    for number, part in enumerate(parts):
+        items = _json(part)[1:-1]
+        yield f",{items}" if number else items
+    yield "]"
 
 
 def _json(value: Any) -> str:
@@ -128,28 +142,25 @@ def _json(value: Any) -> str:
 
 
 def status(versions: list[str]) -> dict[str, Any]:
+    """Return the body that says that these versions of a model are available."""
     healthy = {"state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
     return {"model_version_status": [{"version": version, **healthy} for version in versions]}
 
 
 def metadata(model: Model, version: str) -> dict[str, Any]:
+    """Return the body that describes a model's signature."""
+
     def tensor(name: str, dtype: str, *more: int) -> dict[str, Any]:
         dims = [{"size": str(size), "name": ""} for size in (-1, *more)]
         shape = {"dim": dims, "unknown_rank": False}
         return {"dtype": dtype, "tensor_shape": shape, "name": f"{name}:0"}
 
-    chosen = (
-        {}
-        if model.objective.exclusive
-        else {"chosen": tensor("chosen", "DT_BOOL", len(model.labels))}
-    )
+    outputs = {}
+    for name, dtype, per_label in model.objective.tensors:
+        outputs[name] = tensor(name, dtype, len(model.labels)) if per_label else tensor(name, dtype)
     signature = {
         "inputs": {name: tensor(name, "DT_STRING") for name in model.input.names},
-        "outputs": {
-            "label": tensor("label", "DT_STRING"),
-            "prob": tensor("prob", "DT_FLOAT", len(model.labels)),
-            **chosen,
-        },
+        "outputs": outputs,
         "method_name": "tensorflow/serving/predict",
     }
     return {

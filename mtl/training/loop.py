@@ -12,12 +12,13 @@ import numpy as np
 
 from mtl.backend import tf
 from mtl.console import OnStep
-from mtl.core.objectives.objective import merit
+from mtl.core.parameters import named_arrays
+from mtl.core.scores import merit
 from mtl.data.records.store import Records
 from mtl.errors import RunError, option
 from mtl.files import Arrays
-from mtl.planning.encoders import soften_heads
-from mtl.planning.phases import Phase, is_preliminary
+from mtl.network.architecture import HEAD, POOL, last_layer
+from mtl.planning.phases import Phase
 from mtl.planning.plan import Plan
 from mtl.runs.folder import RunFolder
 from mtl.training import process, validation
@@ -30,6 +31,7 @@ from mtl.training.stepper import Stepper
 from mtl.training.stopping import Limits, overfitting, ranked, watched
 
 log = logging.getLogger(__name__)
+SOFTENING = 0.25
 
 
 class Hooks(NamedTuple):
@@ -43,15 +45,19 @@ class Hooks(NamedTuple):
 
 
 def train(
-    resolved: Plan,
+    plan: Plan,
     records: Records,
     run: RunFolder,
     devices: Devices,
     initial_weights: Callable[[Phase], Arrays] | None = None,
     on_step: OnStep | None = None,
 ) -> Progress:
-    """Train to the end, from the newest checkpoint if there is one."""
-    config, wanted = resolved.config, partial(validation.still_wanted, resolved.config)
+    """Train every phase, from the newest checkpoint if there is one, and return how it ended.
+
+    `initial_weights` gives those that a phase does not start afresh with.
+    """
+    config = plan.config
+    wanted = partial(validation.still_wanted, plan)
     checkpoints = Checkpoints(run.checkpoints, config.train.keep_checkpoints, wanted)
     progress, given = checkpoints.restore() or (Progress(), {})
     if given:
@@ -63,12 +69,14 @@ def train(
         process.numerics(config.train.debug_numerics),
     ):
         hooks = Hooks(checkpoints, history, profiler, interruption, on_step)
-        for phase in resolved.phases[progress.phase :]:
-            progress.phase_name, left = phase.name, len(resolved.phases) - progress.phase
+        for phase in plan.phases[progress.phase :]:
+            progress.phase_name = phase.name
+            left = len(plan.phases) - progress.phase
             limits = Limits.of(config, progress, phase.epochs, phase.steps_per_epoch, left)
             earlier = [e for e in progress.evaluations if e.phase == phase.follows]
             lacking = limits.at_steps if phase.follows and not earlier else None
-            if not given and (reason := limits.reached(progress) or lacking):
+            reason = limits.reached(progress) or lacking
+            if reason and not given:
                 log.warning(
                     "Skipping the phase %s: %s. Raise it to run that too.", phase.name, reason
                 )
@@ -76,31 +84,52 @@ def train(
                 if not given and phase.follows:
                     start = ranked(earlier, config.train.metric, config.target)[0]
                     given = read_weights(run.checkpoints, start)
-                    if is_preliminary(phase.follows):
-                        soften_heads(phase, given)
+                    if plan.phase(phase.follows).preliminary:
+                        _soften_heads(phase, given)
                 elif not given and initial_weights:
                     given = initial_weights(phase)
                 devices.tell(Message.PHASE, [progress.phase])
                 stepper = Stepper(config, phase, records, devices, given)
                 Trainer(stepper, progress, limits, hooks).run()
-            progress, given = progress.next_phase(), {}
+            progress = progress.next_phase()
+            given = {}
     return progress
 
 
+def _soften_heads(phase: Phase, snapshot: Arrays) -> None:
+    """Make the heads less sure, in place. Heads that know their rows by heart pass on noise."""
+    softened = {*last_layer(HEAD), *last_layer(POOL)}
+    layouts = {group.name: group.layout for group in phase.groups if group.name in snapshot}
+    for variable, layout in layouts.items():
+        for name, array in named_arrays(layout, snapshot[variable]).items():
+            if name in softened:
+                array *= SOFTENING
+
+
 class Trainer:
-    """One phase. It moves `progress` on."""
+    """Trains one phase, and moves `progress` on."""
 
     def __init__(self, stepper: Stepper, progress: Progress, limits: Limits, hooks: Hooks) -> None:
-        self.stepper, self.progress, self.limits, self.hooks = stepper, progress, limits, hooks
-        self.config, self.phase = stepper.config, stepper.phase
+        self.stepper = stepper
+        self.progress = progress
+        self.limits = limits
+        self.hooks = hooks
+        self.config = stepper.config
+        self.phase = stepper.phase
         self.schedule = schedule_for(self.config, self.phase, progress.schedule)
         self.validate = validation.Validator(self.phase, stepper.records)
-        self._saved_step, self._clock = progress.step, time.monotonic()
+        self._saved_step = progress.step
+        self._clock = time.monotonic()
 
     def run(self) -> None:
+        """Take steps until a limit is reached or the dev score shows overfitting."""
         progress, phase, train = self.progress, self.phase, self.config.train
-        sizes = self.limits.steps, phase.steps_per_epoch
-        log.info("Phase %s: at most %d steps, %d in an epoch.", phase.name, *sizes)
+        log.info(
+            "Phase %s: at most %d steps, %d in an epoch.",
+            phase.name,
+            self.limits.steps,
+            phase.steps_per_epoch,
+        )
         while not (reason := self.limits.reached(progress) or overfitting(self.config, progress)):
             if self.hooks.interruption.requested or self.stepper.devices.asked_to_stop:
                 self._save()
@@ -113,8 +142,10 @@ class Trainer:
                 self._evaluate()
             elif progress.step % train.log_every == 0:
                 self._log_window()
-            every = train.checkpoint_every
-            if evaluating if every == "auto" else progress.step % every == 0:
+            saving = evaluating
+            if train.checkpoint_every != "auto":
+                saving = progress.step % train.checkpoint_every == 0
+            if saving:
                 self._save()
         if not progress.evaluations or progress.evaluations[-1].step != progress.step:
             self._evaluate()
@@ -124,7 +155,7 @@ class Trainer:
         self._average()
 
     def _steps_in_call(self) -> int:
-        """As many as may run before the loop has something to do or to decide."""
+        """Return how many steps may run before the loop has something to do or to decide."""
         progress, train = self.progress, self.config.train
         if self.schedule.adapts or train.profile or train.debug_numerics:
             return 1
@@ -136,13 +167,14 @@ class Trainer:
         return min(self.stepper.steps_per_call, left, *until)
 
     def _done(self) -> float:
-        """The share of the phase that will have passed in the middle of the next step."""
+        """Return the share of the phase that will have passed in the middle of the next step."""
         progress, limits = self.progress, self.limits
         timed = (progress.seconds - progress.phase_began) / max(limits.seconds, 1e-9)
         return max((progress.phase_step + 0.5) / max(limits.steps, 1), timed)
 
     def _steps(self) -> None:
-        progress, began = self.progress, time.monotonic()
+        progress = self.progress
+        began = time.monotonic()
         choices, requests = [], []
         for _ in range(self._steps_in_call()):
             done = self._done()
@@ -169,7 +201,8 @@ class Trainer:
             for name, value in (values | {"steps": 1, "seconds": seconds}).items():
                 sums[name] = sums.get(name, 0.0) + value
         now = time.monotonic()
-        progress.seconds, self._clock = progress.seconds + now - self._clock, now
+        progress.seconds += now - self._clock
+        self._clock = now
         if self.hooks.on_step:
             self.hooks.on_step(self.phase.name, progress.phase_step, self.limits.steps)
 
@@ -190,10 +223,12 @@ class Trainer:
         self.hooks.history.write(place | {"kind": kind} | content)
 
     def _log_window(self) -> None:
-        window, self.progress.window = self.progress.window, {}
+        window = self.progress.window
+        self.progress.window = {}
         if not window:
             return
-        seconds, tasks = sum(sums["seconds"] for sums in window.values()), {}
+        seconds = sum(sums["seconds"] for sums in window.values())
+        tasks = {}
         done = {name: sum(sums[name] for sums in window.values()) for name in ("steps", "tokens")}
         for task, sums in sorted(window.items()):
             unused = ["tokens", "seconds"]
@@ -226,7 +261,9 @@ class Trainer:
         own = [e for e in self.progress.evaluations if e.phase == self.phase.name]
         best = ranked(own, metric, target)[0]
         now, top = (merit(watched(e, metric, target), metric) for e in (evaluation, best))
-        who = target if target in scores else self.phase.tasks[0] if len(scores) == 1 else "mean"
+        who = self.phase.tasks[0] if len(scores) == 1 else "mean"
+        if target in scores:
+            who = target
         if who in scores and self.phase.networks[who].task.stored.labels_from:
             who += "'s sources'"
         weights = f" with the mean weights of {len(averaged)} evaluations" if averaged else ""
@@ -237,7 +274,7 @@ class Trainer:
 
     def _average(self) -> None:
         """Score the mean of several evaluations' weights, as one more candidate to keep."""
-        chosen = validation.to_average(self.config, self.progress)
+        chosen = validation.to_average(self.config.train, self.config.target, self.progress)
         if len(chosen) < 2:
             return
         folder = self.hooks.checkpoints.folder
@@ -252,7 +289,8 @@ class Trainer:
         self._score(mean, sorted(evaluation.step for evaluation in chosen))
 
     def _save(self) -> None:
-        progress, size = self.progress, self.hooks.history.size
+        progress = self.progress
+        size = self.hooks.history.size
         saved = self._saved_step == progress.step and progress.history_bytes == size
         if saved or progress.phase_step == 0:
             return

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mtl.core.objectives.objective import Scores
+from mtl.core.scores import Scores
 from mtl.core.stored import Stored, key
 
 

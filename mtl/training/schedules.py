@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mtl.config.schema import Config, Train
-from mtl.core.objectives.objective import Scores, merit, score_by
+from mtl.core.scores import Scores, merit, score_by
 from mtl.data.records.batches import BUCKETS
 from mtl.planning.phases import Phase
 from mtl.training.stopping import out_of_patience

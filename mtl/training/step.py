@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from mtl.backend import tf
+from mtl.core.module import Weights
 from mtl.core.parameters import Layout, ParamGroup
 from mtl.network import layers, losses
-from mtl.network.architecture import Architecture
-from mtl.network.layers import Weights
+from mtl.network.architecture import POOL_ORDER, PRIVATE, SHARED, Architecture
 from mtl.ops.convolution import Convolution, Packed, pack
 from mtl.training import optimizers
 from mtl.training.distributed import replicas
@@ -22,6 +22,8 @@ STATISTICS = ("loss", "accuracy", *_TERMS, "gradient_norm", "diverged")
 
 @dataclass(frozen=True)
 class StepConfig:
+    """All that shapes a step's graph."""
+
     shape: Architecture
     groups: tuple[ParamGroup, ...]  # with the discriminator, if there is one
     convolve: Convolution
@@ -47,6 +49,8 @@ class Rates(NamedTuple):
 
 
 class Counters(NamedTuple):
+    """The whole numbers that a step is told."""
+
     seed: Any
     phase_step: Any
     task_step: Any
@@ -84,8 +88,9 @@ FEED_SPEC = Feed(*[tf.TensorSpec([None], tf.int32)] * len(Feed._fields))._replac
 
 
 def train_step(config: StepConfig, variables: Variables, feed: Feed) -> tf.Tensor:
-    """Returns STATISTICS. With a non-finite loss or gradient, no weight changes."""
-    at, rates = Counters(*tf.unstack(feed.counters)), Rates(*tf.unstack(feed.rates))
+    """Update the variables, and return STATISTICS. After a non-finite value, no weight changes."""
+    at = Counters(*tf.unstack(feed.counters))
+    rates = Rates(*tf.unstack(feed.rates))
     batch, read = _read(config, variables, feed, at)
     trained = [group for group in config.groups if not group.frozen]
     with tf.GradientTape() as tape:
@@ -132,7 +137,7 @@ def train_step(config: StepConfig, variables: Variables, feed: Feed) -> tf.Tenso
 
 
 def task_loss(config: StepConfig, variables: Variables, feed: Feed) -> tf.Tensor:
-    """STATISTICS with only the loss that `train_step` would report, under the same dropout."""
+    """Return STATISTICS with only the loss that `train_step` would give, under the same dropout."""
     at = Counters(*tf.unstack(feed.counters))
     batch, read = _read(config, variables, feed, at)
     loss = _losses(config, variables, read, batch, feed, at)[1]["loss"]
@@ -150,7 +155,8 @@ def _read(
 ) -> tuple[Packed, dict[str, tf.Tensor]]:
     # The integer bookkeeping stays on the host, and the device gets its results.
     with tf.device("CPU:0"):
-        hide, size = None, None if config.shape.transformer else at.vocabulary
+        size = None if config.shape.encoder.pretrained else at.vocabulary
+        hide = None
         if config.word_dropout and size is not None:
             hide = _noise(tf.shape(feed.ids), at, 0) < config.word_dropout
         batch = pack(feed.ids, feed.lengths, size, hide)
@@ -167,14 +173,16 @@ def _named(layout: Layout, vector: tf.Tensor) -> dict[str, tf.Tensor]:
 def _losses(
     config: StepConfig, variables: Variables, read: Weights, batch: Packed, feed: Feed, at: Counters
 ) -> tuple[tf.Tensor, dict[str, tf.Tensor], tf.Tensor | None]:
-    shape, streams = config.shape, itertools.count(1)
+    """Return the loss to minimise, its terms, and the features that the discriminator read."""
+    shape = config.shape
+    streams = itertools.count(1)
     weights: dict[str, tf.Tensor] = {}
     for group in config.groups:
         value = read[group.role]
-        weights |= {group.name: value} if group.by_rows else _named(group.layout, value)
-
-    if shape.transformer:
-        weights["vectors"] = tf.reshape(feed.vectors, [-1, shape.backbone.dim])
+        if group.by_rows:
+            weights[group.name] = value
+        else:
+            weights |= _named(group.layout, value)
 
     def dropout(x: tf.Tensor, share: float = config.dropout) -> tf.Tensor:
         if not share:
@@ -183,8 +191,9 @@ def _losses(
         return x * (tf.cast(kept, x.dtype) / (1 - share))
 
     on_vectors = partial(dropout, share=config.word_dropout)
-    features = layers.encode(shape, weights, batch, config.convolve, on_vectors)
-    logits = layers.classify(shape, weights | {"pool/order": feed.order}, features, dropout)
+    encoded = shape.encoder.with_weights(weights).encode_in_step(batch, feed.vectors, on_vectors)
+    features = layers.cnn_features(shape.cnns.with_weights(weights), encoded, config.convolve)
+    logits = layers.classify(shape.heads, weights | {POOL_ORDER: feed.order}, features, dropout)
     by_row, right = shape.objective.graph_loss(logits, feed.labels)
     total = tf.reduce_sum(feed.row_weights * by_row)
     right = tf.reduce_sum(tf.cast(right, tf.float32) * tf.sign(feed.row_weights))
@@ -198,14 +207,16 @@ def _losses(
     statistics = dict(zip(terms, tf.unstack(sums, len(terms)), strict=True))
 
     # The next two losses are no sums over rows, so each replica takes them over the whole batch.
-    shared, adversary = None, "discriminator" in read
+    adversary = "discriminator" in read
+    shared = None
     if adversary or config.orthogonality:
-        features = {
-            name: replicas.whole_batch(features[name], feed.places, at.texts)
-            for name in shape.encoders
+        whole = {
+            name: replicas.whole_batch(own, feed.places, at.texts)
+            for name, own in features.by_cnn.items()
         }
     if adversary:
-        shared, memory = features["shared"][:, : shape.judged], variables["memory"].read_value()
+        shared = whole[SHARED][:, : shape.cnns.judged]
+        memory = variables["memory"].read_value()
         if config.borrows_rows:
             by_side = tf.reshape(shared, [shape.input.sides, -1, shared.shape[1]])
             shared = tf.reshape(by_side[:, at.labelled_rows :], [-1, shared.shape[1]])
@@ -213,10 +224,10 @@ def _losses(
         judged = losses.discriminate(weights, shared, at.task, memory, weight)
         statistics["adversarial"], statistics["discriminator_accuracy"] = judged
         total += statistics["adversarial"]
-        if shape.bottleneck:
+        if shape.cnns.bottleneck:
             total += weight * losses.discrepancy(shared, at.task, memory)
     if config.orthogonality:
-        statistics["orthogonality"] = losses.orthogonality(features["shared"], features["private"])
+        statistics["orthogonality"] = losses.orthogonality(whole[SHARED], whole[PRIVATE])
         total += config.orthogonality * statistics["orthogonality"]
     if config.l2:
         statistics["l2"] = losses.l2(weights, shape.layout())

@@ -11,10 +11,9 @@ from mtl.backend import tf
 from mtl.config.schema import Config, one_of
 from mtl.data.records.batches import Batches
 from mtl.data.records.store import Records
-from mtl.encoders.token_vectors import Encoded
 from mtl.files import Arrays
 from mtl.ops.kernels.fused import choose_convolution
-from mtl.planning.phases import FINETUNE, REFIT, Phase
+from mtl.planning.phases import FINETUNE, REFIT, Network, Phase
 from mtl.text.rows import Rows
 from mtl.text.vocabulary import UNKNOWN
 from mtl.training import step
@@ -27,11 +26,10 @@ from mtl.training.state import TrainState
 
 FINETUNE_RATE = 0.3  # of the joint phase's
 RATE_ABOVE_TUNING = 0.1  # of encoders and heads, so that it is the backbone that adapts
-_NONE = np.zeros(0, np.float32)
 
 
 def rate_factor(done: float, warmup: float, decay: str) -> float:
-    """The share of the peak rate, when a share `done` of the phase has passed."""
+    """Return the share of the peak rate, when a share `done` of the phase has passed."""
     if done < warmup:
         return done / warmup
     after = min((done - warmup) / (1 - warmup), 1)
@@ -59,13 +57,25 @@ class StepRequest(NamedTuple):
     done: float  # the share of the phase that has passed
 
 
+class _WholeBatch(NamedTuple):
+    """A step's rows for all replicas: the labelled ones, and after them any unlabeled ones."""
+
+    rows: Rows
+    labelled: int
+    row_weights: np.ndarray
+    answers: np.ndarray  # the teacher's
+
+
 class Stepper:
-    """It holds the phase's variables. `given` has the values of those that do not start afresh."""
+    """Holds a phase's variables. `given` has the values of those that do not start afresh."""
 
     def __init__(
         self, config: Config, phase: Phase, records: Records, devices: Devices, given: Arrays
     ) -> None:
-        self.config, self.phase, self.records, self.devices = config, phase, records, devices
+        self.config = config
+        self.phase = phase
+        self.records = records
+        self.devices = devices
         with devices.strategy.scope():
             self.state = TrainState(phase, records, config.seed, given)
         # A transformer's vectors are large, and all of a call's batches are held at once.
@@ -75,86 +85,145 @@ class Stepper:
         self._traced: dict[tuple[Callable[..., Any], str | None], Any] = {}
 
     def step_config(self, task: str) -> step.StepConfig:
-        model, train, network = self.config.model, self.config.train, self.phase.networks[task]
-        shape, mixed = network.shape, train.mixed_precision
+        """Return what shapes the graph of this task's step."""
+        model, train = self.config.model, self.config.train
+        network = self.phase.networks[task]
+        shape, groups = network.shape, network.groups
+        if self.phase.discriminator:
+            groups += (self.phase.discriminator,)
         return step.StepConfig(
             shape=shape,
-            groups=(*network.groups, *filter(None, [self.phase.discriminator])),
-            convolve=choose_convolution(float16=mixed, core_ops=train.debug_numerics),
+            groups=groups,
+            convolve=choose_convolution(
+                float16=train.mixed_precision, core_ops=train.debug_numerics
+            ),
             dropout=one_of(model.dropout, shape.input.kind),
             word_dropout=one_of(model.word_dropout, shape.input.kind),
-            orthogonality=model.orthogonality if len(shape.encoders) == 2 else 0.0,
+            orthogonality=model.orthogonality if len(shape.cnns.names) == 2 else 0.0,
             l2=model.l2,
             teacher_weight=network.task.teacher_weight,
             temperature=self.config.distill.temperature,
             clip_norm=train.clip_norm,
-            scale_loss=mixed,
+            scale_loss=train.mixed_precision,
             borrows_rows=bool(network.task.stored.labels_from),
         )
 
     def take(self, stage: Stage, progress: Progress, done: float) -> StepRequest:
-        """The stage's next step, which `progress` counts from now on."""
-        draw, task_step = progress.draws.get(stage.name, 0), progress.task_steps.get(stage.task, 0)
-        progress.draws[stage.name], progress.task_steps[stage.task] = draw + 1, task_step + 1
+        """Return the stage's next step, which `progress` counts from now on."""
+        request = StepRequest(
+            task=self.phase.tasks.index(stage.task),
+            bucket=stage.bucket,
+            draw=progress.draws.get(stage.name, 0),
+            task_step=progress.task_steps.get(stage.task, 0),
+            phase_step=progress.phase_step,
+            done=done,
+        )
+        progress.draws[stage.name] = request.draw + 1
+        progress.task_steps[stage.task] = request.task_step + 1
         progress.phase_step += 1
-        task = self.phase.tasks.index(stage.task)
-        return StepRequest(task, stage.bucket, draw, task_step, progress.phase_step - 1, done)
+        return request
 
     def feeds(self, request: StepRequest) -> tuple[list[step.Feed], int]:
-        """A feed for each of this worker's replicas, and the whole batch's number of tokens."""
-        config, network = self.config, self.phase.networks[self.phase.tasks[request.task]]
-        task, count = network.task, self.devices.replicas
-        stage = Stage(task.name, request.bucket)
-        split = "train+dev" if self.phase.name == REFIT else "train"
-        rows = self._stream(stage, split, task.batch_size)[request.draw]
+        """Return a feed for each of this worker's replicas, and the whole batch's token count."""
+        network = self.phase.networks[self.phase.tasks[request.task]]
+        batch = self._whole_batch(network, request)
+        words = np.zeros(0, np.int32)
+        if self.devices.replicas > 1 and not network.shape.encoder.pretrained:
+            ids, _ = batch.rows.packed()
+            words = np.union1d(ids[ids < len(self.records.vocabulary)], np.int32(UNKNOWN))
+        feeds = [
+            self._feed(network, request, batch, replica, words)
+            for replica in self.devices.local_replicas
+        ]
+        return feeds, int(batch.rows.lengths.sum())
+
+    def _whole_batch(self, network: Network, request: StepRequest) -> _WholeBatch:
+        task = network.task
+        split = "train+dev" if self.phase.kind == REFIT else "train"
+        rows = self._stream(Stage(task.name, request.bucket), split, task.batch_size)[request.draw]
         labelled = len(rows)
         row_weights = task.row_weights(rows) * task.objective.is_known(rows.labels) / labelled
-        for_adversary = float(config.train.unlabeled_share) if self.phase.discriminator else 0
-        if self.phase.discriminator and task.stored.labels_from:
-            for_adversary = 1  # they are the only rows of its own
-        if size := task.unlabeled_size(for_adversary):
+        for_adversary = 0.0
+        if self.phase.discriminator:
+            # A task without labels has no other rows of its own.
+            own_only = bool(task.stored.labels_from)
+            for_adversary = 1.0 if own_only else float(self.config.train.unlabeled_share)
+        size = task.unlabeled_size(for_adversary)
+        if size:
             extra = self._stream(Stage(task.name), "unlabeled", size)[request.task_step]
-            rows, row_weights = Rows.joined([rows, extra]), np.pad(row_weights, (0, len(extra)))
-        rows = rows.windowed(network.shape.window)
+            rows = Rows.joined([rows, extra])
+            row_weights = np.pad(row_weights, (0, len(extra)))
+        rows = rows.windowed(network.shape.encoder.window)
         answers = np.zeros((len(rows), 0), np.float32)
         if task.teacher_weight:
-            answers = task.answers(rows, config.distill.temperature)
+            answers = task.answers(rows, self.config.distill.temperature)
             taught_rows = max(int(answers.any(1).sum()), 1)
             answers = task.objective.weighted_answers(answers, task.class_weights) / taught_rows
+        return _WholeBatch(rows, labelled, row_weights, answers)
 
-        words, vocabulary = np.zeros(0, np.int32), len(self.records.vocabulary)
-        if count > 1 and not network.encode:
-            ids = rows.packed()[0]
-            words = np.union1d(ids[ids < vocabulary], np.int32(UNKNOWN))
-        feeds, sides, rates = [], task.input.sides, self._rates(request.done)
-        step_of = config.seed, request.phase_step, request.task_step, request.task, vocabulary
-        for replica in self.devices.local_replicas:
-            own = np.arange(replica, len(rows), count, dtype=np.int32)
-            places = np.concatenate([own + side * len(rows) for side in range(sides)])
-            share, weights, taught = rows[own], row_weights[own], answers[own]
-            if not len(own):  # the kernels need a row, so one stands in that counts for nothing
-                share, weights, places = rows[:1], np.zeros(1, "f"), np.full(sides, -1, np.int32)
-                taught = 0 * answers[:1]
-            at = np.array(step.Counters(*step_of, replica, sides * len(rows), labelled), np.int32)
-            texts = network.encode(share) if network.encode else Encoded(*share.packed(), _NONE)
-            batch = texts.ids, texts.lengths, texts.vectors.ravel(), places
-            labels = share.labels.clip(0).ravel().astype(np.int32)
-            targets = labels, weights, taught.ravel(), network.pool_order
-            feeds.append(step.Feed(*batch, *targets, at, rates, words, np.zeros(1, "i")))
-        return feeds, int(rows.lengths.sum())
+    def _feed(
+        self,
+        network: Network,
+        request: StepRequest,
+        batch: _WholeBatch,
+        replica: int,
+        words: np.ndarray,
+    ) -> step.Feed:
+        sides, count = network.task.input.sides, len(batch.rows)
+        own = np.arange(replica, count, self.devices.replicas, dtype=np.int32)
+        if len(own):
+            share = batch.rows[own]
+            row_weights = batch.row_weights[own]
+            answers = batch.answers[own]
+            places = np.concatenate([own + side * count for side in range(sides)])
+        else:  # the kernels need a row, so one stands in that counts for nothing
+            share = batch.rows[:1]
+            row_weights = np.zeros(1, np.float32)
+            answers = np.zeros_like(batch.answers[:1])
+            places = np.full(sides, -1, np.int32)
+        counters = step.Counters(
+            seed=self.config.seed,
+            phase_step=request.phase_step,
+            task_step=request.task_step,
+            task=request.task,
+            vocabulary=len(self.records.vocabulary),
+            replica=replica,
+            texts=sides * count,
+            labelled_rows=batch.labelled,
+        )
+        tokens = network.feeder.tokens(share)
+        return step.Feed(
+            ids=tokens.ids,
+            lengths=tokens.lengths,
+            vectors=tokens.vectors.ravel(),
+            places=places,
+            labels=share.labels.clip(0).ravel().astype(np.int32),
+            row_weights=row_weights,
+            answers=answers.ravel(),
+            order=network.pool_order,
+            counters=np.array(counters, np.int32),
+            rates=self._rates(request.done),
+            words=words,
+            room=np.zeros(1, np.int32),
+        )
 
     def _rates(self, done: float) -> np.ndarray:
         train = self.config.train
         factor = rate_factor(done, train.warmup, train.decay)
-        factor *= FINETUNE_RATE if self.phase.name in (FINETUNE, REFIT) else 1
+        if self.phase.kind in (FINETUNE, REFIT):
+            factor *= FINETUNE_RATE
         # The discriminator has nothing to tell apart before the target has taken a step.
         shared = (done - self.phase.head_start) / (1 - self.phase.head_start)
         ramp = np.clip(shared / max(train.adversary_ramp, 1e-12), 0, 1)
         above = RATE_ABOVE_TUNING if self.phase.tunes_backbone else 1
-        peaks = factor * above * train.learning_rate, factor * float(train.embedding_rate)
-        adversarial = ramp * self.config.model.adversarial
+        rates = step.Rates(
+            learning=factor * above * train.learning_rate,
+            embedding=factor * float(train.embedding_rate),
+            adversarial=ramp * self.config.model.adversarial,
+            backbone=factor * train.backbone_rate,
+        )
         with np.errstate(over="ignore"):
-            return np.array(step.Rates(*peaks, adversarial, factor * train.backbone_rate), "f")
+            return np.array(rates, np.float32)
 
     def _stream(self, stage: Stage, split: str, size: int) -> Batches:
         if (stage, split) not in self._batches:
@@ -163,22 +232,25 @@ class Stepper:
         return self._batches[stage, split]
 
     def train(self, requests: Sequence[StepRequest]) -> list[dict[str, float]]:
-        """Each step's statistics, up to the first that diverged."""
+        """Take these steps on every worker. Returns their statistics, up to one that diverged."""
         self.devices.tell(Message.TRAIN, np.ravel(requests))
         return self.run(step.train_step, requests)
 
     def loss(self, request: StepRequest) -> float:
+        """Return the loss of this step's batch under the weights as they are now."""
         self.devices.tell(Message.LOSS, request)
         return self.run(step.task_loss, [request])[0]["loss"]
 
     def run(
         self, body: Callable[..., Any], requests: Sequence[StepRequest]
     ) -> list[dict[str, float]]:
+        """Run `train_step` or `task_loss` on this worker, and return each request's statistics."""
         feeds, tokens = zip(*map(self.feeds, requests), strict=True)
         debug = self.config.train.debug_numerics
         if self.devices.replicas == 1 and (self.steps_per_call == 1 or debug):
             task = self.phase.tasks[requests[0].task]
-            variables, feed = self.state.of_task(task), step.Feed(*map(tf.constant, feeds[0][0]))
+            variables = self.state.of_task(task)
+            feed = step.Feed(*map(tf.constant, feeds[0][0]))
             if (body, task) not in self._traced:
                 function = _function(body, self.step_config(task), debug)
                 self._traced[body, task] = function.get_concrete_function(variables, step.FEED_SPEC)

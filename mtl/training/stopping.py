@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from mtl.config.schema import Config
-from mtl.core.objectives.objective import merit, score_by
+from mtl.core.scores import merit, score_by
 from mtl.errors import counted
 from mtl.planning.phases import is_preliminary
 from mtl.training.progress import Evaluation, Progress

@@ -13,7 +13,7 @@ LEAST_KAPPA, LEAST_Z = 0.15, 3.5
 
 
 def match(margins: np.ndarray, labels: np.ndarray) -> tuple[LabelMap, float]:
-    """Which of another model's classes each label is, and the kappa of that reading.
+    """Return which of another model's classes each label is, and the kappa of that reading.
 
     Kappa is measured on rows that did not choose the reading.
     """
@@ -32,7 +32,7 @@ def match(margins: np.ndarray, labels: np.ndarray) -> tuple[LabelMap, float]:
 
 
 def kappa(truth: np.ndarray, predicted: np.ndarray) -> float:
-    """Cohen's kappa, or 0 where it could be chance."""
+    """Return Cohen's kappa between two lists of classes, or 0 where it could be chance."""
     counts = Counter(predicted.tolist())
     chance = sum(counts[label] for label in truth.tolist()) / len(truth) ** 2
     if not 0 < chance < 1:

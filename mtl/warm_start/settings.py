@@ -6,7 +6,7 @@ from pathlib import Path
 from mtl.config.load import encoder_name, is_folder
 from mtl.config.schema import Config
 from mtl.encoders.pretrained.reading import read_model
-from mtl.errors import InputError, require_extra, some
+from mtl.errors import InputError, some
 from mtl.runs.folder import ENTRIES, another_out
 from mtl.warm_start.earlier_run import EarlierRun
 
@@ -19,16 +19,13 @@ _INHERITED = {
 
 
 def with_warm_start(config: Config, out: Path | None = None) -> Config:
-    # With a frozen encoder the earlier models are carried over, so a run may grow in place.
-    for key in ("teacher",) if config.train.freeze_shared else ("start_from", "teacher"):
-        source = getattr(config, key)
-        if out and source and not encoder_name(source) and _is_part_of(Path(source), out):
-            raise InputError(f"{key} is {source}, which this run would replace. {another_out()}")
-    if encoder_name(config.vectors.source) or encoder_name(config.teacher):
-        require_extra("pretrained", "sentence_transformers")
+    """Return the config with what it takes from `start_from`, for a run in the folder `out`."""
+    if out is not None:
+        _refuse_replacing_inputs(config, out)
     if config.start_from is None:
         return config
-    earlier, config = EarlierRun(config.start_from), config.model_copy(deep=True)
+    earlier = EarlierRun(config.start_from)
+    config = config.model_copy(deep=True)
     for name, keys in _INHERITED.items():
         section = getattr(config, name)
         for key in set(keys) - section.model_fields_set:
@@ -36,7 +33,7 @@ def with_warm_start(config: Config, out: Path | None = None) -> Config:
     if config.text.rule == "auto":
         config.text.rule = earlier.pinned["text"]["rule"]
     if config.model.bottleneck == "auto" and earlier.shares:
-        config.model.bottleneck = earlier.shape(earlier.base).bottleneck
+        config.model.bottleneck = earlier.cnns.bottleneck
     _inherit_backbone(config, earlier)
     dim = earlier.pinned["vectors"]["dim"]
     if config.vectors.dim not in ("auto", dim):
@@ -54,26 +51,13 @@ def with_warm_start(config: Config, out: Path | None = None) -> Config:
     return config
 
 
-def _inherit_backbone(config: Config, earlier: EarlierRun) -> None:
-    """Encoders fit only the vectors that they learnt on. Here `auto` means the earlier run's."""
-    path, had = earlier.folder.path, earlier.shape(earlier.base).transformer
-    if had is None and (config.backbone or config.train.backbone_layers):
-        raise InputError(
-            f"{path} has no backbone, so its weights would not fit one. Train from the corpora, "
-            "or leave out `backbone` and train.backbone_layers."
-        )
-    if had is None:
-        return
-    name, same = encoder_name(config.backbone), (None, had.source, had.source.partition("@")[0])
-    if name is not None and is_folder(config.backbone):
-        known = read_model(name, had.max_tokens)[0].fingerprint == had.fingerprint
-        name = had.source if known else name
-    if name not in same or config.vectors.source not in ("auto", "random"):
-        raise InputError(
-            f"{path} has the backbone {had.source}, and its weights fit no other vectors. Leave "
-            "out `backbone` and vectors.source."
-        )
-    config.backbone = "auto"
+def _refuse_replacing_inputs(config: Config, out: Path) -> None:
+    # With a frozen encoder the earlier models are carried over, so a run may grow in place.
+    keys = ["teacher"] if config.train.freeze_shared else ["start_from", "teacher"]
+    for key in keys:
+        source = getattr(config, key)
+        if source and not encoder_name(source) and _is_part_of(Path(source), out):
+            raise InputError(f"{key} is {source}, which this run would replace. {another_out()}")
 
 
 def _is_part_of(path: Path, run: Path) -> bool:
@@ -81,9 +65,31 @@ def _is_part_of(path: Path, run: Path) -> bool:
     return path == run or any(path.is_relative_to(run / name) for name in ENTRIES)
 
 
+def _inherit_backbone(config: Config, earlier: EarlierRun) -> None:
+    """CNNs fit only the vectors that they learnt on. Here `auto` means the earlier run's."""
+    path, had = earlier.folder.path, earlier.transformer
+    if had is None:
+        if config.backbone or config.train.backbone_layers:
+            raise InputError(
+                f"{path} has no backbone, so its weights would not fit one. Train from the "
+                "corpora, or leave out `backbone` and train.backbone_layers."
+            )
+        return
+    name = encoder_name(config.backbone)
+    same = name in (None, had.source, had.source.partition("@")[0])
+    if name is not None and is_folder(config.backbone):
+        same = read_model(name, had.max_tokens).fingerprint == had.fingerprint
+    if not same or config.vectors.source not in ("auto", "random"):
+        raise InputError(
+            f"{path} has the backbone {had.source}, and its weights fit no other vectors. Leave "
+            "out `backbone` and vectors.source."
+        )
+    config.backbone = "auto"
+
+
 def _keep_new_tasks(config: Config, earlier: EarlierRun) -> None:
     path, model = earlier.folder.path, config.model
-    had = earlier.pinned["model"] | {"bottleneck": earlier.shape(earlier.base).bottleneck}
+    had = earlier.pinned["model"] | {"bottleneck": earlier.cnns.bottleneck}
     for key in ("widths", "filters", "bottleneck"):
         if getattr(model, key) not in ("auto", had[key]):
             raise InputError(

@@ -1,199 +1,209 @@
 """The weights that a run takes from `start_from`. The records already have its word vectors."""
 
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from mtl.core.labels import LabelMap
+from mtl.core.objectives.kinds import can_match_labels
 from mtl.core.parameters import named_arrays
 from mtl.data.records.store import Records
 from mtl.data.sketches import row_hashes
 from mtl.errors import some
 from mtl.files import Arrays
 from mtl.linear.models import Linear
-from mtl.model.kept import KeptModel, TrainedModel
-from mtl.model.parts import shares_of
-from mtl.ngrams.merge import merged
-from mtl.ngrams.table import NgramTable
-from mtl.parts.ngrams import NgramPath
+from mtl.model.kept import KeptModel
+from mtl.network.architecture import HEAD, POOL, POOL_ORDER, PRIVATE, SHARED, Cnns, last_layer
+from mtl.ngrams.merge import EarlierNgrams
+from mtl.parts.network import NetworkPart
+from mtl.parts.ngrams import NgramPart
 from mtl.planning.phases import Network, Phase
 from mtl.planning.plan import Plan
 from mtl.planning.pools import Listed
-from mtl.planning.tasks import TrainingTask
-from mtl.training.state import fresh_vector
+from mtl.warm_start.donors import Donor, find_donor
 from mtl.warm_start.earlier_run import EarlierRun
-from mtl.warm_start.matching import LEAST_KAPPA, kappa, match
 
-SAMPLE_ROWS = 500
 _PIECES = {
-    "shared": "the shared encoder",
-    "private": "the private encoder",
-    "head": "the head",
-    "pool": "the pool's head",
+    SHARED: "the shared encoder",
+    PRIVATE: "the private encoder",
+    HEAD: "the head",
+    POOL: "the pool's head",
 }
 
 
-class Donor(NamedTuple):
-    """The earlier task that a task continues, or is most like."""
-
-    task: str
-    labels: LabelMap  # from the new task's classes to the donor's
-
-
 class WarmStart:
-    def __init__(self, earlier: EarlierRun, resolved: Plan, records: Records) -> None:
-        self.earlier, self._resolved, self._records = earlier, resolved, records
+    """Matches the tasks of a plan with those of an earlier run, and hands over their weights."""
+
+    def __init__(self, earlier: EarlierRun, plan: Plan, records: Records) -> None:
+        self._earlier = earlier
+        self._plan = plan
+        self._records = records
         held = 1 if records.manifest.backbone else 3  # each has a copy of the transformer
         self._kept = lru_cache(held)(lambda task: KeptModel.load(earlier.folder.before_refit(task)))
-        self._donors = {name: self._donor(task) for name, task in resolved.tasks.items()}
-
-    def _donor(self, task: TrainingTask) -> Donor | None:
-        """The task of its name; else the one that best predicts its training rows, if any does."""
-        spelled = {
-            name: LabelMap.by_name(task.labels, header["labels"])
-            for name, header in self.earlier.headers.items()
-            if self.earlier.shape(name).input.pair == task.input.pair
+        self._donors = {
+            name: find_donor(task, records, earlier.headers, self._kept)
+            for name, task in plan.tasks.items()
         }
-        if task.name in spelled:
-            return Donor(task.name, spelled[task.name])
-        texts = self._records.texts(task.name, "train", SAMPLE_ROWS)
-        labels, scored = self._records.rows(task.name, "train", SAMPLE_ROWS).labels, []
-        for name, by_name in spelled.items():
-            objective = self.earlier.shape(name).objective
-            exclusive = objective.exclusive and task.objective.exclusive
-            as_many = exclusive and by_name.others == len(task.labels)
-            if not as_many and max(by_name.classes) < 0:
-                continue
-            prob = TrainedModel.with_store(self._kept(name)).predict_proba(texts)
-            truth, predicted = labels, objective.decide(prob)
-            if exclusive:
-                truth = by_name.send(labels)
-            else:  # for each row and common label: whether it is present
-                common = np.array(by_name.classes) >= 0
-                predicted = by_name.fetch(objective.as_probabilities(predicted, by_name.others))
-                truth, predicted = (
-                    x[:, common].ravel() > 0 for x in (task.presence(labels), predicted)
-                )
-            scored.append((name, by_name, kappa(truth, predicted)))
-            scored += [(name, *match(np.log(prob.clip(1e-9)), labels))] if as_many else []
-        best = max(scored, key=lambda entry: entry[2], default=None)
-        return Donor(*best[:2]) if best and best[2] >= LEAST_KAPPA else None
+
+    # The networks
 
     def weights(self, phase: Phase) -> Arrays:
-        """The phase's weight vectors: fresh, but for every piece that fits."""
+        """Return the phase's variables above the encoder: fresh, but for every piece that fits."""
         vectors: Arrays = {}
         for network in phase.networks.values():
             for group in network.groups:
-                if group.role in network.shape.parts() and group.name not in vectors:
-                    vectors[group.name] = fresh_vector(group, self._resolved.config.seed)
+                if group.role in network.shape.roles() and group.name not in vectors:
+                    vectors[group.name] = group.fresh_vector(self._plan.config.seed)
                     # These are views, so what is written to them lands in the vector.
                     self._fill(network, named_arrays(group.layout, vectors[group.name]))
         return vectors
 
     def _fill(self, network: Network, arrays: Arrays) -> set[str]:
-        """Returns the names of the arrays that fit."""
+        """Write earlier weights into these arrays, and return the names of those that got any."""
         offered, filled = self._offered(network), set()
         for name, array in arrays.items():
             if name in offered and offered[name].shape == array.shape:
-                np.copyto(array, offered[name], where=~np.isnan(offered[name]))
-                filled |= set() if np.isnan(offered[name]).all() else {name}
+                known = ~np.isnan(offered[name])
+                np.copyto(array, offered[name], where=known)
+                if known.any():
+                    filled.add(name)
         return filled
 
+    def _cnns(self, task: str) -> Cnns:
+        cnns = self._kept(task).cnns
+        assert cnns is not None
+        return cnns
+
     def _offered(self, network: Network) -> Arrays:
-        """Earlier weights under this task's names. A new label's are NaN."""
-        base, task = self._kept(self.earlier.base).weights, network.task.name
-        encoder = "shared/" if self.earlier.shares else "private/"  # a lone encoder can be shared
-        offered = {
-            "shared/" + k.removeprefix(encoder): v for k, v in base.items() if k.startswith(encoder)
-        }
-        if aligner := self.earlier.aligner:
-            taps = self._kept(aligner).weights
-            offered = {k: v for k, v in taps.items() if k.startswith("shared/")} | offered
-        if (donor := self._donors[task]) is None:
-            return offered
-        kept = self._kept(donor.task)
-        offered = {k: v for k, v in kept.weights.items() if k.split("/")[0] in _PIECES} | offered
-        for name in ("out/kernel", "out/bias"):
-            own = offered[f"head/{name}"]
-            if kept.shape.pooled:
-                order = LabelMap(tuple(kept.weights["pool/order"]), kept.shape.pool_classes)
-                common = order.fetch(offered.pop(f"pool/{name}"))
+        """Return earlier weights under this task's names. A new label's are NaN."""
+        offered: Arrays = {}
+        donor = self._donors[network.task.name]
+        if donor is not None:
+            offered |= self._cnns(donor.task).weights
+            offered |= self._heads(network, donor)
+        if self._earlier.aligner is not None:
+            offered |= _as_shared(self._cnns(self._earlier.aligner), SHARED)
+        # A run's only CNN can become the shared one.
+        base = self._cnns(self._earlier.base)
+        return offered | _as_shared(base, SHARED if self._earlier.shares else PRIVATE)
+
+    def _heads(self, network: Network, donor: Donor) -> Arrays:
+        part = self._kept(donor.task).output.part(NetworkPart)
+        heads, offered = part.heads, dict(part.weights)
+        for of_head, of_pool in zip(last_layer(HEAD), last_layer(POOL), strict=True):
+            own = offered[of_head]
+            if heads.pool_classes:
+                order = LabelMap(tuple(offered[POOL_ORDER]), heads.pool_classes)
+                common = order.fetch(offered.pop(of_pool))
                 if network.shape.pooled:
-                    from_pool = network.pool.maps[task].inverse().then(donor.labels)
-                    offered[f"pool/{name}"] = from_pool.fetch(common, np.nan)
-                elif not kept.shape.hidden and not kept.shape.input.pair:
+                    from_pool = network.pool.maps[network.task.name].inverse().then(donor.labels)
+                    offered[of_pool] = from_pool.fetch(common, np.nan)
+                elif not heads.hidden and not heads.input.pair:
                     own = own.copy()  # two linear heads add up to one
                     own[: len(common)] += common
-            offered[f"head/{name}"] = donor.labels.fetch(own, np.nan)
+            offered[of_head] = donor.labels.fetch(own, np.nan)
         return offered
+
+    # The n-grams
 
     @cached_property
     def _knows_more(self) -> bool:
         """Whether the earlier run learnt from rows that this one lacks."""
         splits = [(t, split) for t, info in self._records.tasks.items() for split in info.shards]
         here = [row_hashes(row) for split in splits for row in self._records.texts(*split)]
-        return bool(np.isin(self.earlier.folder.seen().trained, here).mean() < 0.95)
+        return bool(np.isin(self._earlier.folder.seen().trained, here).mean() < 0.95)
 
-    def ngrams(self, task: str, table: NgramTable) -> NgramPath | None:
-        if (donor := self._donors[task]) is None or not donor.labels.is_one_to_one:
+    def ngrams(self, task: str) -> EarlierNgrams | None:
+        """Return the earlier run's n-gram model for a task, if it has one that adds anything."""
+        donor, spec = self._donors[task], self._plan.tasks[task]
+        if donor is None or not donor.labels.is_one_to_one:
             return None
-        kept, pools = self._kept(donor.task), self.earlier.pinned["model"]["pools"]
-        usable = "ngrams/keys" in kept.weights and kept.shape.input == table.input
-        alike = kept.shape.objective.name == self._resolved.tasks[task].objective.name
-        if not usable or not alike or not self._knows_more:
+        output = self._kept(donor.task).output
+        part = output.part(NgramPart)
+        if part is None or part.input != spec.input or output.objective.name != spec.objective.name:
+            return None
+        if not self._knows_more:
             return None
         # The mean of a pool's models has less of each task's peculiarities.
-        pool: Listed = next((p for p in pools if donor.task in p and kept.shape.pooled), {})
-        whole = all(set(pool[t]) == set(self.earlier.headers[t]["labels"]) for t in pool)
-        if (
-            not pool
-            or not whole
-            or not all(self.earlier.shape(t).objective.exclusive for t in pool)
-        ):
-            pool = {donor.task: list(kept.labels)}
-        to_pool = donor.labels.then(LabelMap.by_name(kept.labels, pool[donor.task]))
-        models, mixes = [], []
-        for member in map(self._kept, pool):
-            if np.array_equal(member.weights.get("ngrams/keys", []), kept.weights["ngrams/keys"]):
-                to_member = to_pool.then(LabelMap.by_name(pool[member.task], member.labels))
-                share = max(shares_of(member)["ngrams"], 1e-6)
-                parts = (member.weights[f"ngrams/{name}"] / share for name in ("kernel", "bias"))
-                models.append(Linear(*parts).fetched(to_member))
-                mixes.append((member.origin["mix"][0], share))
-        mean = Linear(np.mean([m.kernel for m in models], 0), np.mean([m.bias for m in models], 0))
+        pool = self._whole_pool_of(donor.task)
+        to_pool = donor.labels.then(LabelMap.by_name(output.labels, pool[donor.task]))
+        models, shares = [], []
+        for member, labels in pool.items():
+            theirs = self._kept(member).output
+            found = theirs.part(NgramPart)
+            if found and np.array_equal(found.weights["keys"], part.weights["keys"]):
+                to_member = to_pool.then(LabelMap.by_name(labels, theirs.labels))
+                models.append(found.model.fetched(to_member))
+                shares.append((theirs.shares[NetworkPart.kind], theirs.shares[NgramPart.kind]))
         # The earlier mix had more dev rows, and a model of several tasks outweighs one of its own.
-        (network, linear), part = np.mean(mixes, 0), min(len(models) / (len(models) + 1), 0.75)
-        table, model = merged(table, kept.weights, mean)
-        prior = np.array([network, linear * (1 - part), linear * part])
-        return NgramPath(table, {"the earlier run's": model}, prior)
+        of_network, of_ngrams = np.mean(shares, 0)
+        trust = min(len(models) / (len(models) + 1), 0.75)
+        return EarlierNgrams(
+            table=part.table,
+            model=Linear.added(models, np.full(len(models), 1 / len(models))),
+            weight=of_ngrams * trust,
+            new_weight=of_ngrams * (1 - trust),
+            network_weight=of_network,
+        )
+
+    def _whole_pool_of(self, task: str) -> Listed:
+        """Return the earlier task's pool if all its labels are common, else the task alone."""
+        headers = self._earlier.headers
+        if self._kept(task).output.part(NetworkPart).heads.pool_classes:
+            for pool in self._earlier.pinned["model"]["pools"]:
+                whole = task in pool and all(
+                    set(labels) == set(headers[member].output.labels)
+                    for member, labels in pool.items()
+                )
+                if whole and can_match_labels(*(headers[member].objective for member in pool)):
+                    return pool
+        return {task: list(headers[task].output.labels)}
+
+    # For the log and the report
 
     def describe(self) -> dict[str, list[str]]:
-        """What the first phase of each task loads, and what it starts afresh."""
-        words = len(self.earlier.embedding()[1])
-        added = len(self._records.vocabulary) - words
-        listed = {"loaded": [f"the vectors of {words - 2:,} words"], "new": []}
-        if added:
-            listed["new"].append(f"the vectors of {added:,} words")
+        """Return phrases for what the first phase of each task has `loaded`, and what is `new`."""
+        listed: dict[str, list[str]] = {"loaded": [], "new": []}
         if self._records.manifest.backbone:
-            listed = {"loaded": ["the backbone"], "new": []}
-        for task, donor in self._donors.items():
-            network = next(p.networks[task] for p in self._resolved.phases if task in p.networks)
-            arrays = {w.name: np.zeros(w.shape, "f") for w in network.shape.layout()}
-            filled = self._fill(network, arrays)
-            for piece, phrase in _PIECES.items():
-                if not (names := [name for name in arrays if name.startswith(f"{piece}/")]):
-                    continue
-                # A bias alone fits nearly anything.
-                fits = [name in filled for name in names if not name.endswith("bias")]
-                if any(fits) and not all(fits):
-                    phrase = f"part of {phrase}"
-                if piece != "shared":
-                    phrase += f" of {task}"
-                    if donor and donor.task != task and any(fits):
-                        phrase += f" (from {donor.task})"
-                listed["loaded" if any(fits) else "new"].append(phrase)
-            matched = zip(network.task.labels, donor.labels.classes if donor else (), strict=False)
-            if new := [label for label, other in matched if other < 0]:
-                listed["new"].append(f"the labels {some(new, 10)} of {task}")
-        return {key: list(dict.fromkeys(phrases)) for key, phrases in listed.items()}
+            listed["loaded"].append("the backbone")
+        else:
+            words, table = self._earlier.embedding()
+            listed["loaded"].append(f"the vectors of {len(words):,} words")
+            added = len(self._records.vocabulary) - len(table)
+            if added:
+                listed["new"].append(f"the vectors of {added:,} words")
+        for task in self._plan.tasks:
+            for key, phrase in self._describe_task(task):
+                if phrase not in listed[key]:
+                    listed[key].append(phrase)
+        return listed
+
+    def _describe_task(self, task: str) -> Iterator[tuple[str, str]]:
+        network = next(phase.networks[task] for phase in self._plan.phases if task in phase.tasks)
+        donor = self._donors[task]
+        filled = self._fill(
+            network, {w.name: np.zeros(w.shape, "f") for w in network.shape.layout()}
+        )
+        for piece, layout in network.shape.pieces().items():
+            # A bias alone fits nearly anything.
+            fits = [weight.name in filled for weight in layout if weight.limit]
+            phrase = _PIECES[piece]
+            if any(fits) and not all(fits):
+                phrase = f"part of {phrase}"
+            if piece != SHARED:
+                phrase += f" of {task}"
+                if donor and donor.task != task and any(fits):
+                    phrase += f" (from {donor.task})"
+            yield "loaded" if any(fits) else "new", phrase
+        if donor is not None:
+            matched = zip(network.task.labels, donor.labels.classes, strict=True)
+            new = [label for label, other in matched if other < 0]
+            if new:
+                yield "new", f"the labels {some(new, 10)} of {task}"
+
+
+def _as_shared(cnns: Cnns, name: str) -> Arrays:
+    """Return one CNN's weights under the names that the shared one has."""
+    alike = zip(cnns.layout(SHARED), cnns.layout(name), strict=True)
+    return {shared.name: cnns.weights[own.name] for shared, own in alike}

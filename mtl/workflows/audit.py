@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from mtl.analysis.doubts import Answered, confused_labels, doubted, out_of_fold
+from mtl.analysis.doubts import Answered, answer_rows, confused_labels, doubted
 from mtl.config.load import load_config, paths_of
 from mtl.config.schema import Config
 from mtl.core.cells import listed
@@ -15,7 +15,6 @@ from mtl.data.writers import check_suffix, write_rows
 from mtl.errors import InputError, option, some
 from mtl.files import read_arrays
 from mtl.model.held_out import HeldOut
-from mtl.network.architecture import Architecture
 from mtl.runs.folder import HELD_OUT, RunFolder
 from mtl.runs.outputs import always, check_output
 
@@ -24,20 +23,23 @@ REPORTED_ROWS, MOST_REPORTED_TOKENS = 5, 150_000
 
 
 def audit(path: Path, task: str | None, most: int, out: Path | None) -> dict[str, Any]:
-    """The doubted `rows`, the `confused` pairs of labels, and how many `examples` were checked."""
+    """Return the doubted `rows`, the `confused` labels, and how many `examples` were checked."""
     run = RunFolder(path)
-    task, records = run.task(task), Records(run.records)
+    task = run.task(task)
+    records = Records(run.records)
     if task not in records.tasks:
         raise InputError(f"{path} took {task!r} from an earlier run. Audit that run.")
-    if sources := records.tasks[task].labels_from:
+    sources = records.tasks[task].labels_from
+    if sources:
         raise InputError(f"{task!r} has no labels. Choose with {option('task')}: {some(sources)}.")
-    texts = records.tasks[task].spec(task).input.names
+    texts = records.spec(task).input.names
     names = ["file", "line", *texts, "label", "suggested", "prob", "suggested_prob"]
     if out is not None:
         check_suffix(out)
         check_output(out, always)
     found = _audit(run, records, task, most)
-    if (rows := records.tasks[task].rows("train")) > found["examples"]:
+    rows = records.tasks[task].rows("train")
+    if rows > found["examples"]:
         log.warning(
             "A sample of %s of the %s rows was checked.", f"{found['examples']:,}", f"{rows:,}"
         )
@@ -47,7 +49,7 @@ def audit(path: Path, task: str | None, most: int, out: Path | None) -> dict[str
 
 
 def short_audit(run: RunFolder, records: Records, task: str | None) -> dict[str, Any] | None:
-    """For the report, where it is quick."""
+    """Return the first rows of the task's audit for the report, or None where it would be slow."""
     if (
         task is None
         or records.tasks[task].labels_from
@@ -62,20 +64,21 @@ def short_audit(run: RunFolder, records: Records, task: str | None) -> dict[str,
 
 
 def _audit(run: RunFolder, records: Records, task: str, most: int) -> dict[str, Any]:
-    config, source = load_config([run.config]), records.tasks[task].source
+    config = load_config([run.config])
+    source = records.tasks[task].source
     spec = records.tasks[task].spec(task, config.tasks[source].symmetric)
     config.tasks[source].labels = spec.labels  # as they were read then
     answered = _answers(run, records, spec, with_dev=not paths_of(config.tasks[source], "dev"))
     found = [(answered.texts[row], x) for row, x in doubted(spec, answered)]
     origins = _origins(config, source, task, [(texts, listed(x["label"])) for texts, x in found])
-    rows = [
-        {"file": origin[0] and str(origin[0]), "line": origin[1]}
-        | dict(zip(INPUTS, texts, strict=False))
-        | doubt
-        for origin, (texts, doubt) in zip(origins, found, strict=True)
-        if origin is not None
-    ]
-    if gone := len(found) - len(rows):
+    rows = []
+    for origin, (texts, doubt) in zip(origins, found, strict=True):
+        if origin is not None:
+            file, line = origin
+            place = {"file": None if file is None else str(file), "line": line}
+            rows.append(place | dict(zip(INPUTS, texts, strict=False)) | doubt)
+    gone = len(found) - len(rows)
+    if gone:
         log.warning(
             "%d doubted rows were mended or removed since training, and are left out.", gone
         )
@@ -89,13 +92,13 @@ def _audit(run: RunFolder, records: Records, task: str, most: int) -> dict[str, 
 def _answers(run: RunFolder, records: Records, spec: TaskSpec, with_dev: bool) -> Answered:
     """A run that chose its mix on folds has stored theirs, which the other tasks have helped."""
     task = spec.name
-    if (stored := run.kept(task).with_suffix(HELD_OUT)).exists():
+    stored = run.kept(task).with_suffix(HELD_OUT)
+    if stored.exists():
         held_out = HeldOut(task, {"dev": read_arrays(stored)[0]["prob"]}, spec.objective)
         if "train" in held_out.splits(records, "dev") and with_dev:
-            texts, targets = held_out.texts(records, "dev"), held_out.labels(records, "dev")
-            return Answered(texts, targets, held_out.prob["dev"])
-    shape = Architecture.from_json(read_arrays(run.kept(task), [])[1]["shape"])
-    return out_of_fold(records, spec, shape, ["train", "dev"] if with_dev else ["train"])
+            targets = held_out.rows(records, "dev").labels
+            return Answered(held_out.texts(records, "dev"), targets, held_out.prob["dev"])
+    return answer_rows(records, spec, ["train", "dev"] if with_dev else ["train"])
 
 
 def _origins(config: Config, source: str, task: str, rows: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """`mtl check`: what was read, and what is wrong with it. It does not import TensorFlow."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -48,14 +48,22 @@ class _Seen:
         self.texts.append(text)
         self.characters += len(text)
         if self.characters > MOST_COUNTED_CHARACTERS and len(self.texts) > 100:
-            self.texts, self.stride = self.texts[::2], 2 * self.stride
+            self.texts = self.texts[::2]
+            self.stride *= 2
             self.characters = sum(map(len, self.texts))
 
 
 def check(config: Config) -> dict[str, Any]:
+    """Read the config's corpora, and return what `mtl check --json` prints."""
     config = with_warm_start(with_unlabeled_target(config))
-    if is_folder(config.backbone):  # a name would need its weights downloaded
-        read_model(str(encoder_name(config.backbone)), config.text.max_tokens)
+    named = {
+        "backbone": config.backbone,
+        "teacher": config.teacher,
+        "vectors.source": config.vectors.source,
+    }
+    for setting, value in named.items():
+        if is_folder(value):  # a name would need its weights downloaded
+            read_model(str(encoder_name(value)), config.text.max_tokens, setting)
     tokenizer = Tokenizer.of(config.text.model_dump())
     seen: dict[tuple[str, str], _Seen] = defaultdict(_Seen)
 
@@ -76,7 +84,8 @@ def check(config: Config) -> dict[str, Any]:
     warnings = corpus.warnings + [finding.message for finding in find_faults(corpus)]
     covered = _words_with_vectors(config, tokenizer, seen, warnings)
     tasks: dict[str, dict[str, Any]] = {name: {} for name in corpus.tasks}
-    backbone, hints = encoder_name(config.backbone), []
+    backbone = encoder_name(config.backbone)
+    hints = []
     if config.backbone == "auto" and not config.start_from:
         learnt = [(t, "train" if (t, "train") in seen else "unlabeled") for t in tasks]
         backbone, sentence = model_for((row.texts for row in seen[t].sample) for t in learnt)
@@ -103,11 +112,9 @@ def check(config: Config) -> dict[str, Any]:
 def _piece_tokenizer(
     config: Config, name: str | None, warnings: list[str]
 ) -> PieceTokenizer | None:
-    """The backbone's. It may be downloaded, but no weights are."""
+    """Return the backbone's tokenizer. It may be downloaded, but no weights are."""
     if config.start_from:
-        shape, weights = EarlierRun(config.start_from).backbone()
-        most = min(config.text.max_tokens, len(weights["backbone/positions"]))
-        return replace(shape, max_tokens=most).tokenizer(weights)
+        return EarlierRun(config.start_from).backbone(config.text.max_tokens).tokenizer()
     try:
         return read_tokenizer(str(name), config.text.max_tokens)
     except InputError as error:
@@ -138,7 +145,8 @@ def _hints(config: Config, tasks: dict[str, Any]) -> list[str]:
     """A backbone is advice for sound data, and so no warning."""
     wanted = [config.target] if config.target else list(tasks)
     sizes = {name: tasks[name].get("train", {}).get("examples", 0) for name in wanted}
-    task, borrows = min(sizes, key=sizes.__getitem__), config.backbone or config.start_from
+    task = min(sizes, key=sizes.__getitem__)
+    borrows = config.backbone or config.start_from
     rows = sizes[task]
     if rows >= SMALL_CORPUS_ROWS or borrows or config.vectors.source not in BUILT_IN_VECTORS:
         return []
@@ -154,8 +162,10 @@ def _words_with_vectors(
     counts: Counter[str] = Counter()
     for (_, split), entry in seen.items():
         counts.update(entry.words if split in ("train", "unlabeled") else ())
-    words, vectors = set(most_frequent(counts, config.text.max_words)), config.vectors
-    if (path := vector_file(config)) is None:
+    words = set(most_frequent(counts, config.text.max_words))
+    vectors = config.vectors
+    path = vector_file(config)
+    if path is None:
         return words
     found = read_vectors(path, tokenizer, words, vectors.max_words, vectors.dim)
     warnings += found.warnings(path)
@@ -174,7 +184,7 @@ def _describe(task: TaskCorpus, split: str, seen: _Seen, corpus: Corpus) -> dict
         if code == UNLABELED:
             sample.append(shown)
         elif (found := task.meaning[task.spellings.numbers[row.label]]) is not None:
-            sample.append(shown | {"label": list(found) if task.multi_label else found[0]})
+            sample.append(shown | {"label": task.objective.shown(found)})
     ordered = [*task.labels, *sorted(labels)]
     duplicates, conflicts = repeats(task, rows)
     report = {
@@ -189,8 +199,8 @@ def _describe(task: TaskCorpus, split: str, seen: _Seen, corpus: Corpus) -> dict
     report["near_copies"] = len(copies)
     if len(copies) and len(task.files[split]) == 1:
         report["first_near_copy"] = [int(task.line[copies[0]]), int(task.line[originals[0]])]
-    if task.multi_label and code != UNLABELED:
-        sizes = Counter(len(meaning[number] or ()) for number in task.spelling[rows].tolist())
+    sizes = task.labels_in_a_row(rows) if code != UNLABELED else None
+    if sizes is not None:
         report["labels_in_a_row"] = {str(size): sizes[size] for size in sorted(sizes)}
     if code in (DEV, TEST):
         leaks = leaked(task, rows[task.split[rows] != UNUSED], corpus)

@@ -9,26 +9,27 @@ from pathlib import Path
 from typing import Any
 
 from mtl.analysis.baseline import best_constant, ten_lines_predictions, tfidf_predictions
-from mtl.analysis.significance import counted_metric
-from mtl.analysis.summary import Result, summarize
+from mtl.analysis.summary import Result, Scored, summarize
 from mtl.config.schema import Config, Model
 from mtl.console import OnStep
+from mtl.core.scores import counted_metric
 from mtl.data.records.store import Records
 from mtl.data.unlabeled import with_unlabeled_target
 from mtl.errors import InputError
 from mtl.export.graph import freeze
 from mtl.files import Arrays, check_version, read_arrays, read_json, write_arrays, write_json
 from mtl.model.kept import KeptModel
-from mtl.model.parts import only
-from mtl.pipeline.trial import Predictions, resolve_for, run_trial
-from mtl.planning.plan import resolve
+from mtl.parts.network import NetworkPart
+from mtl.pipeline.keeping import Predictions
+from mtl.pipeline.trial import plan_for, run_trial
+from mtl.planning.plan import Plan, make_plan
 from mtl.report.data import report_data
 from mtl.report.pages import write_comparison_page
 from mtl.runs.changes import as_begun, by_content, changed_keys, describe
 from mtl.runs.folder import RunFolder, another_out, locked
 from mtl.runs.state import Inheritance, Metrics, RunState
 from mtl.training.distributed.cluster import read_cluster
-from mtl.training.distributed.devices import find_devices
+from mtl.training.distributed.devices import Devices, find_devices
 from mtl.workflows.prepare import prepare
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ FORMAT_VERSION = 2  # its config is stored as a run's of the same version
 
 
 def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None) -> dict[str, Any]:
+    """Train what the folder `out` still lacks, and return what `mtl compare --json` prints."""
     if read_cluster() is not None:
         raise InputError("mtl compare runs on one machine. Unset TF_CONFIG.")
     if config.start_from is not None:
@@ -58,53 +60,86 @@ def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None
         if not begun:
             write_json(out / "inputs.json", {"format_version": FORMAT_VERSION, "config": plain})
         records = Records(out / "data" / "records")
-        resolved = resolve(config, records, Inheritance())
-        tasks = [config.target] if config.target is not None else list(records.tasks)
-        splits = {task: "test" if records.tasks[task].rows("test") else "dev" for task in tasks}
-        for task, split in splits.items():
-            if (info := records.tasks[task]).own_split(split) != split:
-                raise InputError(
-                    f"{task!r} has no labels to compare by. Set tasks.{info.source}.test."
-                )
-
-        def trained(variant: Config, run: RunFolder, in_report: bool) -> Result:
-            decided = resolve_for(run, variant, records)
-            run.path.mkdir(parents=True, exist_ok=True)
-            prob = run_trial(by_content(variant), decided, records, run, devices, on_step)
-            result = _result(run, records, splits, prob)
-            result.header["story"] = report_data(decided, records, run, prob) if in_report else None
-            return result
-
-        tfidf = partial(tfidf_predictions, records, resolved.pools)
-        baselines = {"tfidf": tfidf}
-        if not (old := read_json(out / "inputs.json")["format_version"] == 1):
-            baselines["ten_lines"] = partial(ten_lines_predictions, records)
-        metric = counted_metric(resolved.config.train.metric)
-        results = {"majority": [Result(_constants(records, metric, splits), {"seconds": 0.0})]}
-        results |= {k: [_stored(out, k, _baseline, fit, splits)] for k, fit in baselines.items()}
+        comparison = _Comparison(config, records, out, devices, on_step)
+        results = comparison.baselines()
         for seed in range(config.seed, config.seed + seeds):
-            done: dict[str, Result] = {}  # variants that come to the same config are trained once
-            variants = _variants(config, resolved.config, seed)
-            variants = {k: _as_version_1(v, records) if old else v for k, v in variants.items()}
-            decided = {name: resolve(v, records, Inheritance()) for name, v in variants.items()}
-            keys = {name: variant.config.model_dump_json() for name, variant in decided.items()}
-            for name, key in keys.items():
-                if key not in done:
-                    log.info("Variant %s, seed %d.", name, seed)
-                    run = RunFolder(out / "runs" / f"{name}-{seed}")
-                    in_report = seed == config.seed and key == keys["defaults"]
-                    done[key] = _stored(out, run.path.name, trained, variants[name], run, in_report)
-                    shutil.rmtree(run.path, ignore_errors=True)
-                results.setdefault(name, []).append(done[key])
-        truth = {task: records.rows(task, split) for task, split in splits.items()}
-        summary = summarize(results, truth, splits, metric)
+            for name, result in comparison.variants(seed).items():
+                results.setdefault(name, []).append(result)
+        summary = summarize(results, comparison.scored, comparison.metric)
         write_json(out / "compare.json", {"format_version": FORMAT_VERSION, **summary})
         write_comparison_page(summary, results["defaults"][0].header["story"], out / "report.html")
         return summary
 
 
+class _Comparison:
+    """Gives each result from the folder `out`, and trains those that are not there yet."""
+
+    def __init__(
+        self, config: Config, records: Records, out: Path, devices: Devices, on_step: OnStep | None
+    ) -> None:
+        self._config = config
+        self._records = records
+        self._out = out
+        self._devices = devices
+        self._on_step = on_step
+        self._plan = make_plan(config, records, Inheritance())
+        self._is_version_1 = read_json(out / "inputs.json")["format_version"] == 1
+        self.metric = counted_metric(self._plan.config.train.metric)
+        self.scored = {}
+        for task in [config.target] if config.target is not None else records.tasks:
+            info = records.tasks[task]
+            split = "test" if info.rows("test") else "dev"
+            if info.own_split(split) != split:
+                raise InputError(
+                    f"{task!r} has no labels to compare by. Set tasks.{info.source}.test."
+                )
+            objective = self._plan.tasks[task].objective
+            self.scored[task] = Scored(objective, split, records.rows(task, split))
+        self._splits = {task: scored.split for task, scored in self.scored.items()}
+
+    def baselines(self) -> dict[str, list[Result]]:
+        constants = {
+            f"model/{task}": best_constant(self._plan.tasks[task], scored.rows.labels, self.metric)
+            for task, scored in self.scored.items()
+        }
+        results = {"majority": [Result(constants, {"seconds": 0.0})]}
+        fits = {"tfidf": partial(tfidf_predictions, self._records, self._plan.pools)}
+        if not self._is_version_1:
+            fits["ten_lines"] = partial(ten_lines_predictions, self._records)
+        for name, fit in fits.items():
+            results[name] = [_stored(self._out, name, partial(_baseline, fit, self._splits))]
+        return results
+
+    def variants(self, seed: int) -> dict[str, Result]:
+        configs = _variants(self._config, self._plan.config.model, seed)
+        if self._is_version_1:
+            configs = {name: _as_version_1(each, self._records) for name, each in configs.items()}
+        plans = {n: make_plan(each, self._records, Inheritance()) for n, each in configs.items()}
+        keys = {name: plan.config.model_dump_json() for name, plan in plans.items()}
+        done: dict[str, Result] = {}  # variants that come to the same config are trained once
+        for name, key in keys.items():
+            if key not in done:
+                log.info("Variant %s, seed %d.", name, seed)
+                run = RunFolder(self._out / "runs" / f"{name}-{seed}")
+                in_report = seed == self._config.seed and key == keys["defaults"]
+                work = partial(self._train, configs[name], plans[name], run, in_report)
+                done[key] = _stored(self._out, run.path.name, work)
+                shutil.rmtree(run.path, ignore_errors=True)
+        return {name: done[key] for name, key in keys.items()}
+
+    def _train(self, config: Config, plan: Plan, run: RunFolder, in_report: bool) -> Result:
+        records = self._records
+        if run.has_training():
+            plan = plan_for(run, as_begun(config, run.state()), records)
+        run.path.mkdir(parents=True, exist_ok=True)
+        held_out = run_trial(by_content(config), plan, records, run, self._devices, self._on_step)
+        result = _result(run, records, self._splits, held_out)
+        result.header["story"] = report_data(plan, records, run, held_out) if in_report else None
+        return result
+
+
 def _claim(out: Path, plain: dict[str, Any]) -> RunState | None:
-    """Returns what the comparison in the folder began with, if it has any results."""
+    """Return what the comparison in the folder began with, if it has any results."""
     if not (out / "inputs.json").exists():
         ours = ("runs", "results", "compare.json", "report.html", "run.json")
         if any((out / name).exists() for name in ours):
@@ -116,24 +151,26 @@ def _claim(out: Path, plain: dict[str, Any]) -> RunState | None:
         return None
     forms = dict.fromkeys(("requested", "pinned"), before["config"])
     state = RunState.from_json(before | forms, out)
-    if changed := changed_keys(plain, state):
+    changed = changed_keys(plain, state)
+    if changed:
         listed = describe(changed, plain, state)
         raise InputError(f"{out} compares another config. What differs: {listed}. {another_out()}")
     return state
 
 
-def _stored(out: Path, name: str, work: Callable[..., Result], *arguments: Any) -> Result:
-    """`work` is done only if its result is not there yet."""
-    if not (path := out / "results" / f"{name}.npz").exists():
-        arrays, header = work(*arguments)
+def _stored(out: Path, name: str, work: Callable[[], Result]) -> Result:
+    """Return the result of this name. `work` is done only if it is not stored yet."""
+    path = out / "results" / f"{name}.npz"
+    if not path.exists():
+        arrays, header = work()
         write_arrays(path, arrays, {"format_version": FORMAT_VERSION} | header)
     arrays, header = read_arrays(path)
     check_version(header, FORMAT_VERSION, path)
     return Result(arrays, header)
 
 
-def _variants(config: Config, resolved: Config, seed: int) -> dict[str, Config]:
-    """Each adds one thing to the one before. All else, the n-gram path too, is as configured."""
+def _variants(config: Config, decided: Model, seed: int) -> dict[str, Config]:
+    """Return configs that each add one thing to the one before. All have the `decided` pools."""
     adversarial = config.model.adversarial or Model().adversarial
     orthogonality = config.model.orthogonality or Model().orthogonality
     ladder: dict[str, tuple[Any, float, float]] = {
@@ -148,7 +185,7 @@ def _variants(config: Config, resolved: Config, seed: int) -> dict[str, Config]:
     }
     for name, variant in variants.items():
         if config.model.sharing != "none":
-            variant.model.pools = resolved.model.pools
+            variant.model.pools = decided.pools
         if name in ladder:
             model = variant.model
             model.sharing, model.adversarial, model.orthogonality = ladder[name]
@@ -157,23 +194,15 @@ def _variants(config: Config, resolved: Config, seed: int) -> dict[str, Config]:
 
 
 def _as_version_1(variant: Config, records: Records) -> Config:
-    """It closed on any target, and trained as long with the n-gram path as without."""
-    train, shares = variant.train, variant.model.sharing == "auto" and len(records.tasks) > 1
+    """Version 1 closed with a phase on any target, and trained as long with n-grams as without."""
+    train = variant.train
+    shares = variant.model.sharing == "auto" and len(records.tasks) > 1
     if train.finetune == "auto":
         train.finetune = variant.target is not None and shares
     plain = variant.model_copy(deep=True)
     plain.model.ngrams = False
-    train.max_epochs = resolve(plain, records, Inheritance()).config.train.max_epochs
+    train.max_epochs = make_plan(plain, records, Inheritance()).config.train.max_epochs
     return variant
-
-
-def _constants(records: Records, metric: str, splits: dict[str, str]) -> Arrays:
-    return {
-        f"model/{task}": best_constant(
-            records.tasks[task], records.rows(task, split).labels, metric
-        )
-        for task, split in splits.items()
-    }
 
 
 def _baseline(fit: Callable[..., Arrays], splits: dict[str, str]) -> Result:
@@ -185,12 +214,18 @@ def _baseline(fit: Callable[..., Arrays], splits: dict[str, str]) -> Result:
 def _result(run: RunFolder, records: Records, splits: dict[str, str], prob: Predictions) -> Result:
     predictions, sizes = {}, {}
     for task, split in splits.items():
-        kept, rows = KeptModel.load(run.kept(task)), records.tasks[task].rows(split)
-        decide, sizes[task] = kept.shape.objective.decide, freeze(kept).ByteSize()
-        kept = KeptModel.load(run.before_refit(task)) if split == "dev" else kept
-        predictions[f"model/{task}"] = decide(prob[task].prob[split][-rows:])
-        network = only(kept, {"network": 1}).predict_splits(records, list({"dev", split}))
-        objective = kept.shape.objective.tuned(network["dev"], records.rows(task, "dev").labels)
+        kept = KeptModel.load(run.kept(task))
+        sizes[task] = freeze(kept).ByteSize()
+        rows = records.tasks[task].rows(split)  # under folds, the training rows come before them
+        predictions[f"model/{task}"] = kept.output.objective.decide(prob[task].prob[split][-rows:])
+        if split == "dev":
+            kept = KeptModel.load(run.before_refit(task))
+        network = kept.only(NetworkPart.kind).predict_splits(records, list({"dev", split}))
+        objective = kept.output.objective.tuned(network["dev"], records.rows(task, "dev").labels)
         predictions[f"network/{task}"] = objective.decide(network[split])
-    seconds, probe = sum(run.state().seconds.values()), Metrics.read(run.metrics).probe
-    return Result(predictions, {"seconds": seconds, "export_bytes": sizes, "probe": probe})
+    header = {
+        "seconds": sum(run.state().seconds.values()),
+        "export_bytes": sizes,
+        "probe": Metrics.read(run.metrics).probe,
+    }
+    return Result(predictions, header)

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from mtl.analysis.difference import Labels, difference
-from mtl.analysis.significance import counted_metric
 from mtl.config.schema import Reading
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
-from mtl.core.objectives.multi_label import MultiLabel
+from mtl.core.objectives.kinds import common_objective
 from mtl.core.objectives.objective import Objective
 from mtl.core.task import INPUTS
 from mtl.data.copies import find_copies, groups_of
 from mtl.data.readers.reader import Row, group_setting, open_rows
+from mtl.data.seen import NOTHING_SEEN
 from mtl.data.sketches import Sketches
 from mtl.data.spellings import Spellings
 from mtl.errors import InputError, some
@@ -31,44 +31,45 @@ Opened = tuple[Model, RunFolder | None]
 
 
 def diff(old: Path, new: Path, data: Path, task: str | None, reading: Reading) -> dict[str, Any]:
+    """Answer the rows of `data` with two models, and return what `mtl diff --json` prints."""
     opened = _open_both(old, new, task)
-    models = before, after = [model for model, _ in opened]
+    models = [model for model, _ in opened]
+    before, after = models
     if before.pair != after.pair:
         raise InputError(f"Only one of {old} and {new} takes pairs. Give two models of one task.")
-    objective = Objective() if all(m.objective.exclusive for m in models) else MultiLabel()
+    objective = common_objective([model.objective for model in models])
     reading = _reading_for(reading, before, after, objective)
     group = group_column(*opened[1]) or group_column(*opened[0])
     rows, truth, named_groups = _read(data, reading, group, models)
     sketches = Sketches.of(row.texts for row in rows)
     fresh = _unseen(rows[0].file, sketches, dict(zip((old, new), opened, strict=True)))
     groups = groups_of(named_groups, find_copies([sketches])[0])[fresh]
-    total, rows, truth = len(rows), list(compress(rows, fresh)), list(compress(truth, fresh))
+    rows = list(compress(rows, fresh))
+    truth = list(compress(truth, fresh))
     renamed = _renamed(before, after)
 
     def as_new(labels: Sequence[str]) -> Labels:
         return tuple(dict.fromkeys(filter(None, (renamed.get(label_key(x), x) for x in labels))))
 
     texts = [row.texts for row in rows]
-    answers = [[as_new(listed(found)) for found in model.predict(texts)] for model in models]
-    metric = counted_metric(after.info.origin["metric"])
-    metric = objective.metric if metric != "macro_f1" else metric
-    found = difference(
-        objective, metric, truth, *answers, groups=groups, left_out=total - len(rows)
-    )
+    by_old, by_new = ([as_new(listed(x)) for x in model.predict(texts)] for model in models)
+    metric = "macro_f1" if after.info.origin.metric == "macro_f1" else objective.metric
+    left_out = int((~fresh).sum())
+    found = difference(objective, metric, truth, by_old, by_new, groups=groups, left_out=left_out)
     known = as_new(before.labels)
     found["labels_added"] = [label for label in after.labels if label not in known]
     found["labels_lost"] = [x for x in before.labels if not set(as_new([x])) & set(after.labels)]
 
     def shown(at: int) -> dict[str, Any]:
-        sides = zip(("label", "old", "new"), (truth, *answers), strict=True)
-        labels = {k: next(iter(x[at]), None) if objective.exclusive else [*x[at]] for k, x in sides}
+        sides = {"label": truth, "old": by_old, "new": by_new}
+        labels = {key: objective.shown(side[at]) for key, side in sides.items()}
         return {"line": rows[at].line, **dict(zip(INPUTS, texts[at], strict=False)), **labels}
 
     return found | {key: list(map(shown, found[key])) for key in ("fixed_rows", "broken_rows")}
 
 
 def _open_both(old: Path, new: Path, task: str | None) -> list[Opened]:
-    """A run of several tasks goes by the other model's task."""
+    """Open both models. In a run of several tasks, that of the other model's task is meant."""
     vague = [p for p in (old, new) if RunFolder(p).is_run() and not RunFolder(p).main_task()]
     found: dict[Path, Opened] = {}
     for path in sorted((old, new), key=vague.__contains__):
@@ -80,53 +81,58 @@ def _open_both(old: Path, new: Path, task: str | None) -> list[Opened]:
 
 
 def _renamed(before: Model, after: Model) -> dict[str, str | None]:
-    """By key: the new model's name for a label, which either model's `label_map` may change."""
+    """Return the new model's name for each label, by its key. A `label_map` may have changed it."""
     old, new = (Reading(**model.info.columns).label_map for model in (before, after))
-    own, uses = {label_key(label): label for label in after.labels}, Counter(old.values())
+    own = {label_key(label): label for label in after.labels}
+    uses = Counter(old.values())
     undone = {label_key(y): own.get(label_key(x), y) for x, y in old.items() if y and uses[y] == 1}
     return undone | {label_key(x): y for x, y in new.items()} | own
 
 
 def _reading_for(reading: Reading, before: Model, after: Model, objective: Objective) -> Reading:
-    """The file may spell its labels as either model's training files did."""
+    """Return how to read the file, which may spell its labels as either model's files did."""
     old, new = (Reading(**model.info.columns) for model in (before, after))
     keys = set(map(label_key, after.labels))
     label_map = {x: y for x, y in old.label_map.items() if label_key(x) not in keys} | new.label_map
     found: dict[str, Any] = {"label_map": reading.label_map or label_map}
     found["label_separator"] = reading.label_separator or new.label_separator or old.label_separator
-    if objective.exclusive and reading.multi_label == "all":
-        raise InputError("Both models give one label a row. Leave `multi_label: all` out.")
-    return reading.model_copy(
-        update=found | ({} if objective.exclusive else {"multi_label": "all"})
-    )
+    found["multi_label"] = objective.reading(reading.multi_label)
+    if found["multi_label"] is None:
+        raise InputError(
+            f"Both models give {objective.wording.answers}. Leave "
+            f"`multi_label: {reading.multi_label}` out."
+        )
+    return reading.model_copy(update=found)
 
 
 def _read(
     data: Path, reading: Reading, group: str | None, models: list[Model]
 ) -> tuple[list[Row], list[Labels], list[int]]:
-    """The usable rows, their labels, and the hashes of their `group` cells."""
-    known, spellings = [x for model in models for x in model.labels], Spellings(reading)
-    hint, pair = Reading(**models[-1].info.columns), models[-1].pair
-    extra = group_setting(reading, group)
+    """Return the usable rows, their labels, and the hashes of their `group` cells."""
+    known = [label for model in models for label in model.labels]
     with open_rows(
         data,
         reading,
         labelled=True,
-        pair=pair,
-        hint=hint,
-        extra=extra,
+        pair=models[-1].pair,
+        hint=Reading(**models[-1].info.columns),
+        extra=group_setting(reading, group),
         argument="data",
         known=known,
     ) as reader:
-        rows, flagged = list(reader.rows()), reader.layout.has_room_for_several
+        rows = list(reader.rows())
+        flagged = reader.layout.has_room_for_several
+    spellings = Spellings(reading)
     numbers = [spellings.add(row.label, row.file, row.line, flagged) for row in rows]
     resolved = spellings.resolve(known, may_be_several=False)
     for warning in reader.warnings + resolved.warnings:
         log.warning("%s", warning)
     meant = zip(rows, (resolved.meaning[number] for number in numbers), strict=True)
-    if not (kept := [(row, labels) for row, labels in meant if labels is not None]):
+    kept = [(row, labels) for row, labels in meant if labels is not None]
+    if not kept:
         raise InputError(f"{reader.path}: no row is left. Check `multi_label` and `label_map`.")
-    if strange := [(row, x) for row, labels in kept if (x := set(labels) - set(known))]:
+    strange = [(row, x) for row, labels in kept if (x := set(labels) - set(known))]
+    if strange:
         message = (
             f"{reader.path}:{strange[0][0].line}: {len(strange):,} of {len(kept):,} rows have a "
             f"label that neither model has, such as {some(sorted(strange[0][1]))}."
@@ -139,10 +145,11 @@ def _read(
 
 
 def _unseen(file: Path | str, rows: Sketches, opened: dict[Path, Opened]) -> np.ndarray:
-    """Whether neither model is known to have trained on each row, or on a near copy of it."""
+    """Return a mask of the rows that neither model is known to have trained on, nor on a copy."""
     trained, tuned = np.zeros((2, len(rows)), bool)
     for path, (model, run) in opened.items():
-        if run is None or not len((seen := run.seen()).trained):
+        seen = run.seen() if run else NOTHING_SEEN
+        if run is None or not len(seen.trained):
             log.warning("%s has no run's records, so rows that it trained on go unnoticed.", path)
             continue
         matches = seen.match(rows)
@@ -152,6 +159,7 @@ def _unseen(file: Path | str, rows: Sketches, opened: dict[Path, Opened]) -> np.
         raise InputError(
             f"{file}: the models were trained on all its rows, or on near copies. Give others."
         )
-    if count := (tuned & ~trained).sum():
+    count = (tuned & ~trained).sum()
+    if count:
         log.warning("%s: %d rows were dev rows, which chose one of the models.", file, count)
     return ~trained

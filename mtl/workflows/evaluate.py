@@ -1,9 +1,8 @@
 """`mtl evaluate`: a run's stored scores, or a model's on new data."""
 
 import logging
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from mtl.core.labels import classes_of
 from mtl.data.copies import find_copies, groups_of
 from mtl.data.readers.reader import group_setting, open_rows
 from mtl.data.seen import NOTHING_SEEN
-from mtl.data.sketches import Sketcher
-from mtl.data.spellings import Spellings
+from mtl.data.sketches import Sketcher, Sketches
+from mtl.data.spellings import Meaning, Spellings
 from mtl.errors import InputError, some
 from mtl.model.opening import group_column, run_of
 from mtl.runs.folder import RunFolder
@@ -32,6 +31,7 @@ def evaluate(
     best: str | None = None,
     precision: float | None = None,
 ) -> dict[str, Any]:
+    """Return what `mtl evaluate --json` prints for a run or an export, on its rows or `data`."""
     run = RunFolder(path)
     if not path.is_dir() or (data is not None and not run.is_run()):
         if data is None or best is not None:
@@ -50,7 +50,8 @@ def evaluate(
     if data is None and best is None and precision is None:
         stored = Metrics.read(run.metrics)
         return stored.to_json() | {"tasks": {name: stored.tasks[name] for name in tasks}}
-    if data is None and (carried := [name for name in tasks if name in state.carried]):
+    carried = [name for name in tasks if name in state.carried]
+    if data is None and carried:
         raise InputError(
             f"{path} took {some(carried)} from an earlier run, without their rows. Give --data, "
             "or choose another --task."
@@ -58,7 +59,8 @@ def evaluate(
 
     from mtl.data.records.store import Records
     from mtl.model.held_out import HeldOut
-    from mtl.model.kept import KeptModel, TrainedModel
+    from mtl.model.kept import KeptModel
+    from mtl.model.trained import TrainedModel
 
     if data is not None:
         kept = KeptModel.load(run.kept(tasks[0], best))
@@ -68,84 +70,146 @@ def evaluate(
     return Metrics(tasks=scores, optimistic=["dev"]).to_json()
 
 
-def _as_trained(reading: Reading, hint: Reading, model: Model) -> Reading:
-    if model.objective.exclusive and reading.multi_label == "all":
-        raise InputError(f"The model of {model.task!r} gives one label a row. Leave `all` out.")
-    found = {
-        key: getattr(reading, key) or getattr(hint, key) for key in ("label_map", "label_separator")
-    }
-    found |= {} if model.objective.exclusive else {"multi_label": "all"}
-    return reading.model_copy(update=found)
+class _Answered(NamedTuple):
+    """The usable rows of a labelled file, with a model's answers."""
+
+    name: Path | str  # the file's, in messages
+    prob: np.ndarray
+    truth: np.ndarray
+    groups: np.ndarray
+    sketches: Sketches  # of all the file's rows
+    used: np.ndarray  # a mask over those
 
 
 def score_file(
     model: Model, run: RunFolder | None, file: Path, reading: Reading, precision: float | None
 ) -> dict[str, Any]:
-    """The scores as `data`. If the run trained on some rows, the others' scores are `unseen`."""
-    hint, report = Reading(**model.info.columns), model.objective.report
+    """Return the model's scores on a file, as `data`.
+
+    If its run trained on some of the rows, the scores of the others are given as `unseen`.
+    """
+    rows = _answer_file(model, file, reading, group_column(model, run))
+
+    def report(at: np.ndarray | slice) -> dict[str, Any]:
+        return model.objective.report(
+            rows.prob[at], rows.truth[at], rows.groups[at], model.labels, precision
+        )
+
+    splits = {"data": report(slice(None))}
+    seen = run.seen() if run else NOTHING_SEEN
+    if run is None or not len(seen.trained):
+        if run is not None:
+            message = "%s has lost its records, so rows that it trained on go unnoticed."
+            log.warning(message, run.path)
+        return Metrics(tasks={model.task: splits}).to_json()
+    matches = seen.match(rows.sketches)
+    trained = matches.among(run.trained_on(model.task))[rows.used]
+    only_tuned = matches.among(seen.tuned)[rows.used] & ~trained
+    splits["data"]["trained_on"] = int(trained.sum())
+    optimistic = None
+    if trained.any():
+        log.warning(
+            "%s: the model was trained on %s of these %s rows, or on near copies of them, so their "
+            "score is too high. %s",
+            rows.name,
+            f"{trained.sum():,}",
+            f"{len(trained):,}",
+            "Give other rows." if trained.all() else "`unseen` is the score without them.",
+        )
+        if not trained.all():
+            splits["unseen"] = report(~trained)
+        # Dev rows flatter the score of the others too.
+        optimistic = list(splits) if only_tuned.any() else ["data"]
+    if only_tuned.any():
+        log.warning(
+            "%s: %d rows were dev rows, which chose the model.", rows.name, only_tuned.sum()
+        )
+    return Metrics(tasks={model.task: splits}, optimistic=optimistic).to_json()
+
+
+def _as_trained(reading: Reading, hint: Reading, model: Model) -> Reading:
+    """Return the user's reading, with what it leaves open as the model's training files had it."""
+    multi_label = model.objective.reading(reading.multi_label)
+    if multi_label is None:
+        raise InputError(
+            f"The model of {model.task!r} gives {model.objective.wording.answers}. Leave "
+            f"`{reading.multi_label}` out."
+        )
+    settled = {
+        "label_map": reading.label_map or hint.label_map,
+        "label_separator": reading.label_separator or hint.label_separator,
+        "multi_label": multi_label,
+    }
+    return reading.model_copy(update=settled)
+
+
+def _answer_file(model: Model, file: Path, reading: Reading, group: str | None) -> _Answered:
+    hint = Reading(**model.info.columns)
     reading = _as_trained(reading, hint, model)
-    spellings, sketcher = Spellings(reading), Sketcher()
+    spellings = Spellings(reading)
+    sketcher = Sketcher()
     spelled, parts, named_groups = [], [], []
-    extra = group_setting(reading, group_column(model, run))
-    opened = partial(open_rows, labelled=True, pair=model.pair, hint=hint, known=model.labels)
-    with opened(file, reading, extra=extra, argument="data") as reader:
-        path, flagged = reader.path, reader.layout.has_room_for_several
+    with open_rows(
+        file,
+        reading,
+        labelled=True,
+        pair=model.pair,
+        hint=hint,
+        known=model.labels,
+        extra=group_setting(reading, group),
+        argument="data",
+    ) as reader:
+        flagged = reader.layout.has_room_for_several
         for batch in batches(reader.rows(), lambda row: row.texts):
-            spelled += [spellings.add(row.label, path, row.line, flagged) for row in batch]
             for row in batch:
+                spelled.append(spellings.add(row.label, reader.path, row.line, flagged))
                 sketcher.add(row.texts)
                 named_groups.append(reader.group_of(row))
             parts.append(model.predict_proba([row.texts for row in batch]))
     resolved = spellings.resolve(model.labels, may_be_several=False)
     if reader.layout.columns.suggested:
-        log.warning(
-            "%s: `mtl suggest` picked these rows as the hardest. Others score higher.", path
-        )
+        message = "%s: `mtl suggest` picked these rows as the hardest. Others score higher."
+        log.warning(message, reader.path)
     for warning in reader.warnings + resolved.warnings:
         log.warning("%s", warning)
-    used = np.array([label is not None for label in resolved.meaning])[spelled]
+    used = np.array([labels is not None for labels in resolved.meaning])[spelled]
+    if not used.any():
+        raise InputError(
+            f"{reader.path}: no row is left to score. Check `multi_label` and `label_map`."
+        )
+    spelling = np.array(spelled)[used]
+    _check_new_labels(model.labels, resolved.meaning, spelling, spellings.places)
     places = {label: place for place, label in enumerate(model.labels)}
     classes = [(-1,) if x is None else classes_of(x, places) for x in resolved.meaning]
-    truth = model.objective.targets(classes, len(places))[spelled][used]
-    new = [[x for x in labels or () if x not in places] for labels in resolved.meaning]
-    lacking = np.array(list(map(bool, new)))[spelled][used]
-    if not used.any():
-        raise InputError(f"{path}: no row is left to score. Check `multi_label` and `label_map`.")
-    if lacking.any():
-        unseen = [number for number, labels in enumerate(new) if labels]
-        names = dict.fromkeys(label for number in unseen for label in new[number])
-        message = (
-            f"{spellings.places[unseen[0]]}: {lacking.sum()} of {len(truth)} rows have a label "
-            f"that the model lacks ({some(names)}; it has "
-            f"{some(model.labels)})."
-        )
-        if lacking.mean() > 0.5:
-            raise InputError(f"{message} Use the model's labels, and check the `label` column.")
-        log.warning("%s They count as wrong.", message)
-    prob, seen = np.concatenate(parts)[used], run.seen() if run else NOTHING_SEEN
     sketches = sketcher.sketches()
-    groups = groups_of(named_groups, find_copies([sketches])[0])[used]
-    splits = {"data": report(prob, truth, groups, model.labels, precision)}
-    matches = seen.match(sketches)
-    learnt = run.trained_on(model.task) if run else seen.trained
-    trained, tuned = (matches.among(stored)[used] for stored in (learnt, seen.tuned))
-    if run is not None and not len(seen.trained):
-        log.warning("%s has lost its records, so rows that it trained on go unnoticed.", run.path)
-    elif run is not None:
-        splits["data"]["trained_on"] = int(trained.sum())
-    if trained.any():
-        rest = "Give other rows." if trained.all() else "`unseen` is the score without them."
-        log.warning(
-            "%s: the model was trained on %s of these %s rows, or on near copies of them, so their "
-            "score is too high. %s",
-            *(path, f"{trained.sum():,}", f"{len(truth):,}", rest),
-        )
-    if count := (tuned & ~trained).sum():
-        log.warning("%s: %d rows were dev rows, which chose the model.", path, count)
-    if trained.any() and not trained.all():
-        new = ~trained
-        splits["unseen"] = report(prob[new], truth[new], groups[new], model.labels, precision)
-    optimistic = None
-    if trained.any():  # dev rows flatter the score of the others too
-        optimistic = list(splits) if (tuned & ~trained).any() else ["data"]
-    return Metrics(tasks={model.task: splits}, optimistic=optimistic).to_json()
+    return _Answered(
+        name=reader.path,
+        prob=np.concatenate(parts)[used],
+        truth=model.objective.targets(classes, len(places))[spelling],
+        groups=groups_of(named_groups, find_copies([sketches])[0])[used],
+        sketches=sketches,
+        used=used,
+    )
+
+
+def _check_new_labels(
+    labels: list[str], meaning: list[Meaning], spelling: np.ndarray, places: list[str]
+) -> None:
+    """Warn of rows with a label that the model lacks, and refuse a file of mostly such rows.
+
+    `spelling` has a number for each row. `meaning` and `places` have an entry for each number.
+    """
+    known = set(labels)
+    new = [[label for label in meant or () if label not in known] for meant in meaning]
+    lacking = np.array(list(map(bool, new)))[spelling]
+    if not lacking.any():
+        return
+    first = next(number for number, found in enumerate(new) if found)
+    names = dict.fromkeys(label for found in new for label in found)
+    message = (
+        f"{places[first]}: {lacking.sum()} of {len(lacking)} rows have a label that the model "
+        f"lacks ({some(names)}; it has {some(labels)})."
+    )
+    if lacking.mean() > 0.5:
+        raise InputError(f"{message} Use the model's labels, and check the `label` column.")
+    log.warning("%s They count as wrong.", message)

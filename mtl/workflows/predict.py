@@ -1,6 +1,6 @@
 """`mtl predict`: one answer for each input row, in order and in constant memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,12 +23,16 @@ from mtl.runtime.explain import weighty_words
 from mtl.runtime.model import Model, batches, shortened
 
 Answers = Iterator[tuple[Item, dict[str, Any]]]
+# The names of the columns that answers add to a table, and what gives one answer's cells.
+Columns = tuple[list[str], Callable[[dict[str, Any]], list[Any]]]
 _MEANS_A_MATCH = {"1", "yes", "true", "same", "match", "duplicate", "paraphrase", "similar", "是"}
 MATCHES, MOST_PROBABILITY_COLUMNS = 3, 20
 
 
 @dataclass(frozen=True)
 class Options:
+    """The flags of `mtl predict`."""
+
     threshold: float = 0.0
     top_k: int | None = None
     explain: int | None = None
@@ -39,6 +43,8 @@ class Options:
 
 @dataclass(frozen=True)
 class Predictions:
+    """Each input row with its answer. The rows are read as the answers are asked for."""
+
     names: list[str]  # of the input's columns
     answers: Answers
 
@@ -46,12 +52,14 @@ class Predictions:
 def predict(
     model: Model, rows: Path | IO[bytes], reading: Reading, options: Options
 ) -> Predictions:
+    """Return the answers for the rows of a file or a stream."""
     ranking = options.candidates is not None
     if ranking and (options.explain or not model.pair):
         raise InputError("--candidates needs a model of pairs, and does not go with --explain.")
     if not ranking and (options.match or options.candidate_column):
         raise InputError("--match and --candidate-column go with --candidates.")
-    pair, columns = model.pair and not ranking, model.info.columns
+    pair = model.pair and not ranking
+    columns = model.info.columns
     if isinstance(rows, Path):
         hint = Reading(**columns) if not ranking else Reading(text=columns.get("text"))
         source = file_source(rows, reading, hint, pair=pair)
@@ -66,16 +74,17 @@ def _classify(model: Model, source: Source, options: Options) -> Answers:
     for batch in batches(source.items, lambda item: item.texts, lambda item: item.awaited):
         probs = model.predict_proba([item.texts for item in batch])
         likeliest = model.likeliest(probs, options.threshold)
-        given = None if model.objective.exclusive else model.given(probs, options.threshold)
+        more = model.more_answers(probs, options.threshold)
         for row, (item, prob) in enumerate(zip(batch, probs, strict=True)):
             ranks = np.argsort(-prob, kind="stable") if options.top_k else range(len(prob))
-            values, answered = prob.tolist(), not item.lacks_text
+            values = prob.tolist()
+            answered = not item.lacks_text
             answer: dict[str, Any] = {
                 "label": likeliest[row] if answered else None,
                 "prob": {model.labels[index]: values[index] for index in ranks[: options.top_k]},
             }
-            if given is not None:
-                answer["labels"] = given[row] if answered else []
+            for key, unanswered in model.objective.line_keys.items():
+                answer[key] = more[key][row] if answered else unanswered
             if options.explain:
                 answer["words"] = weighty_words(
                     model, item.texts, int(prob.argmax()), options.explain
@@ -84,7 +93,8 @@ def _classify(model: Model, source: Source, options: Options) -> Answers:
 
 
 def _rank(model: Model, queries: Source, path: Path, options: Options) -> Answers:
-    column, hint = options.candidate_column, Reading(text=model.info.columns.get("text_b"))
+    column = options.candidate_column
+    hint = Reading(text=model.info.columns.get("text_b"))
     reading = Reading(text=int(column) if column and column.isdecimal() else column)
     try:
         source = file_source(path, reading, hint, pair=False)
@@ -158,33 +168,47 @@ def _objects(found: Predictions) -> Iterator[dict[str, Any]]:
 
 
 def _table(found: Predictions, model: Model, options: Options) -> Cells:
-    ranking, labels = options.candidates is not None, model.labels
-    flagged = [] if ranking or model.objective.exclusive else labels
-    ranks = (options.top_k or MATCHES) if ranking else min(options.top_k or 0, len(labels))
-    listed = labels if not ranks and (flagged or len(labels) <= MOST_PROBABILITY_COLUMNS) else []
-    added = [] if ranking else ["predicted_label", "confidence", *(f"prob_{x}" for x in listed)]
-    if flagged:
-        added += ["predicted_labels", *(f"has_{label}" for label in flagged)]
-    ranked = ("match" if ranking else "label", "prob")
-    added += [f"{name}_{n + 1}" for n in range(ranks) for name in ranked]
-    if options.explain:
-        added.append("words")
+    if options.candidates is not None:
+        added, cells_of = _match_columns(options)
+    else:
+        added, cells_of = _answer_columns(model, options)
     yield distinct([*found.names, *added])
-
     for item, answer in found.answers:
-        cells: list[Any] = [_flat(cell, item.texts) for cell in item.cells]
-        if ranking:
-            cells += [x for match in answer["matches"] for x in (match["text"], match["prob"])]
-        else:
-            cells += [answer["label"] or "", max(answer["prob"].values())]
-            cells += [answer["prob"][label] for label in listed]
-            if flagged:
-                chosen = answer["labels"]
-                cells += [";".join(chosen), *(int(label in chosen) for label in flagged)]
-            cells += [x for pair in answer["prob"].items() for x in pair] if ranks else []
-        if options.explain:
-            cells.append(" ".join(word["word"] for word in answer["words"]))
+        cells = [*(_flat(cell, item.texts) for cell in item.cells), *cells_of(answer)]
         yield cells + [""] * (len(found.names) + len(added) - len(cells))
+
+
+def _match_columns(options: Options) -> Columns:
+    ranks = range(1, (options.top_k or MATCHES) + 1)
+
+    def cells(answer: dict[str, Any]) -> list[Any]:
+        return [cell for match in answer["matches"] for cell in (match["text"], match["prob"])]
+
+    return [f"{name}_{rank}" for rank in ranks for name in ("match", "prob")], cells
+
+
+def _answer_columns(model: Model, options: Options) -> Columns:
+    labels, objective = model.labels, model.objective
+    more = objective.more_columns(labels)
+    ranks = range(1, min(options.top_k or 0, len(labels)) + 1)
+    # Where each label has columns anyway, it gets its probability too, however many there are.
+    listed = labels if not ranks and (more or len(labels) <= MOST_PROBABILITY_COLUMNS) else []
+    names = ["predicted_label", "confidence", *(f"prob_{label}" for label in listed), *more]
+    names += [f"{name}_{rank}" for rank in ranks for name in ("label", "prob")]
+    if options.explain:
+        names.append("words")
+
+    def cells(answer: dict[str, Any]) -> list[Any]:
+        found = [answer["label"] or "", max(answer["prob"].values())]
+        found += [answer["prob"][label] for label in listed]
+        found += objective.more_cells(answer, labels)
+        if ranks:
+            found += [cell for ranked in answer["prob"].items() for cell in ranked]
+        if options.explain:
+            found.append(" ".join(word["word"] for word in answer["words"]))
+        return found
+
+    return names, cells
 
 
 def _flat(cell: str, texts: Texts) -> str:

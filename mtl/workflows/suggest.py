@@ -21,7 +21,8 @@ from mtl.data.seen import Seen
 from mtl.data.sketches import Sketches, row_hash
 from mtl.data.writers import check_suffix, write_rows
 from mtl.errors import InputError, counted, some
-from mtl.model.kept import KeptModel, TrainedModel
+from mtl.model.kept import KeptModel
+from mtl.model.trained import TrainedModel
 from mtl.runs.folder import RunFolder
 from mtl.runs.outputs import always, check_output
 
@@ -38,25 +39,29 @@ def suggest(
     reading: Reading,
     on_step: OnStep | None = None,
 ) -> list[dict[str, Any]]:
+    """Return the `most` rows of a file that are best labelled next, and write them to `out`."""
     run = RunFolder(path)
     task = run.task(task)
     if out is not None:
         check_suffix(out)
         check_output(out, always, [file])
-    model, records = TrainedModel.with_store(KeptModel.load(run.kept(task))), Records(run.records)
+    model = TrainedModel.with_store(KeptModel.load(run.kept(task)))
+    records = Records(run.records)
     hint = Reading(**model.info.columns)
     label_columns = [str(name) for name in listed(hint.label)] or ["label"]
     source = file_source(file, reading, hint, pair=model.pair)
-    if not (items := [item for item in source.items if all(item.texts)]):
+    items = [item for item in source.items if all(item.texts)]
+    if not items:
         raise InputError(f"{source.name}: holds no rows. Give a file with texts.")
     filled = _places(source, label_columns) or _with_labels(source, items, model.labels)
-    items = _unlabelled(source, items, filled, run.seen(), _labelled(run, records, task))
+    seen = run.seen()
+    labelled = _labelled(records, task, seen if run.state().pinned["start_from"] else None)
+    items = _unlabelled(source, items, filled, seen, labelled)
     if not items:
         raise InputError(f"{source.name}: has no text that is not labelled yet. Give other rows.")
     texts = [item.texts for item in items]
     chunks = [texts[start : start + CHUNK_ROWS] for start in range(0, len(texts), CHUNK_ROWS)]
-    if model.token_vectors:
-        model.token_vectors.fill(lambda: map(model.rows, chunks), on_step)
+    model.feeder.fill(lambda: map(model.rows, chunks), on_step)
     info = records.tasks.get(task)
     counts = np.array(info.label_counts if info else [0] * len(model.labels))
     found = [worth_of(model, model.predict_proba(chunk), counts) for chunk in chunks]
@@ -66,11 +71,9 @@ def suggest(
     if out is not None:
         _write_sheet(source, hint, label_columns, list(zip(picked, answers, strict=True)), out)
         log.info("Fill in %s in %s, and add that file to `train`.", some(label_columns), out)
-        if not model.objective.exclusive:
-            log.info(
-                "Where no label applies, write %s. A row that you leave empty is left out.",
-                _none_applies(model.labels, label_columns),
-            )
+        advice = model.objective.sheet_advice(_none_applies(model.labels, label_columns))
+        if advice is not None:
+            log.info("%s", advice)
     return [
         {"line": item.line, **dict(zip(INPUTS, item.texts, strict=False)), SUGGESTED: answer}
         for item, answer in zip(picked, answers, strict=True)
@@ -78,14 +81,17 @@ def suggest(
 
 
 def _none_applies(labels: list[str], label_columns: list[str]) -> str:
-    """What says so in a sheet for several labels a row."""
+    """Return what a user writes in a sheet to say that no label applies."""
     if len(label_columns) > 1:
         return "0"
     return as_cell([]) if NONE_APPLIES in map(label_key, labels) else NONE_APPLIES
 
 
-def _labelled(run: RunFolder, records: Records, task: str) -> np.ndarray:
-    """The hashes of the task's labelled texts, and of those that only earlier runs had."""
+def _labelled(records: Records, task: str, seen: Seen | None) -> np.ndarray:
+    """Return the hashes of the task's labelled texts, and of those that only earlier runs had.
+
+    `seen` is None for a run that started from no other.
+    """
 
     def hashes(name: str, splits: Any) -> list[int]:
         return [row_hash(row) for split in splits for row in records.texts(name, split)]
@@ -93,21 +99,21 @@ def _labelled(run: RunFolder, records: Records, task: str) -> np.ndarray:
     info = records.tasks.get(task)
     own = [x for x in info.shards if x == info.own_split(x) != "unlabeled"] if info else []
     found = np.array(hashes(task, own), np.int64)
-    if not run.state().pinned["start_from"]:
+    if seen is None:
         return found
     here = [x for name, other in records.tasks.items() for x in hashes(name, other.shards)]
-    seen = run.seen()
     return np.concatenate([found, np.setdiff1d(np.union1d(seen.trained, seen.tuned), here)])
 
 
 def _places(source: Source, names: list[str]) -> list[int]:
-    """The columns of these names, other than the texts'."""
-    wanted, texts = set(map(normal, names)), [c for side in source.texts for c in side]
+    """Return the numbers of the columns with these names, other than the texts'."""
+    wanted = set(map(normal, names))
+    texts = [column for side in source.texts for column in side]
     return [c for c, name in enumerate(source.names) if normal(name) in wanted and c not in texts]
 
 
 def _with_labels(source: Source, items: list[Item], labels: list[str]) -> list[int]:
-    """The columns that are named like a label's, and mostly hold the model's labels."""
+    """Return the columns that are named like a label's, and mostly hold the model's labels."""
     known = set(map(label_key, labels))
 
     def holds_them(column: int) -> bool:
@@ -121,7 +127,7 @@ def _with_labels(source: Source, items: list[Item], labels: list[str]) -> list[i
 def _unlabelled(
     source: Source, items: list[Item], label_columns: list[int], seen: Seen, labelled: np.ndarray
 ) -> list[Item]:
-    """One row for each text and its near copies, unless one of them has a label."""
+    """Return one row for each text and its near copies, unless one of them has a label."""
     filled = np.array([any(item.cells[c].strip() for c in label_columns) for item in items], bool)
     if filled.all():
         log.warning("%s: every row has a label already. Those labels were ignored.", source.name)
@@ -138,8 +144,9 @@ def _unlabelled(
 def _write_sheet(
     source: Source, hint: Reading, label_columns: list[str], rows: list[tuple[Item, Any]], out: Path
 ) -> None:
-    """Its columns are named as in the training file, so that the task's settings read both."""
-    names, added = list(source.names), [SUGGESTED, *label_columns]
+    """Name the sheet's columns as in the training file, so that the task's settings read both."""
+    names = list(source.names)
+    added = [SUGGESTED, *label_columns]
     for side, trained in zip(source.texts, map(listed, (hint.text, hint.text_b)), strict=True):
         if not source.has_header and len(side) == len(trained) == 1:
             names[side[0]] = str(trained[0])

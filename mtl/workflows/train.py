@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mtl.config.load import load_config
 from mtl.config.schema import Config
@@ -13,15 +13,16 @@ from mtl.console import OnStep
 from mtl.data.records.manifest import inputs_of, reusable
 from mtl.data.unlabeled import with_unlabeled_target
 from mtl.errors import InputError, option
+from mtl.pipeline.records import ensure_records, refuse_changes
 from mtl.runs.changes import as_begun, by_content, changed_keys, pinned_form, raises_a_limit
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Metrics, Plain
 from mtl.training.distributed.cluster import read_cluster
 from mtl.warm_start.settings import with_warm_start
-from mtl.workflows.prepare import ensure_records, refuse_changes
 
 if TYPE_CHECKING:  # a finished run is recognised without starting TensorFlow
     from mtl.data.records.store import Records
+    from mtl.pipeline.keeping import Predictions
     from mtl.planning.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -35,11 +36,12 @@ def train(
     on_step: OnStep | None = None,
     export: bool = True,
 ) -> RunFolder | None:
-    """Returns the run, except on a worker other than the chief.
+    """Train the config in the folder `out`. Returns the run, but None on a worker of a cluster.
 
     Without `export` there is no report either: the caller only wants the kept models.
     """
-    if (cluster := read_cluster()) is None:
+    cluster = read_cluster()
+    if cluster is None:
         return _lead(config, out, overwrite, on_step, export)
     if cluster.rank is None:
         log.info("The chief evaluates and holds the weights, so this job has nothing to do.")
@@ -57,7 +59,7 @@ def train(
 
 def _run_of_chief(run: RunFolder, overwrite: bool) -> tuple["Plan", "Records"]:
     from mtl.data.records.store import Records
-    from mtl.planning.plan import resolve
+    from mtl.planning.plan import make_plan
 
     run = run.successor if overwrite and run.successor.is_run() else run
     if not run.is_run():
@@ -65,14 +67,15 @@ def _run_of_chief(run: RunFolder, overwrite: bool) -> tuple["Plan", "Records"]:
             f"{run.path} is not the chief's run folder. Put {option('out')} on shared storage."
         )
     records = Records(run.records)
-    return resolve(load_config([run.config]), records, run.state().inherited), records
+    return make_plan(load_config([run.config]), records, run.state().inherited), records
 
 
 def _lead(
     config: Config, out: Path, overwrite: bool, on_step: OnStep | None, export: bool
 ) -> RunFolder:
     config = with_warm_start(with_unlabeled_target(config), out)
-    plain, run = by_content(config), RunFolder(out)
+    plain = by_content(config)
+    run = RunFolder(out)
     with run.claimed():
         if overwrite and (run.is_damaged() or run.has_training()):
             _train(config, plain, _successor(run, plain), on_step, export)
@@ -83,7 +86,7 @@ def _lead(
 
 
 def _successor(run: RunFolder, plain: Plain) -> RunFolder:
-    """An interrupted replacement goes on if it is this one."""
+    """Return the folder in which the run's replacement trains. One that was cut short goes on."""
     successor = run.successor
     if not successor.has_training() or changed_keys(plain, successor.state()):
         shutil.rmtree(successor.path, ignore_errors=True)
@@ -105,46 +108,53 @@ def _link(source: str, target: str) -> None:
 def _train(
     config: Config, plain: Plain, run: RunFolder, on_step: OnStep | None, export: bool
 ) -> None:
-    if state := run.state() if run.has_training() else None:
+    state = run.state() if run.has_training() else None
+    published = True
+    if state is not None:
         refuse_changes(run, plain)
-    finished = state is not None and state.finished
-    outputs = [run.report, *map(run.export, state.exported)] if state and export else []
-    published = all(path.exists() for path in outputs)
-    if state and finished and published and not changed_keys(plain, state):
-        log.info(
-            "%s is finished. Raise a limit to train on, or use %s.", run.path, option("overwrite")
-        )
-        return
+        config = as_begun(config, state)
+        if export:
+            published = all(
+                path.exists() for path in [run.report, *map(run.export, state.exported)]
+            )
+        if state.finished and published and not changed_keys(plain, state):
+            message = "%s is finished. Raise a limit to train on, or use %s."
+            log.info(message, run.path, option("overwrite"))
+            return
 
     from mtl.data.records.store import Records
-    from mtl.pipeline.trial import resolve_for, run_trial
+    from mtl.pipeline.trial import plan_for, run_trial
     from mtl.planning.encoders import encode_texts
     from mtl.training.distributed.devices import find_devices
 
-    began, devices = time.monotonic(), find_devices(config.train)
-    ensure_records(as_begun(config, state) if state else config, plain, run, on_step)
+    began = time.monotonic()
+    devices = find_devices(config.train)
+    ensure_records(config, plain, run, on_step)
     records = Records(run.records)
-    resolved = resolve_for(run, config, records)
-    if state and raises_a_limit(pinned := pinned_form(plain, resolved.config), state.pinned):
-        _reopen(run, pinned)
-    elif finished:
-        log.info("%s is finished, and no limit was raised.", run.path)
-        if not published:
-            _publish(resolved, records, run, None)
-        return
+    plan = plan_for(run, config, records)
+    if state is not None:
+        pinned = pinned_form(plain, plan.config)
+        if raises_a_limit(pinned, state.pinned):
+            _reopen(run, pinned)
+        elif state.finished:
+            log.info("%s is finished, and no limit was raised.", run.path)
+            if not published:
+                _publish(plan, records, run, None)
+            return
     with run.logging():
         seconds = {"prepare": round(time.monotonic() - began, 1)}
         if records.manifest.backbone:
             began = time.monotonic()
-            encode_texts(resolved.config, records, on_step)
+            encode_texts(plan.config.train, records, on_step)
             seconds["encode"] = round(time.monotonic() - began, 1)
-        predictions = run_trial(plain, resolved, records, run, devices, on_step)
-        kept = time.monotonic()
+        predictions = run_trial(plain, plan, records, run, devices, on_step)
+        began = time.monotonic()
         if export:
-            _publish(resolved, records, run, predictions)
+            _publish(plan, records, run, predictions)
         with run.updating() as state:
-            state.finished, state.seconds = True, seconds | state.seconds
-            state.seconds["export"] = round(time.monotonic() - kept, 1)
+            state.finished = True
+            state.seconds = seconds | state.seconds
+            state.seconds["export"] = round(time.monotonic() - began, 1)
 
 
 def _reopen(run: RunFolder, pinned: Plain) -> None:
@@ -163,8 +173,8 @@ def _reopen(run: RunFolder, pinned: Plain) -> None:
     rewind_to_first_phase(run.checkpoints)
 
 
-def _publish(resolved: "Plan", records: "Records", run: RunFolder, found: Any) -> None:
-    """`found` has the predictions of the trial, unless that is over."""
+def _publish(plan: "Plan", records: "Records", run: RunFolder, found: "Predictions | None") -> None:
+    """Write the exports, the verdict and the report. `found` is the trial's, if it just ran."""
     from mtl.analysis.verdict import judge
     from mtl.model.held_out import HeldOut
     from mtl.report.data import report_data
@@ -174,14 +184,15 @@ def _publish(resolved: "Plan", records: "Records", run: RunFolder, found: Any) -
 
     export_tasks(run, records)
     try:
-        found = found or {task: HeldOut.of(run, records, task) for task in resolved.tasks}
-        if resolved.judged is not None:
+        found = found or {task: HeldOut.of(run, records, task) for task in plan.tasks}
+        if plan.judged is not None:
             metrics = Metrics.read(run.metrics)
-            if records.manifest.backbone and metrics.tasks.get(str(resolved.main)):
-                metrics.parts = choices_of_parts(resolved, records, run)
-            metrics.verdict = judge(resolved, records, found[resolved.judged], metrics, run.state())
+            if records.manifest.backbone and metrics.tasks.get(str(plan.main)):
+                metrics.parts = choices_of_parts(plan, records, run)
+            label_maps = run.state().label_maps
+            metrics.verdict = judge(plan, records, found[plan.judged], metrics, label_maps)
             metrics.write(run.metrics)
-        data = report_data(resolved, records, run, found)
-        write_run_page(data | {"audit": short_audit(run, records, resolved.main)}, run.report)
+        data = report_data(plan, records, run, found)
+        write_run_page(data | {"audit": short_audit(run, records, plan.main)}, run.report)
     except Exception as error:  # whatever it is, the models must stay usable
         log.warning("The report could not be written (%.200r). The models are whole.", error)

@@ -1,4 +1,4 @@
-"""Tasks whose rows have any number of labels: a probability and a threshold for each label."""
+"""Outputs whose rows have any number of labels: a probability and a threshold for each label."""
 
 import itertools
 import math
@@ -8,12 +8,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mtl.core.objectives.objective import SMALLEST, Objective, Scores
-
-# As log-odds: probabilities from 1% to 95%.
-_CANDIDATES = np.linspace(-4.6, 3, 77)
-_NEIGHBOURS = np.exp(-0.5 * (np.subtract.outer(_CANDIDATES, _CANDIDATES) / 0.3) ** 2)
-HALFWAY_ROWS = 30  # a label with this many held-out rows moves halfway to its own best threshold
+from mtl.core.objectives.objective import SMALLEST, Choice, Objective, Tensor, Wording
+from mtl.core.objectives.thresholds import best_thresholds
+from mtl.core.scores import Scores
+from mtl.errors import some
 
 
 @dataclass(frozen=True)
@@ -23,9 +21,35 @@ class MultiLabel(Objective):
     An entry of -1 is unknown: all are in an unlabeled row, and some in another task's.
     """
 
-    name: ClassVar[str | None] = "multi_label"
-    exclusive: ClassVar[bool] = False
-    metric: ClassVar[str] = "micro_f1"
+    name = "multi_label"
+    metric = "micro_f1"
+    exclusive = False
+    needs_bias = True
+    line_keys: ClassVar[dict[str, Any]] = {"labels": []}
+    tensors = (
+        Tensor("label", "DT_STRING", per_label=False),
+        Tensor("prob", "DT_FLOAT", per_label=True),
+        Tensor("chosen", "DT_BOOL", per_label=True),
+    )
+    wording = Wording(
+        answers="several labels a row",
+        probabilities="a number from 0 to 1 for each label",
+        label="label",
+        labels="labels",
+        score_of_rows="micro-F1 on",
+        note=(
+            "A row has any number of labels. All of them are right in {accuracy} of the rows. A "
+            "label is chosen where its probability reaches its threshold."
+        ),
+        coverage="keeps {share} of the labels",
+        confusion=("missed", "chosen instead"),
+        confusion_matrix=False,
+        metrics=("micro_f1", "macro_f1", "accuracy"),
+        label_scores=("precision", "recall", "f1", "threshold"),
+    )
+
+    def reading(self, multi_label: str) -> str | None:
+        return "all"
 
     def targets(self, rows: Sequence[Sequence[int]], classes: int) -> np.ndarray:
         found = np.zeros((len(rows), classes + 1), np.int8)
@@ -46,11 +70,46 @@ class MultiLabel(Objective):
         lacking = presence.max(1, keepdims=True, initial=-1).clip(max=0)
         return np.hstack([presence, lacking]).astype(np.int8)
 
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """A row goes by its rarest label, and rows without any go together."""
+        present = targets > 0
+        rarest = (present / present.sum(0).clip(1)).argmax(1)
+        return np.where(present.any(1), rarest, -1)
+
+    def names(self, targets: np.ndarray, labels: Sequence[str]) -> list[Any]:
+        return [list(itertools.compress(labels, row)) for row in (targets > 0).tolist()]
+
+    def shown(self, labels: Sequence[str]) -> Any:
+        return list(labels)
+
+    def is_uneven(self, label_counts: Sequence[int]) -> bool:
+        """Never, since a rare label gets a threshold of its own."""
+        return False
+
     def row_weights(self, targets: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
-        """The mean of its labels' weights. A row without one weighs as the commonest would."""
+        """A row has the mean of its labels' weights. Without a label, it has the least."""
         present = self.as_probabilities(targets, len(class_weights))
         count = present.sum(1)
         return np.where(count > 0, present @ class_weights / count.clip(1), class_weights.min())
+
+    def evened(self, targets: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+        """One weight for a row cannot even out all its labels."""
+        return row_weights
+
+    def unweighting(self, class_weights: np.ndarray) -> np.ndarray | None:
+        """A row's weight holds for all its labels, so no shift of one label undoes it."""
+        return None
+
+    def choices(self, targets: np.ndarray, classes: int) -> list[Choice]:
+        """Each label is a choice between its absence and its presence."""
+        columns = targets.T[:classes].astype(int)
+        return [Choice(column >= 0, column[column >= 0], 2) for column in columns]
+
+    def margin_columns(self, prob: np.ndarray) -> np.ndarray:
+        return prob
+
+    def second_of_two(self, targets: np.ndarray, classes: int) -> np.ndarray | None:
+        return None
 
     def offset(self, classes: int) -> float:
         return -math.log(classes - 1)
@@ -65,76 +124,80 @@ class MultiLabel(Objective):
         likelihood = np.where(targets[:, :-1] > 0, prob, 1 - prob).astype(np.float64)
         return -np.log(likelihood.clip(SMALLEST)).sum(1)
 
-    def constant_answers(self, targets: np.ndarray, classes: int) -> np.ndarray:
-        """The commonest set for accuracy, the commonest labels for micro-F1, all for macro-F1."""
-        present = targets[:, :-1] > 0
-        sets, times = np.unique(present, axis=0, return_counts=True)
-        commonest_set = sets[np.argmax(times)]
-        counts = present.sum(0)
-        order = np.argsort(-counts, kind="stable")
-        chosen = len(targets) * np.arange(1, classes + 1)
-        micro_f1 = 2 * np.cumsum(counts[order]) / (chosen + targets.sum(dtype=int))
-        commonest_labels = np.argsort(order) <= np.argmax(micro_f1)
-        answers = np.stack([commonest_set, commonest_labels, counts > 0])
-        return self.from_presence(answers.astype(np.int8))
-
-    def softened(self, prob: np.ndarray, temperature: float) -> np.ndarray:
-        present, absent = prob ** (1 / temperature), (1 - prob) ** (1 / temperature)
-        return present / (present + absent)
-
-    def weighted_answers(self, answers: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
-        """Each label's weight, shared between its presence and its absence."""
-        return np.stack([answers, (1 - answers) * answers.any(1, keepdims=True)], 2)
-
     def tuned(self, prob: np.ndarray, targets: np.ndarray) -> Self:
-        """The common threshold is the best for micro-F1.
-
-        A label's own is the best for the sum of micro-F1 and macro-F1, while the others keep the
-        common one. The fewer rows the label has, the nearer it stays to that.
-        """
-        cuts, present = self.link(_CANDIDATES), targets[:, :-1] > 0
-        chosen, right = (
-            np.array([len(p) - np.searchsorted(np.sort(p), cuts) for p in columns])
-            for columns in (prob.T, map(np.compress, present.T, prob.T))
-        )
-        rows = present.sum(0)
-        both = chosen + rows[:, None]
-
-        def best(score: np.ndarray) -> np.ndarray:
-            """Smoothed, so that a threshold keeps clear of the rows on both its sides."""
-            smooth = score @ _NEIGHBOURS / _NEIGHBOURS.sum(0)
-            return np.asarray((smooth - 1e-6 * np.abs(_CANDIDATES)).argmax(-1))
-
-        common = best(2 * right.sum(0) / both.sum(0).clip(1))
-        all_right, all_both = (x + x[:, common].sum() - x[:, common, None] for x in (right, both))
-        own = best(2 * all_right / all_both.clip(1) + 2 * right / both.clip(1) / len(rows))
-        share = rows / (rows + HALFWAY_ROWS)
-        found = self.link(share * _CANDIDATES[own] + (1 - share) * _CANDIDATES[common])
-        return replace(self, thresholds=tuple(found.round(4).tolist()))
-
-    def chosen(self, prob: np.ndarray) -> np.ndarray:
-        return prob.astype(np.float32) >= np.array(self.thresholds or 0.5, np.float32)
+        return replace(self, thresholds=best_thresholds(prob, targets[:, :-1] > 0))
 
     def decide(self, prob: np.ndarray) -> np.ndarray:
-        return self.from_presence(self.chosen(prob).astype(np.int8))
+        return self.from_presence(self._chosen(prob).astype(np.int8))
+
+    def _chosen(self, prob: np.ndarray) -> np.ndarray:
+        return prob.astype(np.float32) >= np.array(self.thresholds or 0.5, np.float32)
 
     def log_odds(self, prob: np.ndarray, label: int) -> np.ndarray:
         own = prob[:, label].astype(np.float64).clip(SMALLEST, 1 - SMALLEST)
         return np.log(own / (1 - own))
 
     def confidence(self, prob: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Of the surest wrong answer among a row's labels; without one, of the likeliest label."""
+        """A row is as sure as its surest wrong label. Without one, its likeliest label counts."""
         present = targets[:, :-1] > 0
-        wrong = np.where(self.chosen(prob) != present, np.abs(prob - present), 0).max(1)
+        wrong = np.where(self._chosen(prob) != present, np.abs(prob - present), 0).max(1)
         return np.where(wrong > 0, wrong, prob.max(1))
 
-    def names(self, targets: np.ndarray, labels: Sequence[str]) -> list[Any]:
-        return [list(itertools.compress(labels, row)) for row in (targets > 0).tolist()]
+    def more_answers(
+        self, prob: np.ndarray, labels: Sequence[str], threshold: float
+    ) -> dict[str, list[Any]]:
+        chosen = self._chosen(prob) & (prob.astype(float) >= threshold)
+        return {"chosen": chosen.tolist(), "labels": self.names(chosen, labels)}
+
+    def more_columns(self, labels: Sequence[str]) -> list[str]:
+        return ["predicted_labels", *(f"has_{label}" for label in labels)]
+
+    def more_cells(self, answer: dict[str, Any], labels: Sequence[str]) -> list[Any]:
+        chosen = answer["labels"]
+        return [";".join(chosen), *(int(label in chosen) for label in labels)]
+
+    def from_table(self, values: Sequence[float]) -> np.ndarray | None:
+        if all(0 <= value <= 1 for value in values):
+            return np.array(values, np.float32).clip(SMALLEST)  # a row of zeros is no answer
+        return None
+
+    def softened(self, prob: np.ndarray, temperature: float) -> np.ndarray:
+        present = prob ** (1 / temperature)
+        absent = (1 - prob) ** (1 / temperature)
+        return present / (present + absent)
+
+    def weighted_answers(self, answers: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
+        """Each label's weight is shared between its presence and its absence."""
+        absent = np.where(answers.any(1, keepdims=True), 1 - answers, 0)
+        return np.stack([answers, absent], 2)
+
+    def doubt(self, prob: np.ndarray, rarity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A row is worth more the nearer one of its labels is to its threshold."""
+        cut = np.array(self.thresholds)
+        nearness = np.where(prob < cut, prob / cut, (1 - prob) / (1 - cut)) * rarity
+        return nearness.max(1), nearness.argmax(1)
+
+    def contradiction(self, prob: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A row's most doubted label speaks for it."""
+        present = targets[:, :-1] > 0
+        as_given = np.where(present, prob, 1 - prob)
+        least = np.where(present != self._chosen(prob), as_given, 1).min(1)
+        return least, 1 - least
+
+    def sheet_advice(self, none_applies: str) -> str | None:
+        return (
+            f"Where no label applies, write {none_applies}. A row that you leave empty is left out."
+        )
 
     def score(self, prob: np.ndarray, targets: np.ndarray) -> Scores:
         from mtl.core.objectives import multi_label_metrics
 
         return multi_label_metrics.score(prob, self.decide(prob), targets)
+
+    def quick_score(self, predicted: np.ndarray, truth: np.ndarray, metric: str) -> float:
+        from mtl.core.objectives import multi_label_metrics
+
+        return multi_label_metrics.label_scores(predicted, truth)[metric]
 
     def report(
         self,
@@ -152,6 +215,34 @@ class MultiLabel(Objective):
             scores["threshold"] = threshold
         return found
 
+    def constant_answers(self, targets: np.ndarray, classes: int) -> np.ndarray:
+        """The best is the commonest set, the commonest labels or all labels, by the metric."""
+        present = targets[:, :-1] > 0
+        sets, times = np.unique(present, axis=0, return_counts=True)
+        commonest_set = sets[np.argmax(times)]
+        counts = present.sum(0)
+        order = np.argsort(-counts, kind="stable")
+        chosen = len(targets) * np.arange(1, classes + 1)
+        micro_f1 = 2 * np.cumsum(counts[order]) / (chosen + targets.sum(dtype=int))
+        commonest_labels = np.argsort(order) <= np.argmax(micro_f1)
+        answers = np.stack([commonest_set, commonest_labels, counts > 0])
+        return self.from_presence(answers.astype(np.int8))
+
+    def baseline_answers(
+        self, classifier: Any, features: Any, targets: np.ndarray, asked: Any
+    ) -> np.ndarray:
+        from sklearn.multiclass import OneVsRestClassifier
+
+        learnable = targets.copy()
+        learnable[:, -1] = 0  # no model can name the labels that training lacks
+        return OneVsRestClassifier(classifier).fit(features, learnable).predict(asked)
+
+    def in_words(self, target: np.ndarray, labels: Sequence[str]) -> str:
+        (names,) = self.names(target[None], labels)
+        if len(names) == len(labels):
+            return "every label"
+        return some(names) or "no label"
+
     def graph_loss(self, logits: Any, targets: Any) -> tuple[Any, Any]:
         from mtl.backend import tf
 
@@ -166,10 +257,11 @@ class MultiLabel(Objective):
         two = tf.pad(tf.reshape(logits, [-1, 1]), [[0, 0], [0, 1]])
         return super().graph_distillation(two, answers, temperature)
 
-    def graph_outputs(self, logits: Any, labels: list[str]) -> dict[str, Any]:
+    def graph_outputs(self, logits: Any, labels: Sequence[str]) -> dict[str, Any]:
         from mtl.backend import tf
 
-        prob, names = tf.sigmoid(logits, name="prob"), tf.constant(labels, name="labels")
+        prob = tf.sigmoid(logits, name="prob")
+        names = tf.constant(labels, name="labels")
         thresholds = tf.constant(self.thresholds or 0.5, tf.float32, [len(labels)], "thresholds")
         return {
             "label": tf.gather(names, tf.argmax(prob, 1), name="label"),

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import precision_recall_fscore_support
 
-from mtl.core.metrics import calibration, threshold_for
-from mtl.core.objectives.objective import SMALLEST, Scores
+from mtl.core.metrics import calibration, scores_by_class, threshold_for
+from mtl.core.objectives.objective import SMALLEST
+from mtl.core.scores import Scores
 
 
 def label_scores(predicted: np.ndarray, targets: np.ndarray) -> dict[str, float]:
-    """Accuracy is the share of rows whose labels are all right.
+    """Return the scores of decided targets. Accuracy is the share of rows that are all right.
 
     The labels that the model lacks count as missed, and in macro-F1 as one label. That is the mean
     over those that occur or are chosen. A bootstrap would spend minutes in scikit-learn's checks.
     """
-    right, both = (predicted & targets).sum(0), predicted.sum(0) + targets.sum(0)
+    right = (predicted & targets).sum(0)
+    both = predicted.sum(0) + targets.sum(0)
     return {
         "accuracy": float((predicted == targets).all(1).mean()),
         "micro_f1": float(2 * right.sum() / both.sum()) if both.any() else 1.0,
@@ -25,7 +26,7 @@ def label_scores(predicted: np.ndarray, targets: np.ndarray) -> dict[str, float]
 
 
 def score(prob: np.ndarray, predicted: np.ndarray, targets: np.ndarray) -> Scores:
-    """A row's loss is the sum over its labels."""
+    """Return the rows' scores. A row's loss is the sum over its labels."""
     likelihood = np.where(targets[:, :-1] > 0, prob, 1 - prob).astype(np.float64).clip(SMALLEST)
     loss = float(-np.log(likelihood).sum(1).mean())
     return {"examples": len(targets), **label_scores(predicted, targets), "loss": loss}
@@ -39,8 +40,12 @@ def report(
     names: Sequence[str],
     precision: float | None,
 ) -> dict[str, Any]:
-    """The confidence is judged on each row's chosen labels, and on its likeliest."""
-    chosen, present = predicted[:, :-1] > 0, targets[:, :-1] > 0
+    """Return the scores, with details for each label and on the confidence.
+
+    The confidence is judged on each row's chosen labels, and on its likeliest.
+    """
+    chosen = predicted[:, :-1] > 0
+    present = targets[:, :-1] > 0
     offered = chosen | (prob == prob.max(1, keepdims=True))
     found: dict[str, Any] = score(prob, predicted, targets)
     found |= calibration(prob[offered], present[offered])
@@ -48,11 +53,7 @@ def report(
         given = chosen if chosen.any() else offered
         owners = groups[np.nonzero(given)[0]]
         found["at_precision"] = threshold_for(prob[given], present[given], owners, precision)
-    by_class = precision_recall_fscore_support(present, chosen, zero_division=0)
-    found["classes"] = {
-        name: {"examples": int(rows), "precision": p, "recall": r, "f1": f1}
-        for name, p, r, f1, rows in zip(names, *(x.tolist() for x in by_class), strict=True)
-    }
+    found["classes"] = scores_by_class(present, chosen, names)
     # By missed label: the rows in which each other one was wrongly chosen. Found ones are diagonal.
     counts = (present & ~chosen).T.astype(np.float32) @ (chosen & ~present).astype(np.float32)
     np.fill_diagonal(counts, (present & chosen).sum(0))

@@ -1,102 +1,232 @@
-"""What a task predicts: its targets, loss, link function, decision and scores."""
+"""All that depends on the kind of answer that an output gives.
 
-from collections.abc import Mapping, Sequence
+A row's *target* is its answer as numbers, in a form that each objective chooses. `prob` and
+`logits` are [rows, classes]. Methods that begin with `graph_` take and return tensors. Libraries
+are imported where they are used, so that predicting does not wait for them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-Scores = dict[str, int | float]
+from mtl.core.scores import Scores
+
 SMALLEST = 1e-12
 
 
+class Choice(NamedTuple):
+    """A choice among classes that exclude each other, which one linear model can learn."""
+
+    rows: np.ndarray  # a mask of the rows that tell of it
+    labels: np.ndarray  # the class of each of those rows
+    classes: int
+
+
+class Tensor(NamedTuple):
+    """One of an export's outputs."""
+
+    name: str
+    dtype: str  # as TensorFlow Serving names it
+    per_label: bool  # whether a row has a value for each label, and not just one
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    """How messages, tables and the report speak of an objective."""
+
+    answers: str  # completes "The model gives ..."
+    probabilities: str  # what a table of probabilities must hold
+    label: str
+    labels: str
+    score_of_rows: str  # stands between the main score and "200 test rows"
+    note: str  # opens a task's section of the report; it may hold {accuracy}
+    coverage: str  # what a threshold does; it holds {share}
+    confusion: tuple[str, str]  # the headings over the two labels of a mistake
+    confusion_matrix: bool  # whether each row stands in one cell, so that a matrix makes sense
+    metrics: tuple[str, ...]  # the columns of a table of scores
+    label_scores: tuple[str, ...]  # the columns of a table of labels
+
+
 @dataclass(frozen=True)
-class Objective:
-    """One label a row. A target is a class, or -1 for no label or one that the model lacks.
+class Objective(ABC):
+    """A kind of answer. Each subclass is listed in `kinds.OBJECTIVES`."""
 
-    Another kind of target is a subclass, known to `objective_of`. `graph_` methods take tensors.
-    Libraries are imported where they are used, so that predicting does not wait for them.
-    """
-
-    name: ClassVar[str | None] = None  # in stored files; those that name none have this one
-    exclusive: ClassVar[bool] = True  # whether a row has exactly one label
-    metric: ClassVar[str] = "accuracy"  # the one that people ask for first
+    name: ClassVar[str | None]  # in stored files
+    metric: ClassVar[str]  # the one that people ask for first
+    wording: ClassVar[Wording]
+    tensors: ClassVar[tuple[Tensor, ...]]  # those that `graph_outputs` returns
+    # Those of `more_answers` that `mtl predict` prints, each with its value for a row without text.
+    line_keys: ClassVar[dict[str, Any]] = {}
+    # Whether a row has exactly one label. Only counting, splitting and matching labels ask this.
+    exclusive: ClassVar[bool]
+    needs_bias: ClassVar[bool]  # whether a mix of models always has a bias for each label
     thresholds: tuple[float, ...] = ()  # for each class, where `tuned` has chosen any
 
+    # Targets
+
+    @abstractmethod
+    def reading(self, multi_label: str) -> str | None:
+        """Return the `multi_label` setting that reads its labels, given the user's.
+
+        Returns None where the user's setting contradicts this objective.
+        """
+
+    @abstractmethod
     def targets(self, rows: Sequence[Sequence[int]], classes: int) -> np.ndarray:
-        """From each row's classes, as `classes_of` numbers them. An unlabeled row has [-1]."""
-        found = np.array([row[0] for row in rows], np.int32)
-        return np.where(found < classes, found, np.int32(-1))
+        """Return the targets of rows whose classes `classes_of` has numbered.
 
+        An unlabeled row has [-1].
+        """
+
+    @abstractmethod
     def is_known(self, targets: np.ndarray) -> np.ndarray:
-        return targets >= 0
+        """Return a mask of the rows that a model can learn from."""
 
+    @abstractmethod
     def as_probabilities(self, targets: np.ndarray, classes: int) -> np.ndarray:
-        return (targets[:, None] == np.arange(classes)).astype(np.float32)
+        """Return the `prob` of a model that is sure of these targets."""
 
+    @abstractmethod
     def from_presence(self, presence: np.ndarray) -> np.ndarray:
-        """Targets from [rows, classes] of 1 for present, 0 for absent and -1 for unknown."""
-        return np.where((presence > 0).sum(1) == 1, presence.argmax(1), -1)
+        """Return targets for [rows, classes] of 1 for present, 0 for absent and -1 for unknown."""
 
+    @abstractmethod
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """Return a number for each row. Folds get equal shares of the rows of each number."""
+
+    @abstractmethod
+    def names(self, targets: np.ndarray, labels: Sequence[str]) -> list[Any]:
+        """Return each row's answer as a user sees it."""
+
+    @abstractmethod
+    def shown(self, labels: Sequence[str]) -> Any:
+        """Return one row's labels in the form that `names` gives."""
+
+    # Weights of rows and classes
+
+    @abstractmethod
+    def is_uneven(self, label_counts: Sequence[int]) -> bool:
+        """Return whether a model that is judged by `metric` could afford to overlook a class."""
+
+    @abstractmethod
     def row_weights(self, targets: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
-        return class_weights[targets]
+        """Return the weight that each row gets from its classes."""
 
+    @abstractmethod
+    def evened(self, targets: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+        """Return the weights, scaled so that no class outweighs another, where that can be done."""
+
+    @abstractmethod
+    def unweighting(self, class_weights: np.ndarray) -> np.ndarray | None:
+        """Return what to add to the logits to undo these weights, or None to leave them."""
+
+    # Linear models
+
+    @abstractmethod
+    def choices(self, targets: np.ndarray, classes: int) -> list[Choice]:
+        """Return the choices whose linear models, side by side, give a margin for each class."""
+
+    @abstractmethod
+    def margin_columns(self, prob: np.ndarray) -> np.ndarray:
+        """Return the columns of `prob` that those linear models store a kernel for."""
+
+    @abstractmethod
+    def second_of_two(self, targets: np.ndarray, classes: int) -> np.ndarray | None:
+        """Return a mask of the second class's rows, or None unless there are two opposed ones."""
+
+    # From logits to answers
+
+    @abstractmethod
     def offset(self, classes: int) -> float:
-        """What is added to each logit of a network, so that it starts near the labels' shares."""
-        return 0.0
+        """Return what a network adds to each logit, so that it starts near the labels' shares."""
 
+    @abstractmethod
     def link(self, logits: np.ndarray) -> np.ndarray:
-        """From logits to probabilities."""
-        powers = np.exp(logits - logits.max(1, keepdims=True))
-        return powers / powers.sum(1, keepdims=True)
+        """Return the probabilities for these logits."""
 
+    @abstractmethod
     def log_likelihood(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        from scipy.special import log_softmax
+        """Return the logarithm of the probability that the logits give each row's target."""
 
-        return log_softmax(logits, 1)[np.arange(len(targets)), targets]
-
+    @abstractmethod
     def losses(self, prob: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Each row's log loss. That of a label which the model lacks is 0."""
-        likelihood = prob[np.arange(len(targets)), targets].astype(np.float64)
-        return np.where(targets >= 0, -np.log(likelihood.clip(SMALLEST)), 0)
-
-    def constant_answers(self, targets: np.ndarray, classes: int) -> np.ndarray:
-        """Answers among which is the best to give to all these rows alike, under any metric."""
-        return np.array([np.bincount(targets[targets >= 0], minlength=classes).argmax()])
-
-    def softened(self, prob: np.ndarray, temperature: float) -> np.ndarray:
-        """What logits divided by `temperature` would give. Rows of zeros stay so."""
-        powers = (prob / prob.max(1, keepdims=True).clip(SMALLEST)) ** (1 / temperature)
-        return powers / powers.sum(1, keepdims=True).clip(SMALLEST)
-
-    def weighted_answers(self, answers: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
-        """A teacher's probabilities, as `graph_distillation` takes them."""
-        return answers * class_weights
+        """Return each row's log loss. A label that the model lacks adds nothing to it."""
 
     def tuned(self, prob: np.ndarray, targets: np.ndarray) -> Self:
-        """With whatever `decide` has to learn from held-out rows."""
+        """Return a copy with whatever `decide` has to learn from these held-out rows."""
         return self
 
+    @abstractmethod
     def decide(self, prob: np.ndarray) -> np.ndarray:
-        """From probabilities to targets."""
-        return prob.argmax(1)
+        """Return the targets that these probabilities stand for."""
 
+    @abstractmethod
     def log_odds(self, prob: np.ndarray, label: int) -> np.ndarray:
-        prob = prob.astype(np.float64).clip(1e-30)
-        return np.log(prob[:, label] / np.delete(prob, label, 1).sum(1))
+        """Return each row's log-odds for one label."""
 
+    @abstractmethod
     def confidence(self, prob: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """How sure each row's decision is."""
-        return prob.max(1)
+        """Return how sure each row's decision is, to rank the mistakes by."""
 
-    def names(self, targets: np.ndarray, labels: Sequence[str]) -> list[Any]:
-        return [labels[target] if target >= 0 else None for target in targets.tolist()]
+    def more_answers(
+        self, prob: np.ndarray, labels: Sequence[str], threshold: float
+    ) -> dict[str, list[Any]]:
+        """Return what an answer holds besides `label` and `prob`: by key, a value for each row."""
+        return {}
 
+    def more_columns(self, labels: Sequence[str]) -> list[str]:
+        """Return the names of the columns that `more_answers` adds to a table of predictions."""
+        return []
+
+    def more_cells(self, answer: dict[str, Any], labels: Sequence[str]) -> list[Any]:
+        """Return one answer's cells in those columns."""
+        return []
+
+    # Teachers
+
+    @abstractmethod
+    def from_table(self, values: Sequence[float]) -> np.ndarray | None:
+        """Return one row of a user's table as probabilities, or None if the values are none."""
+
+    @abstractmethod
+    def softened(self, prob: np.ndarray, temperature: float) -> np.ndarray:
+        """Return what logits divided by `temperature` would give. Rows of zeros stay so."""
+
+    @abstractmethod
+    def weighted_answers(self, answers: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
+        """Return a teacher's probabilities as `graph_distillation` takes them."""
+
+    # Labelling
+
+    @abstractmethod
+    def doubt(self, prob: np.ndarray, rarity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what each row's label would be worth, and the class that is most in doubt.
+
+        `rarity` has a factor for each class, which favours those with few rows.
+        """
+
+    @abstractmethod
+    def contradiction(self, prob: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return for each row the probability of its given answer, and that of the model's."""
+
+    def sheet_advice(self, none_applies: str) -> str | None:
+        """Return what a user must know to fill in a sheet. `none_applies` spells "no label"."""
+        return None
+
+    # Scores, baselines and the verdict
+
+    @abstractmethod
     def score(self, prob: np.ndarray, targets: np.ndarray) -> Scores:
-        from mtl.core import metrics
+        """Return the number of `examples`, the `loss`, and each of the wording's `metrics`."""
 
-        return metrics.score(prob, targets)
+    @abstractmethod
+    def quick_score(self, predicted: np.ndarray, truth: np.ndarray, metric: str) -> float:
+        """Return one score of decided targets, quickly enough for a bootstrap."""
 
+    @abstractmethod
     def report(
         self,
         prob: np.ndarray,
@@ -105,20 +235,34 @@ class Objective:
         labels: list[str],
         precision: float | None,
     ) -> dict[str, Any]:
-        """The scores with their details. `groups` has a number for each row, for the intervals."""
-        from mtl.core import metrics
+        """Return the scores with their details. `groups` numbers the rows, for the intervals."""
 
-        return metrics.report(prob, targets, groups, labels, precision)
+    @abstractmethod
+    def constant_answers(self, targets: np.ndarray, classes: int) -> np.ndarray:
+        """Return targets among which is the best to give all these rows alike, under any metric."""
 
+    @abstractmethod
+    def baseline_answers(
+        self, classifier: Any, features: Any, targets: np.ndarray, asked: Any
+    ) -> np.ndarray:
+        """Fit a scikit-learn classifier to the targets, and return those that it gives `asked`."""
+
+    @abstractmethod
+    def in_words(self, target: np.ndarray, labels: Sequence[str]) -> str:
+        """Return one answer as it completes "always answering ..."."""
+
+    def weak_class_advice(self, class_weights: object, metric: str) -> str | None:
+        """Return a sentence on the settings that would find more rows of a neglected class."""
+        return None
+
+    # In a graph
+
+    @abstractmethod
     def graph_loss(self, logits: Any, targets: Any) -> tuple[Any, Any]:
-        """Each row's loss, and whether it is right. `targets` has all rows' end to end."""
-        from mtl.backend import tf
-
-        right = tf.equal(tf.argmax(logits, 1, tf.int32), targets)
-        return tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits), right
+        """Return each row's loss, and whether it is right. `targets` has all rows' end to end."""
 
     def graph_distillation(self, logits: Any, answers: Any, temperature: float) -> Any:
-        """The Kullback-Leibler divergence from `answers`, whose rows add up to their weights.
+        """Return the Kullback-Leibler divergence from `answers`, whose rows sum to their weights.
 
         The temperature's square keeps its gradient at the scale of the labels' loss.
         """
@@ -129,25 +273,6 @@ class Objective:
         cross = answers * tf.nn.log_softmax(logits / temperature)
         return temperature**2 * tf.reduce_sum(tf.math.xlogy(answers, teacher) - cross)
 
-    def graph_outputs(self, logits: Any, labels: list[str]) -> dict[str, Any]:
-        """An export's output tensors, each under its own name."""
-        from mtl.backend import tf
-
-        prob, names = tf.nn.softmax(logits, name="prob"), tf.constant(labels, name="labels")
-        return {"label": tf.gather(names, tf.argmax(prob, 1), name="label"), "prob": prob}
-
-
-def score_by(scores: Mapping[str, Any], metric: str) -> float:
-    """With one label a row, micro-F1 is the accuracy."""
-    return scores.get(metric, scores["accuracy"]) if metric == "micro_f1" else scores[metric]
-
-
-def merit(value: float, metric: str) -> float:
-    """A metric's value, signed so that more is better."""
-    return -value if metric == "loss" else value
-
-
-def commonest_confusions(counts: dict[str, dict[str, int]], most: int) -> list[Any]:
-    """From a report's `confusion`: the rows, the true label and the predicted one."""
-    cells = [(n, true, guess) for true in counts for guess, n in counts[true].items()]
-    return sorted((cell for cell in cells if cell[1] != cell[2]), key=lambda c: -c[0])[:most]
+    @abstractmethod
+    def graph_outputs(self, logits: Any, labels: Sequence[str]) -> dict[str, Any]:
+        """Return an export's output tensors, each under its own name."""

@@ -1,118 +1,119 @@
-"""Records in the making. The corpora are read at once, and each shard is written once, last."""
+"""The corpora once they are read and split, before they become records. Nothing changes a draft."""
 
 import itertools
-import logging
 import math
 import random
-import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import joblib
 import numpy as np
 
-from mtl.config.schema import Config
-from mtl.core.objectives.multi_label import MultiLabel
+from mtl.config.schema import Config, Task, Text
 from mtl.core.task import Texts
 from mtl.data.corpus import named_only
 from mtl.data.findings import find_faults
-from mtl.data.records.manifest import (
-    BACKBONE,
-    MANIFEST,
-    SEEN,
-    VECTORS,
-    WORDS,
-    Manifest,
-    TaskRecords,
-)
-from mtl.data.records.source import RowSource
+from mtl.data.records.manifest import TaskRecords
+from mtl.data.records.parallel import for_each_shard
+from mtl.data.records.source import RowSource, TextSource
 from mtl.data.records.spool import Shard, spool_corpus
 from mtl.data.seen import Seen
-from mtl.data.sketches import Sketches
-from mtl.data.tasks import DEV, TEST, TRAIN, UNLABELED, UNUSED
-from mtl.files import Arrays, content_hash, write_arrays, write_text
+from mtl.data.tasks import Corpus, TaskCorpus
 from mtl.text.rows import Rows
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vectors import MOST_TOKENS
-from mtl.text.vocabulary import RESERVED, Vocabulary, distinct_words, prune
+from mtl.text.vocabulary import Vocabulary, distinct_words, prune
 
-log = logging.getLogger(__name__)
-PARALLEL_FROM_BYTES = 50_000_000  # below this, starting processes costs more than it saves
+SPOOL = "spool"  # the folder that holds a draft's rows
 
 
 @dataclass
 class Counts:
+    """How often each word occurs in some texts."""
+
     words: Counter[str] = field(default_factory=Counter)
     network_tokens: int = 0  # the network reads only the two ends of a long text
 
 
-class Draft(RowSource):
-    """It has rows of ids once `choose_words` has given it a vocabulary."""
+class Draft(TextSource):
+    """Its rows wait on disk in `shards`, in the order that the records will have."""
 
-    def __init__(self, config: Config, seen: Seen, folder: Path) -> None:
-        self.config, self.folder, self._seen = config, folder, seen
-        self.tokenizer = Tokenizer.of(config.text.model_dump())
-        self.words: list[str] = []
-        self._backbone: dict[str, Any] | None = None
-        self.vocabulary = Vocabulary.of([])
-        (folder / "spool").mkdir(parents=True)
-        self.corpus, shards = spool_corpus(config, seen, folder / "spool")
+    def __init__(
+        self, corpus: Corpus, shards: list[Shard], settings: dict[str, Task], text: Text
+    ) -> None:
+        self.corpus = corpus
         self.shards = {shard.name: shard for shard in shards}
-        copies = {(name, "train") for name, task in self.corpus.tasks.items() if task.labels_from}
-        learnt = (shard for shard in shards if shard.split in ("train", "unlabeled"))
-        self._learnt = [shard for shard in learnt if (shard.task, shard.split) not in copies]
-        faults = [finding.message for finding in find_faults(self.corpus) if finding.serious]
-        self.warnings, self.tasks = self.corpus.warnings + faults, {}
-        for name, task in self.corpus.tasks.items():
-            reading = named_only(task.columns)
-            settings = config.tasks[task.source]
-            reading.label_map, reading.label_separator = (
-                settings.label_map,
-                settings.label_separator,
-            )
-            if isinstance(settings.group, str):
-                reading.group = settings.group
-            self.tasks[name] = TaskRecords(
-                source=task.source,
-                pair=task.pair,
-                labels=task.labels,
-                label_counts=task.training_counts().tolist(),
-                labels_from=[other.name for other in task.labels_from],
-                objective=MultiLabel.name if task.multi_label else None,
-                columns=reading.model_dump(exclude_defaults=True),
-            )
-        for shard in shards:
-            self.tasks[shard.task].shards.setdefault(shard.split, {})[shard.name] = shard.rows
+        self.tokenizer = Tokenizer.of(text.model_dump())
+        self._text = text
+        faults = [finding.message for finding in find_faults(corpus) if finding.serious]
+        self.warnings = (*corpus.warnings, *faults)
+        self.tasks = {
+            name: _described(task, settings[task.source], [s for s in shards if s.task == name])
+            for name, task in corpus.tasks.items()
+        }
+
+    @classmethod
+    def read(cls, config: Config, seen: Seen, folder: Path) -> "Draft":
+        """Read the config's corpora into `folder`. `seen` is what earlier runs have trained on."""
+        (folder / SPOOL).mkdir(parents=True)
+        corpus, shards = spool_corpus(config, seen, folder / SPOOL)
+        return cls(corpus, shards, config.tasks, config.text)
+
+    def shard_texts(self, task: str, name: str) -> list[Texts]:
+        return [tuple(row.texts) for row in self.shards[name].read()]
+
+    @property
+    def _learnt(self) -> list[Shard]:
+        """The shards of training and unlabeled rows, without those that copy another task's."""
+        return [
+            shard
+            for shard in self.shards.values()
+            if shard.split == "unlabeled"
+            or (shard.split == "train" and not self.tasks[shard.task].labels_from)
+        ]
 
     @cached_property
     def counts(self) -> Counts:
-        """Of the training and unlabeled rows' public texts."""
-        counts, window = Counts(), self.config.text.max_tokens
-        for counted in _each(_count, self._learnt, self.tokenizer, window):
+        """The words in the public texts of the training and unlabeled rows."""
+        counts = Counts()
+        for counted in for_each_shard(_count, self._learnt, self.tokenizer, self._text.max_tokens):
             counts.words.update(counted.words)
             counts.network_tokens += counted.network_tokens
-            prune(counts.words, self.config.text.max_words)
+            prune(counts.words, self._text.max_words)
         return counts
 
-    def choose_words(self, words: Sequence[str]) -> None:
+    def sentences(self, words: Sequence[str], seed: int) -> list[list[str]]:
+        """Return texts to train vectors for `words` on: what the network reads of a sample."""
+        interned = {word: word for word in words}
+        tokenizer = replace(self.tokenizer, max_tokens=self._text.max_tokens)
+        share = min(MOST_TOKENS / max(self.counts.network_tokens, 1), 1)
+        sentences = [
+            [interned[token] for token in tokenizer(text) if token in interned]
+            for shard in self._learnt
+            for row in itertools.islice(shard.read(), math.ceil(share * shard.rows))
+            for text in row.texts
+        ]
+        random.Random(seed).shuffle(sentences)
+        return sentences
+
+
+class WordedDraft(RowSource):
+    """A draft with a vocabulary, and so with rows of ids."""
+
+    def __init__(self, draft: Draft, words: Sequence[str]) -> None:
+        self.draft = draft
+        self.tasks = draft.tasks
+        self.tokenizer = draft.tokenizer
         self.words = distinct_words(words)
         self.vocabulary = Vocabulary.of(self.words)
-        rows = sum(int((task.split != UNUSED).sum()) for task in self.corpus.tasks.values())
-        log.info("Read %s rows; the vocabulary has %s words.", f"{rows:,}", f"{len(self.words):,}")
-
-    def add_backbone(self, shape: dict[str, Any], weights: Arrays) -> None:
-        self._backbone = shape
-        write_arrays(self.folder / BACKBONE, weights, {})
 
     def shard_texts(self, task: str, name: str) -> list[Texts]:
-        return [tuple(texts) for *_, texts in self.shards[name].read()]
+        return self.draft.shard_texts(task, name)
 
     def shard(self, task: str, name: str) -> Rows:
-        spooled = list(self.shards[name].read())
+        spooled = list(self.draft.shards[name].read())
         return replace(
             Rows.from_texts([tuple(row.texts) for row in spooled], self.tokenizer, self.vocabulary),
             labels=self.tasks[task].targets([row.classes for row in spooled]),
@@ -121,66 +122,26 @@ class Draft(RowSource):
             copies=np.array([row.copy for row in spooled]),
         )
 
-    def sentences(self) -> list[list[str]]:
-        """For training word vectors: what the network reads of a share of each shard's texts."""
-        interned = {word: word for word in self.words}
-        tokenizer = replace(self.tokenizer, max_tokens=self.config.text.max_tokens)
-        share = MOST_TOKENS / max(self.counts.network_tokens, 1)
-        sentences = [
-            [interned[token] for token in tokenizer(text) if token in interned]
-            for shard in self._learnt
-            for *_, texts in itertools.islice(shard.read(), math.ceil(min(share, 1) * shard.rows))
-            for text in texts
-        ]
-        random.Random(self.config.split_seed).shuffle(sentences)
-        return sentences
 
-    def write(self, inputs: dict[str, Any], word_table: Callable[[], np.ndarray]) -> Manifest:
-        """Other processes write the shards, while this one calls `word_table`."""
-        from mtl.data.records.store import write_shard
-
-        folder, vocabulary = self.folder, self.vocabulary
-        written = _each(write_shard, list(self.shards.values()), self.tokenizer, vocabulary, folder)
-        table, checksums = word_table(), dict(written)
-        arrays = {"table": table, "keys": vocabulary.keys, "stems": vocabulary.stems}
-        write_arrays(folder / VECTORS, arrays, {})
-        words = map(self.tokenizer.word_of, (*RESERVED, *self.words))
-        write_text(folder / WORDS, "".join(f"{word}\n" for word in words))
-        self._now_seen().write(folder / SEEN)
-        others = [VECTORS, WORDS, SEEN]
-        if self._backbone:
-            others.append(BACKBONE)
-        checksums |= {name: content_hash(folder / name) for name in others}
-        shutil.rmtree(folder / "spool")
-        dim, tasks = table.shape[1], self.tasks
-        manifest = Manifest(
-            inputs=inputs, dim=dim, tasks=tasks, warnings=self.warnings, checksums=checksums
-        )
-        manifest.backbone, manifest.rule = self._backbone, self.tokenizer.rule
-        manifest.max_tokens = self.tokenizer.max_tokens
-        manifest.write(folder / MANIFEST)
-        return manifest
-
-    def _now_seen(self) -> Seen:
-        corpus, trained = self.corpus, [self._seen.trained, self.corpus.hashes(TRAIN)]
-        used = [TRAIN, DEV]
-        if self.config.teacher is not None:
-            held_out = corpus.hashes_with_copies(DEV, TEST)
-            trained.append(np.setdiff1d(corpus.hashes(UNLABELED), held_out))
-            used.append(UNLABELED)
-        tuned = np.union1d(self._seen.tuned, corpus.hashes(DEV))
-        sketches = Sketches.joined([self._seen.sketches, corpus.sketches(*used)])
-        is_first = np.zeros(len(sketches), bool)
-        is_first[np.unique(sketches.hashes[:, 0], return_index=True)[1]] = True
-        return Seen(np.unique(np.concatenate(trained)), tuned, sketches[is_first])
-
-
-def _each(work: Callable[..., Any], shards: Sequence[Shard], *arguments: Any) -> Iterator[Any]:
-    large = sum(shard.spool.stat().st_size for shard in shards) > PARALLEL_FROM_BYTES
-    jobs = min(joblib.cpu_count(), len(shards)) if large else 1
-    with joblib.parallel_config("loky", idle_worker_timeout=5):
-        parallel = joblib.Parallel(jobs, return_as="generator", max_nbytes=None)
-        return parallel(joblib.delayed(work)(shard, *arguments) for shard in shards)
+def _described(task: TaskCorpus, settings: Task, shards: list[Shard]) -> TaskRecords:
+    reading = named_only(task.columns)
+    reading.label_map = settings.label_map
+    reading.label_separator = settings.label_separator
+    if isinstance(settings.group, str):
+        reading.group = settings.group
+    sizes: dict[str, dict[str, int]] = {}
+    for shard in shards:
+        sizes.setdefault(shard.split, {})[shard.name] = shard.rows
+    return TaskRecords(
+        source=task.source,
+        pair=task.pair,
+        labels=task.labels,
+        label_counts=task.training_counts().tolist(),
+        labels_from=[other.name for other in task.labels_from],
+        objective=task.objective.name,
+        columns=reading.model_dump(exclude_defaults=True),
+        shards=sizes,
+    )
 
 
 def _count(shard: Shard, tokenizer: Tokenizer, window: int) -> Counts:

@@ -7,21 +7,26 @@ from typing import Any
 import numpy as np
 
 from mtl.config.load import encoder_name
-from mtl.core.objectives.objective import Scores
+from mtl.core.objectives.kinds import objective_of
+from mtl.core.scores import Scores
 from mtl.core.stored import Stored, key
-from mtl.core.task import Input, TaskSpec, objective_of
+from mtl.core.task import Input, TaskSpec
 from mtl.files import DamagedFile, content_hash
 from mtl.text.tokenizer import Tokenizer
 
 MANIFEST, WORDS, VECTORS, SEEN = "manifest.json", "vocabulary.txt", "vectors.npz", "seen.npz"
 BACKBONE = "backbone.npz"
+IDS, PUBLIC = ("ids", "ids_b"), ("public", "public_b")  # a record's features, for each of INPUTS
 DEFAULT_DIM = 128
+FORMAT_VERSION = 3
 # Unless they are set, older records still fit.
 _ADDED = ("label_map", "sample_weight", "label_separator", "label_file", "rows", "labels_from")
 _TRAINING_ONLY = ("symmetric", "weight", "class_weights")
 
 
 class TaskRecords(Stored):
+    """What the records hold of one task."""
+
     source: str = key("source")  # the key under `tasks` that it comes from
     pair: bool = key("pair")
     labels: list[str] = key("labels")
@@ -35,40 +40,50 @@ class TaskRecords(Stored):
     labels_from: list[str] = key("labels_from", [])
 
     def own_split(self, split: str) -> str:
-        """This one, unless its texts are other tasks'."""
+        """Return this split, or `unlabeled` if the split's texts are copies of other tasks'."""
         return "unlabeled" if self.labels_from and split != "test" else split
 
     def rows(self, split: str) -> int:
+        """Return the number of rows in a split, which is 0 if the task lacks it."""
         return sum(self.shards.get(split, {}).values())
 
     def targets(self, classes: Sequence[Sequence[int]]) -> np.ndarray:
+        """Return the targets of rows that have these classes."""
         return objective_of(self.objective).targets(classes, len(self.labels))
 
     def spec(self, name: str, symmetric: bool = False) -> TaskSpec:
-        input, objective = Input(self.pair, symmetric), objective_of(self.objective)
-        return TaskSpec(name=name, input=input, labels=self.labels, objective=objective)
+        """Return what the task, under this name, reads and answers."""
+        return TaskSpec(
+            name=name,
+            input=Input(self.pair, symmetric),
+            labels=self.labels,
+            objective=objective_of(self.objective),
+        )
 
 
 class Manifest(Stored):
-    version = 3
-    format_version: int = key("format_version", 3)
+    """manifest.json."""
+
+    version = FORMAT_VERSION
+    format_version: int = key("format_version", FORMAT_VERSION)  # the one that the file has
     inputs: dict[str, Any] = key("inputs")
     dim: int = key("dim")
     tasks: dict[str, TaskRecords] = key("tasks")
     warnings: list[str] = key("warnings")
     checksums: dict[str, str] = key("checksums")
-    backbone: dict[str, Any] | None = key("backbone", None)  # its shape; BACKBONE has its weights
+    # The settings of a `Transformer`, whose weights are in BACKBONE.
+    backbone: dict[str, Any] | None = key("backbone", None)
     rule: str = key("rule", "v1")  # the tokenizer's
     max_tokens: int | None = key("max_tokens", None)  # likewise; before version 3, the config's
 
     def tokenizer(self) -> Tokenizer:
-        """The one that cut the rows into their ids."""
+        """Return the tokenizer that cut the rows into their ids."""
         text = self.inputs["text"]
         return Tokenizer(text["tokenizer"], self.max_tokens or text["max_tokens"], self.rule)
 
 
 def inputs_of(plain: dict[str, Any]) -> dict[str, Any]:
-    """The part of `by_content` that decides what the records hold."""
+    """Return the part of a config, as `by_content` gives it, that decides what the records hold."""
     vectors = {k: plain["vectors"][k] for k in ("source", "dim", "max_words")}
     tasks = [
         [name, {k: v for k, v in task.items() if k not in _TRAINING_ONLY and not _unset(k, v)}]
@@ -94,7 +109,7 @@ def _unset(name: str, value: Any) -> bool:
 
 
 def reusable(folder: Path, inputs: dict[str, Any] | None) -> Manifest | None:
-    """The folder's manifest, if its records are whole and, where given, made from `inputs`.
+    """Return the folder's manifest, if its records are whole and, where given, made from `inputs`.
 
     Those of an earlier version are split by other rules, and serve only what began on them.
     """

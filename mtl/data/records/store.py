@@ -10,22 +10,21 @@ from typing import Any
 import numpy as np
 
 from mtl.backend import tf
-from mtl.core.task import INPUTS, Input, Texts
-from mtl.data.records.manifest import BACKBONE, MANIFEST, VECTORS, WORDS, Manifest
+from mtl.core.task import Input, Texts
+from mtl.data.records.manifest import BACKBONE, IDS, MANIFEST, PUBLIC, VECTORS, Manifest
 from mtl.data.records.source import RowSource
-from mtl.data.records.spool import Shard, SpooledRow
 from mtl.data.sketches import row_hash, text_hash
-from mtl.files import Arrays, DamagedFile, content_hash, read_arrays
+from mtl.files import Arrays, DamagedFile, read_arrays
 from mtl.text.pieces import TOKENIZER, PieceTokenizer, piece_tokenizer
 from mtl.text.rows import Rows
-from mtl.text.tokenizer import Tokenizer
 from mtl.text.vocabulary import Vocabulary
 
 CACHED_BYTES = 600_000_000
-_IDS, _PUBLIC = ("ids", "ids_b"), ("public", "public_b")
 
 
 class Records(RowSource):
+    """The records in a folder. Shards are read when they are needed, into a bounded cache."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = Manifest.read(folder / MANIFEST)
@@ -36,44 +35,51 @@ class Records(RowSource):
         self._cache: OrderedDict[str, Rows] = OrderedDict()
 
     def vectors(self) -> np.ndarray:
+        """Return the words' first vectors."""
         return read_arrays(self.folder / VECTORS, ["table"])[0]["table"]
 
     def backbone_weights(self, names: Iterable[str] | None = None) -> Arrays:
+        """Return the transformer's weights as the run began with them: all, or those named."""
         return read_arrays(self.folder / BACKBONE, names)[0]
 
     @cached_property
     def _piece_tokenizer(self) -> PieceTokenizer | None:
-        if (shape := self.manifest.backbone) is None:
+        if self.manifest.backbone is None:
             return None
-        return piece_tokenizer(self.backbone_weights([TOKENIZER]), shape)
+        return piece_tokenizer(self.backbone_weights([TOKENIZER]), self.manifest.backbone)
 
     def shard(self, task: str, name: str) -> Rows:
         if name not in self._cache:
-            info = self.tasks[task]
-            keys = _IDS[: Input(info.pair).sides]
-            features = {key: tf.io.RaggedFeature(tf.int64) for key in keys}
-            features["weight"] = tf.io.FixedLenFeature([], tf.float32, 1.0)
-            features |= {key: tf.io.FixedLenFeature([], tf.int64, 0) for key in ("group", "copy")}
-            if info.taught:
-                nothing = np.zeros(len(info.labels), np.float32)
-                features["teacher"] = tf.io.FixedLenFeature(nothing.shape, tf.float32, nothing)
-            parsed = self._parse(name, features | {"label": tf.io.RaggedFeature(tf.int64)})
-            ids = np.concatenate([parsed[key].values.numpy() for key in keys])
-            lengths = np.stack([np.diff(parsed[key].row_splits.numpy()) for key in keys])
-            rows = Rows.from_packed(ids, lengths, info.targets(parsed["label"].to_list()))
-            rows = replace(rows, groups=parsed["group"].numpy(), copies=parsed["copy"].numpy())
-            if self.manifest.format_version < 3:
-                rows = _with_exact_copies(rows, self.shard_texts(task, name))
-            teacher = parsed["teacher"].numpy() if info.taught else None
-            if self._piece_tokenizer:
-                rows = replace(
-                    rows, pieces=self._piece_tokenizer.rows(self.shard_texts(task, name))
-                )
-            self._cache[name] = replace(rows, weights=parsed["weight"].numpy(), teacher=teacher)
+            self._cache[name] = self._read_shard(task, name)
             while len(self._cache) > 1 and sum(map(_bytes, self._cache.values())) > CACHED_BYTES:
                 self._cache.popitem(last=False)
         self._cache.move_to_end(name)
         return self._cache[name]
+
+    def _read_shard(self, task: str, name: str) -> Rows:
+        info = self.tasks[task]
+        keys = IDS[: Input(info.pair).sides]
+        features = {key: tf.io.RaggedFeature(tf.int64) for key in (*keys, "label")}
+        features["weight"] = tf.io.FixedLenFeature([], tf.float32, 1.0)
+        features |= {key: tf.io.FixedLenFeature([], tf.int64, 0) for key in ("group", "copy")}
+        if info.taught:
+            nothing = np.zeros(len(info.labels), np.float32)
+            features["teacher"] = tf.io.FixedLenFeature(nothing.shape, tf.float32, nothing)
+        parsed = self._parse(name, features)
+        ids = np.concatenate([parsed[key].values.numpy() for key in keys])
+        lengths = np.stack([np.diff(parsed[key].row_splits.numpy()) for key in keys])
+        rows = replace(
+            Rows.from_packed(ids, lengths, info.targets(parsed["label"].to_list())),
+            weights=parsed["weight"].numpy(),
+            groups=parsed["group"].numpy(),
+            copies=parsed["copy"].numpy(),
+            teacher=parsed["teacher"].numpy() if info.taught else None,
+        )
+        if self.manifest.format_version < 3:
+            rows = _with_exact_copies(rows, self.shard_texts(task, name))
+        if self._piece_tokenizer:
+            rows = replace(rows, pieces=self._piece_tokenizer.rows(self.shard_texts(task, name)))
+        return rows
 
     def shard_texts(self, task: str, name: str) -> list[Texts]:
         return self._texts(name, Input(self.tasks[task].pair).names)
@@ -83,11 +89,11 @@ class Records(RowSource):
         return list(zip(*(map(bytes.decode, parsed[key].numpy()) for key in keys), strict=True))
 
     def suggested(self, task: str, split: str) -> np.ndarray:
-        """For each row: whether `mtl suggest` picked it."""
+        """Return a mask of the split's rows that `mtl suggest` picked."""
         return self._numbers(task, split, "suggested") > 0
 
     def copies(self, task: str, split: str) -> np.ndarray:
-        """The split's `Rows.copies`, without holding its rows."""
+        """Return the split's `Rows.copies`, without holding its rows."""
         if self.manifest.format_version < 3:
             return self.rows(task, split).copies
         return self._numbers(task, split, "copy")
@@ -99,7 +105,7 @@ class Records(RowSource):
 
     def with_public(self, rows: Rows, task: str, split: str) -> Rows:
         """Return the split's first rows, as given, with their `public` form."""
-        keys = _PUBLIC[: Input(self.tasks[task].pair).sides]
+        keys = PUBLIC[: Input(self.tasks[task].pair).sides]
         features = {key: tf.io.FixedLenFeature([], tf.string, "") for key in keys}
         stored: list[tuple[bytes, ...]] = []
         for name in self._first(task, split, len(rows)):
@@ -119,10 +125,6 @@ class Records(RowSource):
             public = Rows.joined([public, new])[order]
         return replace(rows, public=public)
 
-    def words(self) -> list[str]:
-        """By id, from the reserved ones on."""
-        return self.tokenizer.token_of((self.folder / WORDS).read_text("utf-8")).split("\n")[:-1]
-
     def _parse(self, name: str, features: dict[str, Any]) -> dict[str, Any]:
         path = self.folder / name
         try:
@@ -140,42 +142,6 @@ def _with_exact_copies(rows: Rows, texts: list[Texts]) -> Rows:
     first = np.array([text_hash(row[0]) for row in texts])
     groups = np.where(rows.groups != 0, rows.groups, first)
     return replace(rows, groups=groups, copies=np.array(list(map(row_hash, texts))))
-
-
-def _example(row: SpooledRow, answer: np.ndarray, tokenizer: Tokenizer, words: Vocabulary) -> Any:
-    example = tf.train.Example()
-    feature = example.features.feature
-    feature["label"].int64_list.value.extend(row.classes)
-    for name, number in (("row", row.row), ("group", row.group), ("copy", row.copy)):
-        feature[name].int64_list.value.append(number)
-    for name, ids, text in zip(INPUTS, _IDS, row.texts, strict=False):
-        feature[name].bytes_list.value.append(text.encode())
-        feature[ids].int64_list.value.extend(words.encode(tokenizer(text)))
-    if row.public != row.texts:
-        for name, text in zip(_PUBLIC, row.public, strict=False):
-            feature[name].bytes_list.value.append(text.encode())
-    if row.suggested:
-        feature["suggested"].int64_list.value.append(1)
-    if row.weight != 1:
-        feature["weight"].float_list.value.append(row.weight)
-    if answer.any():
-        feature["teacher"].float_list.value.extend(answer)
-    return example
-
-
-def write_shard(
-    shard: Shard, tokenizer: Tokenizer, vocabulary: Vocabulary, folder: Path
-) -> tuple[str, str]:
-    """Returns the file's name and checksum."""
-    answers = np.load(shard.answers) if shard.answers.exists() else np.zeros((shard.rows, 0))
-    try:
-        with tf.io.TFRecordWriter(str(folder / shard.name)) as writer:
-            for row, answer in zip(shard.read(), answers, strict=True):
-                example = _example(row, answer, tokenizer, vocabulary)
-                writer.write(example.SerializeToString(deterministic=True))
-    except tf.errors.OpError as error:
-        raise OSError(error.message) from None
-    return shard.name, content_hash(folder / shard.name)
 
 
 def _bytes(rows: Rows) -> int:

@@ -11,7 +11,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "A
 
 
 def model_for(samples: Iterable[Iterable[Texts]]) -> tuple[str, str]:
-    """From some rows of each task: its name, and a sentence that tells the user."""
+    """Return the model's name and a sentence that tells the user, given some rows of each task."""
     english = all(is_english(text for row in rows for text in row) for rows in samples)
     name, licence, size = ENGLISH if english else MULTILINGUAL
     return name, (

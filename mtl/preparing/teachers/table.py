@@ -9,8 +9,9 @@ import numpy as np
 
 from mtl.config.schema import Reading
 from mtl.core.labels import LabelMap, label_key
-from mtl.core.objectives.objective import SMALLEST
-from mtl.core.task import Texts, objective_of
+from mtl.core.objectives.kinds import objective_of
+from mtl.core.objectives.objective import Objective
+from mtl.core.task import Texts
 from mtl.data.readers.conventions import is_number
 from mtl.data.readers.formats import open_table
 from mtl.data.readers.reader import Row, open_rows
@@ -23,29 +24,32 @@ from mtl.preparing.teachers.teacher import Teacher, other_labels, possible_pupil
 
 # `mtl predict --out` writes prob.LABEL in JSON Lines, and prob_LABEL in tables.
 _PREFIX = re.compile(r"prob[._ ]", re.IGNORECASE)
-_ROUNDING = 0.05
 
 
 class FileTeacher(Teacher):
     """Rows are matched by their text, so their order does not matter, nor do spare rows."""
 
-    def __init__(self, path: Path, draft: Draft) -> None:
-        self._draft, self._answers = draft, {}
-        candidates = possible_pupils(draft)
+    def __init__(self, path: Path, draft: Draft, target: str | None) -> None:
+        self._draft = draft
+        self._answers = {}
+        self.warnings: list[str] = []
+        candidates = possible_pupils(draft, target)
         offered = {t: _probability_columns(path, draft.tasks[t]) for t in candidates}
         maps = {t: LabelMap.by_name(draft.tasks[t].labels, list(offered[t])) for t in candidates}
-        if not (fitting := [task for task in candidates if maps[task].is_one_to_one]):
-            raise other_labels(draft, candidates[0], list(offered[candidates[0]]))
+        fitting = [task for task in candidates if maps[task].is_one_to_one]
+        if not fitting:
+            raise other_labels(path, list(offered[candidates[0]]), draft, candidates[0])
         for task in fitting:
             info, corpus = draft.tasks[task], draft.corpus.tasks[task]
             columns = maps[task].fetch(np.array(list(offered[task].values()))).tolist()
-            answers = _read(path, info, columns, draft.warnings)
+            answers = _read(path, info, columns, self.warnings)
             wanted = corpus.content[np.isin(corpus.split, (TRAIN, UNLABELED))]
-            if (missing := ~np.isin(wanted, list(answers))).all():
+            missing = ~np.isin(wanted, list(answers))
+            if missing.all():
                 continue
             self._answers[task] = answers
             if missing.any():
-                draft.warnings.append(
+                self.warnings.append(
                     f"{path}: has no row for {missing.sum():,} of the {len(wanted):,} training "
                     f"and unlabeled texts of {task!r}. They go untaught; add them to the file."
                 )
@@ -62,7 +66,7 @@ class FileTeacher(Teacher):
 
 
 def _probability_columns(path: Path, task: TaskRecords) -> dict[str, int]:
-    """Each label that the file has a column for, and that column."""
+    """Return each label that the file has a column for, with that column's number."""
     with open_table(path, Reading(header=True), may_be_plain=False) as table:
         header = next((record.cells for record in table.records if record.filled), [])
         names = [name.strip() for name in table.names or header]
@@ -85,7 +89,7 @@ def _read(
     answers: dict[int, np.ndarray] = {}
     with open_rows(path, Reading(header=True), labelled=False, pair=task.pair, hint=hint) as reader:
         for row in reader.rows():
-            prob = _probabilities(path, row, columns, objective_of(task.objective).exclusive)
+            prob = _probabilities(path, row, columns, objective_of(task.objective))
             # A spreadsheet's guard against formulas is no part of the text.
             answers.setdefault(row_hash([text.removeprefix("'") for text in row.texts]), prob)
             answers[row_hash(row.texts)] = prob
@@ -93,16 +97,14 @@ def _read(
     return answers
 
 
-def _probabilities(path: Path, row: Row, columns: list[int], exclusive: bool) -> np.ndarray:
+def _probabilities(path: Path, row: Row, columns: list[int], objective: Objective) -> np.ndarray:
     cells = [row.cells[column] for column in columns]
     values = [float(cell.replace(",", ".")) if is_number(cell) else math.nan for cell in cells]
-    fits = abs(sum(values) - 1) <= _ROUNDING if exclusive else all(x <= 1 for x in values)
-    if not (fits and min(values) >= 0):
+    prob = objective.from_table(values)
+    if prob is None:
         shown = some(row.cells[column] for column in sorted(columns))
         raise InputError(
-            f"{path}:{row.line}: {shown} are no probabilities. Give a number from 0 to 1 for each "
-            f"label{', so that a row adds up to 1' if exclusive else ''}."
+            f"{path}:{row.line}: {shown} are no probabilities. Give "
+            f"{objective.wording.probabilities}."
         )
-    if not exclusive:
-        return np.array(values, np.float32).clip(SMALLEST)  # a row of zeros would be no answer
-    return np.array(values, np.float32) / np.float32(sum(values))
+    return prob

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from mtl.backend import tf
-from mtl.data.records import draft as build
-from mtl.data.records import spool
+from mtl.data.records import parallel, spool
 from mtl.data.records.batches import Batches
 from mtl.training.progress import Progress
 from mtl.training.schedules import Stage
@@ -90,7 +89,7 @@ def test_bad_input_leaves_the_old_records(tmp_path):
 def test_worker_processes_write_the_same_records(tmp_path, monkeypatch):
     config = config_for(tmp_path, two_tasks(tmp_path))
     reused(config, tmp_path / "one")
-    monkeypatch.setattr(build, "PARALLEL_FROM_BYTES", 0)
+    monkeypatch.setattr(parallel, "PARALLEL_FROM_BYTES", 0)
     reused(config, tmp_path / "many")
     assert contents(tmp_path / "one/records") == contents(tmp_path / "many/records")
 

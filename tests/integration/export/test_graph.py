@@ -8,6 +8,8 @@ import pytest
 from mtl.backend import tf
 from mtl.export import graph, write
 from mtl.files import read_arrays
+from mtl.model.kept import KeptModel
+from mtl.parts.ngrams import NgramPart
 from mtl.runtime.load import load
 from support import ROOT, as_json, config_for, mtl, refusal, two_tasks, write_pairs, write_texts
 
@@ -70,7 +72,8 @@ def test_accents_tell_words_apart_unless_they_are_folded(tmp_path, rule, words):
 def test_the_graph_holds_nothing_of_other_tasks_or_the_discriminator(mixed_run):
     step = load(mixed_run / "export/films.pb").meta["origin"]["step"]
     variables, _ = read_arrays(mixed_run / f"checkpoints/step-{step:09d}.npz")
-    kept, _ = read_arrays(mixed_run / "kept/films.accuracy.npz")
+    output = KeptModel.load(mixed_run / "kept/films.accuracy.npz").output
+    others = [*output.part(NgramPart).weights.values(), output.bias]
     nodes = graph_def(mixed_run / "export/films.pb").node
     floats = [
         tf.make_ndarray(n.attr["value"].tensor)
@@ -78,7 +81,7 @@ def test_the_graph_holds_nothing_of_other_tasks_or_the_discriminator(mixed_run):
         if n.op == "Const" and n.attr["dtype"].type == tf.float32
     ]
     in_network = sum(x.size for x in floats if x.size > 1) - sum(
-        v.size for k, v in kept.items() if k.startswith("ngrams/") and v.size > 1 and v.dtype == "f"
+        x.size for x in others if x.size > 1 and x.dtype == "f"
     )
     assert in_network == sum(
         variables[name].size for name in ("embedding", "shared", "pool/0", "task/films")
@@ -100,8 +103,9 @@ def test_a_rows_answer_does_not_depend_on_its_batch(mixed_run, task):
 
 def test_an_export_that_differs_from_the_model_is_not_written(mixed_run, tmp_path, monkeypatch):
     def freeze_another(kept):
-        weights = kept.weights | {"network_weight": kept.weights["network_weight"] * 1.01}
-        return graph.freeze(type(kept)(**vars(kept) | {"weights": weights}))
+        shares = kept.output.shares
+        shares["network"] *= 1.01
+        return graph.freeze(kept.with_outputs(kept.output.remixed(shares, kept.output.bias)))
 
     monkeypatch.setitem(write._BUILDERS, "pb", freeze_another)
     (tmp_path / "m.pb").write_text("the old model")

@@ -6,6 +6,7 @@ import pytest
 import mtl as package
 from mtl.model.kept import KeptModel
 from mtl.ngrams.matrices import fit_table
+from mtl.parts.ngrams import NgramPart
 from mtl.runs.folder import RunFolder
 from mtl.text.rows import Rows
 from mtl.text.vocabulary import word_key
@@ -39,14 +40,15 @@ def test_a_number_of_one_text_leaves_no_trace(tmp_path, place):
     kept = KeptModel.load(RunFolder(run).kept("a"))
 
     def keys_in_the_model(text):
-        texts = [(text,) * kept.shape.input.sides]
+        texts = [(text,) * kept.input.sides]
         alone = Rows.from_texts(texts, kept.tokenizer, kept.vocabulary)
         alone = alone.spelled(texts, kept.tokenizer) if kept.spelled else alone
-        table = fit_table(kept.shape.input, alone, kept.vocabulary.stems, 2, None)
-        keys = np.append(table.arrays["ngrams/keys"], word_key(text))
-        return np.isin(keys, np.append(kept.weights["ngrams/keys"], kept.vocabulary.keys)).mean()
+        table = fit_table(kept.input, alone, kept.vocabulary.stems, 2, None)
+        keys = np.append(table.weights["keys"], word_key(text))
+        known = np.append(kept.output.part(NgramPart).weights["keys"], kept.vocabulary.keys)
+        return np.isin(keys, known).mean()
 
     assert (keys_in_the_model(SECRET), keys_in_the_model(SHARED)) == (0, 1)
-    asked = [(f"card {number}",) * kept.shape.input.sides for number in (SECRET, NEIGHBOUR)]
+    asked = [(f"card {number}",) * kept.input.sides for number in (SECRET, NEIGHBOUR)]
     known, other = package.Run(run).model("a").predict_proba(asked)
     assert known == pytest.approx(other, abs=1e-6)

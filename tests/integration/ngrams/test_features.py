@@ -19,7 +19,7 @@ def matrix(trained, asked, symmetric=False):
 
     input = Input(isinstance(trained[0], tuple), symmetric)
     table = fit_table(input, rows(trained), VOCABULARY.stems, 3, None)
-    return matrix_of(table, rows(asked)).toarray(), table.arrays["ngrams/keys"] % 8
+    return matrix_of(table, rows(asked)).toarray(), table.weights["keys"] % 8
 
 
 def test_a_text_has_its_words_and_stems_in_runs_and_unit_length():
@@ -53,6 +53,6 @@ def test_characters_stay_within_a_word_and_make_half_of_the_length():
     texts, tokenizer = [("red ox",), ("",)], Tokenizer("auto", 400)
     rows = Rows.from_texts(texts, tokenizer, VOCABULARY).spelled(texts, tokenizer)
     table = fit_table(Input(), rows, VOCABULARY.stems, 3, None)
-    row = matrix_of(table, rows).toarray()[0, table.arrays["ngrams/keys"] % 8 == 5]
+    row = matrix_of(table, rows).toarray()[0, table.weights["keys"] % 8 == 5]
     # " red " has 4 + 3 + 2 + 1 runs of 2 to 5 characters, and " ox " has 3 + 2 + 1.
     assert row == pytest.approx([32**-0.5] * 16)

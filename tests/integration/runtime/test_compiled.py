@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mtl as package
-from mtl.runtime import compiled
+from mtl.runtime import compiled, compiled_parts
 from mtl.runtime.compiled import CompiledModel
 from mtl.runtime.frozen import FrozenModel, read_graph
 from mtl.runtime.load import open_export
@@ -49,7 +49,7 @@ def models(mixed_run, tmp_path_factory):
         other.export("moods", folder / "network.pb", parts="network"),
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(compiled, "KEPT_BYTES", 5_000)  # so that most words find no room
+        patch.setattr(compiled_parts, "KEPT_BYTES", 5_000)  # so that most words find no room
         patch.setattr(compiled, "INTERPRETED_TOKENS", 10**9)
         ways = {"kernels": False}, {}, {"lazy": True}
         return [[open_export(path, **way) for way in ways] for path in paths]

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import mtl as package
-from backbones import write_model
+from backbones import write_model, write_usage
 from mtl.data import holding_out
 from mtl.data.records.store import Records
-from mtl.encoders import token_vectors
-from mtl.encoders.token_vectors import TokenVectors
+from mtl.encoders import feeders
+from mtl.encoders.feeders import TransformerFeeder
 from mtl.model.kept import KeptModel
-from mtl.parts.sentence import SentenceFitter
+from mtl.parts.sentence import SentenceModels
 from mtl.selection import selector as selection
 from stepping import at_step, kept_run, records_for
 from support import as_json, config_for, history, mtl, outcome, refusal, two_tasks, write_texts
@@ -25,15 +25,15 @@ from support import as_json, config_for, history, mtl, outcome, refusal, two_tas
 @pytest.fixture
 def encoded(monkeypatch):
     """The key of each text that gets encoded."""
-    keys, original = [], TokenVectors._encode
+    keys, original = [], TransformerFeeder._encode
 
     def encode(self, texts):
         for key, data in original(self, texts):
             keys.append(key)
             yield key, data
 
-    monkeypatch.setattr(TokenVectors, "_encode", encode)
-    monkeypatch.setattr(TokenVectors, "_seconds_per_token", lambda *_: 1.0)
+    monkeypatch.setattr(TransformerFeeder, "_encode", encode)
+    monkeypatch.setattr(TransformerFeeder, "_seconds_per_token", lambda *_: 1.0)
     return keys
 
 
@@ -72,14 +72,16 @@ def test_each_text_is_encoded_once_for_all_tasks_runs_and_seeds(tmp_path, encode
 
 def test_encoding_tells_its_cost_first_and_goes_on_where_it_stopped(tmp_path, monkeypatch, encoded):
     config = config_for(tmp_path, two_tasks(tmp_path, 500), backbone=write_model(tmp_path / "m"))
-    original = TokenVectors.fill
+    original = TransformerFeeder.fill
 
     def stop(phase, done, total):
         if done > total / 2:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(TokenVectors, "fill", lambda self, shards, _: original(self, shards, stop))
+        patch.setattr(
+            TransformerFeeder, "fill", lambda self, shards, _: original(self, shards, stop)
+        )
         log = mtl("prepare", config, "--out", tmp_path / "run", status=1).stderr
     assert "minutes, once. It adds 1 MB to" in log
     assert "what was encoded is stored" in log
@@ -91,7 +93,7 @@ def test_encoding_tells_its_cost_first_and_goes_on_where_it_stopped(tmp_path, mo
 def test_a_store_without_room_is_refused(tmp_path, monkeypatch):
     config = config_for(tmp_path, two_tasks(tmp_path, 500), backbone=write_model(tmp_path / "m"))
     full = shutil.disk_usage(tmp_path)._replace(free=10)
-    monkeypatch.setattr(token_vectors.shutil, "disk_usage", lambda _: full)
+    monkeypatch.setattr(feeders.shutil, "disk_usage", lambda _: full)
     assert "Set MTL_CACHE" in mtl("prepare", config, "--out", tmp_path / "run", status=1).stderr
 
 
@@ -124,7 +126,7 @@ def test_only_the_top_layers_are_fine_tuned(tmp_path, layers, changed):
     tasks = {"a": two_tasks(tmp_path)["a"]}
     run = kept_run(tmp_path, tasks, backbone=backbone, train=train)
     before = Records(run / "records").backbone_weights()
-    after = KeptModel.load(run / "kept/a.accuracy.npz").weights
+    after = KeptModel.load(run / "kept/a.accuracy.npz").encoder.weights
     assert {k.split("/")[1] for k, w in before.items() if (after[k] != w).any()} == changed
     phases = list(dict.fromkeys(entry["phase"] for entry in history(run)))
     assert phases == ["frozen-a"] * bool(layers) + ["alone-a"]
@@ -151,7 +153,7 @@ def test_the_backbones_rate_is_obeyed(tmp_path):
             kept_run(tmp_path, tasks, str(rate), backbone=backbone, train=train),
             "backbone/1/mix/kernel",
         )
-        after = KeptModel.load(run / "kept/a.accuracy.npz").weights[name]
+        after = KeptModel.load(run / "kept/a.accuracy.npz").encoder.weights[name]
         moved.append(np.abs(after - Records(run / "records").backbone_weights()[name]).max())
     assert moved[1] > 100 * moved[0] > 0
 
@@ -169,9 +171,9 @@ def test_a_run_starts_from_one_with_its_backbone_as_it_was_left(
     old = KeptModel.load(backbone_runs[kind] / "kept/a.accuracy.npz")
     new = KeptModel.load(tmp_path / "run/kept/new.accuracy.npz")
     for name in ("backbone/1/mix/kernel", "backbone/centre"):
-        assert np.array_equal(new.weights[name], old.weights[name])
-    assert (new.shape.transformer.fingerprint == old.shape.transformer.fingerprint) == frozen
-    assert new.shape.transformer.max_tokens == 60
+        assert np.array_equal(new.encoder.weights[name], old.encoder.weights[name])
+    assert (new.encoder.fingerprint == old.encoder.fingerprint) == frozen
+    assert new.encoder.max_tokens == 60
     assert history(tmp_path / "run", "dev")[0]["tasks"]["new"]["accuracy"] > 0.8
     assert (
         "is finished"
@@ -224,21 +226,39 @@ def test_the_estimator_takes_one_and_its_pickle_stands_alone(tmp_path):
 
 def test_each_refitted_model_is_fitted_on_its_own_sentence_vectors(tmp_path, monkeypatch):
     """Two metrics keep two steps, whose fine-tuned layers give different vectors."""
-    fitted_on, original = [], SentenceFitter.__init__
+    fitted_on, original = [], SentenceModels.__init__
 
-    def watched(self, network, snapshot, *arguments):
-        fitted_on.append(snapshot["backbone"].tobytes())
-        original(self, network, snapshot, *arguments)
+    def watched(self, trained, context):
+        fitted_on.append(trained.snapshot["backbone"].tobytes())
+        original(self, trained, context)
 
     def first_or_last(task, evaluations, metric, target):
         return evaluations[0 if metric == "loss" else -1]
 
-    monkeypatch.setattr(SentenceFitter, "__init__", watched)
+    monkeypatch.setattr(SentenceModels, "__init__", watched)
     monkeypatch.setattr(selection, "best_for", first_or_last)
     train = {"backbone_layers": 1, "also_keep": ["loss"], "max_epochs": 3, "eval_every": "epoch"}
     tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 500)}}
     kept_run(tmp_path, tasks, backbone=write_model(tmp_path / "model"), train=train)
     assert len(set(fitted_on)) == 4  # each before and after its refit
+
+
+@pytest.mark.parametrize(("layers", "pooling"), [(0, "max"), ("all", "cls")])
+def test_an_mpnet_with_its_middle_layer_answers_alike_from_the_store_and_each_export(
+    tmp_path, layers, pooling
+):
+    backbone = write_model(tmp_path / "model", model_type="mpnet", max_position_embeddings=64)
+    write_usage(tmp_path / "model", pooling={"pooling_mode": pooling})
+    tasks = {"a": two_tasks(tmp_path, 200)["a"] | {"test": 40}}
+    train = {"max_steps": 30, "backbone_layers": layers}
+    run = kept_run(tmp_path, tasks, backbone=backbone, train=train)
+    kept, records = KeptModel.load(run / "kept/a.accuracy.npz"), Records(run / "records")
+    assert (kept.encoder.middle, kept.encoder.sentence_dim) == (1, 64)
+    stored = kept.predict_splits(records, ["test"])["test"]
+    assert np.mean(stored.argmax(1) == records.rows("a", "test").labels) > 0.9
+    for name, int8, within in (("m.pb", False, 2e-3), ("m.onnx", True, 0.05)):
+        model = package.load(package.Run(run).export("a", tmp_path / name, int8=int8))
+        assert model.predict_proba(records.texts("a", "test")) == pytest.approx(stored, abs=within)
 
 
 def test_a_run_whose_vectors_pass_the_stores_limit_is_refused(tmp_path, monkeypatch):

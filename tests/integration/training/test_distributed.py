@@ -69,7 +69,7 @@ def float_ops_on_gpu(stepper, task, monkeypatch):
     assert {"MatMul", "UnsortedSegmentMax", "ResourceApplyAdam"} <= {node.op for node in floats}
     assert not {node.op for node in nodes if node.op.startswith("PyFunc")}
     assert not {node.op for node in floats if not has_gpu_kernel(node)}
-    on_host = set() if config.shape.transformer else {"/device:CPU:0"}
+    on_host = set() if config.shape.encoder.pretrained else {"/device:CPU:0"}
     assert {node.device for node in nodes if node.op == "Unique"} == on_host
     return floats
 

@@ -6,7 +6,7 @@ import pytest
 
 import mtl as package
 from mtl.data.records.store import Records
-from stepping import kept_run, resolved_for
+from stepping import kept_run, plan_for
 from support import CUES, as_json, config_for, history, mtl, refusal, write_texts
 
 QUICK = {"max_epochs": 2}
@@ -77,7 +77,7 @@ def test_the_network_sees_the_dev_rows_too(tmp_path):
 )
 def test_when_dev_rows_are_trained_on(tmp_path, task, train, refit):
     tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 100), **task}}
-    assert resolved_for(tmp_path, tasks, train=train).config.train.refit is refit
+    assert plan_for(tmp_path, tasks, train=train).config.train.refit is refit
 
 
 def test_a_group_stays_in_one_fold(tmp_path):
@@ -147,7 +147,7 @@ def test_uneven_classes_are_all_found_or_else_named(tmp_path):
     assert min(classes[label]["recall"] for label in labels) > 0.9
     assert "mix:" not in result.output
     assert "mix:" in (tmp_path / "run/train.log").read_text()
-    chosen = resolved_for(tmp_path, tasks, train=QUICK).config
+    chosen = plan_for(tmp_path, tasks, train=QUICK).config
     assert chosen.tasks["a"].class_weights == "square_root"
 
 

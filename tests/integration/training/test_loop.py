@@ -9,7 +9,7 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mtl.model.kept import KeptModel
-from stepping import resolved_for
+from stepping import plan_for
 from support import DATA, ROOT, as_json, config_for, history, mtl, refusal, two_tasks, write_texts
 
 NETWORK_ONLY = {"ngrams": False, "calibrate": False}
@@ -85,7 +85,7 @@ def test_averaged_weights_are_the_mean_and_are_kept_only_if_better(tmp_path, whi
     mean = np.load(run / "checkpoints/weights-000000080-averaged.npz")["task/a"]
     np.testing.assert_allclose(mean, np.mean(parts, 0), atol=1e-6)
     origin = KeptModel.load(run / "kept/a.loss.npz").origin
-    assert (origin["step"], origin["averaged"]) == (20, [])
+    assert (origin.step, origin.averaged) == (20, [])
 
 
 @pytest.mark.parametrize(
@@ -98,11 +98,11 @@ def test_scaled_batches_whichever_task_is_larger(tmp_path, general, specific, si
     tasks = {
         t: {"train": write_texts(tmp_path / f"{t}.tsv", n, t), "dev": dev} for t, n in rows.items()
     }
-    resolved = resolved_for(
+    plan = plan_for(
         tmp_path, tasks, target="specific", train={"batch_size": 128, "scale_batches": True}
     )
-    assert tuple(task.batch_size for task in resolved.tasks.values()) == sizes
-    assert resolved.phases[0].steps_per_epoch == 2 * -(-general // 128)
+    assert tuple(task.batch_size for task in plan.tasks.values()) == sizes
+    assert plan.phases[0].steps_per_epoch == 2 * -(-general // 128)
 
 
 def test_the_classic_recipe_alternates_and_both_sides_count(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mtl.training.schedules import schedule_for
-from stepping import at_step, resolved_for
+from stepping import at_step, plan_for
 from support import config_for, history, mtl, outcome, two_tasks, write_texts
 
 
@@ -20,10 +20,8 @@ def test_sampling_follows_size_temperature_and_weight(tmp_path, temperature, wei
             "weight": weight,
         },
     }
-    resolved = resolved_for(
-        tmp_path, tasks, train={"temperature": temperature}, model={"pools": []}
-    )
-    schedule = schedule_for(resolved.config, resolved.phases[0], {})
+    plan = plan_for(tmp_path, tasks, train={"temperature": temperature}, model={"pools": []})
+    schedule = schedule_for(plan.config, plan.phases[0], {})
     assert schedule.policy()[0] == pytest.approx(expected, abs=0.001)
     assert np.mean([schedule.choose(step) == 0 for step in range(2000)]) == pytest.approx(
         expected, abs=0.04

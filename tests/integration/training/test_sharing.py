@@ -7,14 +7,17 @@ import pytest
 
 from mtl.config.load import load_config
 from mtl.errors import InputError
+from mtl.linear import sample as sampling
 from mtl.model.kept import KeptModel
-from mtl.ngrams import matrices, table
-from mtl.planning.plan import resolve
+from mtl.ngrams import table
+from mtl.parts import network as network_part
+from mtl.parts.ngrams import NgramPart
+from mtl.planning.plan import make_plan
 from mtl.preparing import vectors
 from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
 from mtl.training import validation
-from stepping import records_for, resolved_for
+from stepping import plan_for, records_for
 from support import CUES, as_json, config_for, history, mtl, two_tasks, write_pairs, write_texts
 
 
@@ -75,23 +78,25 @@ def test_without_calibration_the_mix_is_the_default(tmp_path, mixed_run):
         model={"calibrate": False},
         train={"max_steps": 5},
     )
-    assert load(run / "export/a.pb").meta["origin"]["mix"] == [0.5, 1.5]
-    assert load(mixed_run / "export/match.pb").meta["origin"]["mix"] != [0.5, 1.5]
+    default = {"network": 0.5, "ngrams": 1.5}
+    assert KeptModel.load(run / "kept/a.accuracy.npz").output.shares == default
+    assert KeptModel.load(mixed_run / "kept/match.accuracy.npz").output.shares != default
 
 
 def test_the_ngram_path_is_bounded_in_rows_and_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(table, "MOST_WEIGHTS", 4000)
-    monkeypatch.setattr(matrices, "MOST_TOKENS", 2000)
+    monkeypatch.setattr(sampling, "MOST_TOKENS", 2000)
     labels = [f"c{n}" for n in range(40)]
     tasks = {
         "a": {
             "train": write_texts(tmp_path / "a.tsv", 800, labels=labels, cues=[[x] for x in labels])
         }
     }
-    (sample,) = matrices.training_sample(records_for(tmp_path, tasks), ["a"])
+    (sample,) = sampling.training_sample(records_for(tmp_path, tasks), ["a"])
     assert 1500 < sample.lengths.sum() < 2200
     run, _ = run_of(tmp_path, tasks, train={"max_steps": 1})
-    assert KeptModel.load(run / "kept/a.accuracy.npz").weights["ngrams/kernel"].shape == (100, 40)
+    part = KeptModel.load(run / "kept/a.accuracy.npz").output.part(NgramPart)
+    assert part.model.kernel.shape == (100, 40)
 
 
 def four_tasks(folder):
@@ -109,7 +114,7 @@ def four_tasks(folder):
 
 
 def test_pools_follow_the_data_and_not_the_spelling(tmp_path):
-    (pool,) = resolved_for(tmp_path, four_tasks(tmp_path)).config.model.pools
+    (pool,) = plan_for(tmp_path, four_tasks(tmp_path)).config.model.pools
     assert pool == {"base": ["0", "1"], "opposite": ["1", "0"], "words": ["no", "yes"]}
 
 
@@ -123,17 +128,17 @@ def test_tasks_that_predict_each_other_perfectly_are_pooled(tmp_path, rows):
             "train": f"{task}.tsv",
             "dev": write_texts(tmp_path / "dev.tsv", 9, labels="01"),
         }
-    assert resolved_for(tmp_path, tasks).config.model.pools == [{"a": ["0", "1"], "b": ["0", "1"]}]
+    assert plan_for(tmp_path, tasks).config.model.pools == [{"a": ["0", "1"], "b": ["0", "1"]}]
 
 
 def test_the_config_overrules_the_pools(tmp_path):
     tasks, forced = four_tasks(tmp_path), [{"base": ["0", "1"], "colour": ["1", "0"]}]
-    assert resolved_for(tmp_path, tasks, model={"pools": []}).pools == []
-    resolved = resolved_for(tmp_path, tasks, model={"pools": forced})
-    colour, words = map(resolved.phases[0].networks.get, ("colour", "words"))
+    assert plan_for(tmp_path, tasks, model={"pools": []}).pools == []
+    plan = plan_for(tmp_path, tasks, model={"pools": forced})
+    colour, words = map(plan.phases[0].networks.get, ("colour", "words"))
     assert (colour.pool_order.tolist(), words.shape.pooled) == ([1, 0], False)
     with pytest.raises(InputError, match="with some of its labels"):
-        resolved_for(tmp_path, tasks, model={"pools": [{"base": ["0", "1"], "words": ["0", "1"]}]})
+        plan_for(tmp_path, tasks, model={"pools": [{"base": ["0", "1"], "words": ["0", "1"]}]})
 
 
 @pytest.mark.parametrize("ngrams", [True, False])
@@ -166,14 +171,15 @@ def test_a_few_dev_rows_do_not_make_the_guard_drop_sharing(tmp_path, monkeypatch
     tasks = two_tasks(tmp_path)
     tasks["a"]["dev"] = write_texts(tmp_path / "dev.tsv", 130, "a", seed=1)
 
-    def with_some_wrong(network, snapshot, records):
+    def with_some_wrong(network, snapshot, dev):
         """Each model gets ten rows of its own wrong, and the shared one `rows` more."""
-        truth = records.rows(network.task.name, "dev").labels.copy()
-        wrong = slice(10, 20 + rows) if "shared" in network.shape.encoders else slice(10)
+        truth = dev.labels.copy()
+        wrong = slice(10, 20 + rows) if "shared" in network.shape.cnns.names else slice(10)
         truth[wrong] = 1 - truth[wrong]
         return 2 * np.eye(2, dtype=np.float32)[truth]
 
-    monkeypatch.setattr(validation, "dev_logits", with_some_wrong)
+    for module in (validation, network_part):
+        monkeypatch.setattr(module, "network_logits", with_some_wrong)
     settings = {"target": "a", "train": {"max_epochs": 1}, "model": {"ngrams": False}}
     assert f"so {kept} is kept" in run_of(tmp_path, tasks, "run", **settings)[1]
 
@@ -183,12 +189,13 @@ def test_the_guard_falls_back_to_exactly_the_model_trained_alone(tmp_path, monke
     alone, _ = run_of(
         tmp_path, tasks, "alone", model={"ngrams": False, "sharing": "none"}, **settings
     )
-    real = validation.dev_logits
+    real = validation.network_logits
 
     def harmed_by_sharing(network, *arguments):
-        return real(network, *arguments) * ("shared" not in network.shape.encoders)
+        return real(network, *arguments) * ("shared" not in network.shape.cnns.names)
 
-    monkeypatch.setattr(validation, "dev_logits", harmed_by_sharing)
+    for module in (validation, network_part):
+        monkeypatch.setattr(module, "network_logits", harmed_by_sharing)
     guarded, log = run_of(tmp_path, tasks, "guarded", model={"ngrams": False}, **settings)
     assert "with sharing and 1.0000 alone, so the model trained alone is kept" in log
     assert as_json("evaluate", guarded)["tasks"]["a"] == as_json("evaluate", alone)["tasks"]["a"]
@@ -204,15 +211,15 @@ def test_the_guard_falls_back_to_exactly_the_model_trained_alone(tmp_path, monke
     ],
 )
 def test_only_auto_adds_phases(tmp_path, model, train, expected):
-    resolved = resolved_for(tmp_path, two_tasks(tmp_path), target="a", model=model, train=train)
-    assert [phase.name for phase in resolved.phases] == expected
+    plan = plan_for(tmp_path, two_tasks(tmp_path), target="a", model=model, train=train)
+    assert [phase.name for phase in plan.phases] == expected
 
 
 def test_class_weights_move_the_decision(tmp_path):
     rows = [f"row{n} same words\t{'rare' if n % 5 == 0 else 'usual'}\n" for n in range(300)]
     (tmp_path / "a.tsv").write_text("".join(rows))
-    resolved = resolved_for(tmp_path, {"a": {"train": "a.tsv", "class_weights": "balanced"}})
-    assert resolved.tasks["a"].class_weights.tolist() == [2.5, 0.625]
+    plan = plan_for(tmp_path, {"a": {"train": "a.tsv", "class_weights": "balanced"}})
+    assert plan.tasks["a"].class_weights.tolist() == [2.5, 0.625]
     for name, weights in (("usual", None), ("rare", {"rare": 20})):
         task = {"train": "a.tsv", "class_weights": weights}
         run, _ = run_of(tmp_path, {"a": task}, name, train={"max_steps": 30}, text={"max_words": 2})
@@ -223,7 +230,7 @@ def test_class_weights_move_the_decision(tmp_path):
 def test_defaults_adapt_to_the_size_of_the_data(tmp_path, rows, batch, epochs):
     records = records_for(tmp_path, {"a": two_tasks(tmp_path)["a"]}, train={"batch_size": "auto"})
     records.tasks["a"].shards["train"] = {"a.train.00000.tfrecord": rows}
-    train = resolve(load_config([tmp_path / "config.yaml"]), records, Inheritance()).config.train
+    train = make_plan(load_config([tmp_path / "config.yaml"]), records, Inheritance()).config.train
     assert (train.batch_size, train.max_epochs) == (batch, epochs)
 
 
@@ -254,7 +261,7 @@ def test_a_task_with_many_labels_gets_no_bottleneck(tmp_path, target, features):
     labels = list("abcdefghijklmnopq")
     many = write_texts(tmp_path / "many.tsv", 170, labels=labels, cues=labels)
     tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 60)}, "many": {"train": many}}
-    assert resolved_for(tmp_path, tasks, target=target).config.model.bottleneck == features
+    assert plan_for(tmp_path, tasks, target=target).config.model.bottleneck == features
 
 
 MOODS = {"sad": ("bad", "awful"), "glad": ("good", "fine"), "calm": ("even",), "new": ("odd",)}
@@ -285,7 +292,7 @@ def test_equal_words_are_checked_against_the_rows(tmp_path):
         "a": moods(tmp_path, "a", "sad", "glad"),
         "b": moods(tmp_path, "b", "calm", "new", spelled=("sad", "glad")),
     }
-    assert resolved_for(tmp_path, tasks).pools == []
+    assert plan_for(tmp_path, tasks).pools == []
 
 
 @pytest.mark.parametrize("seeds", [(0, 0), (1, 2)], ids=["the same texts", "other texts"])
@@ -294,7 +301,7 @@ def test_two_things_that_exclude_each_other_are_not_pooled(tmp_path, seeds):
     for name, labels, seed in zip(("anger", "joy"), ("1000", "0100"), seeds, strict=True):
         path = write_texts(tmp_path / f"{name}.tsv", 600, labels=labels, cues=cues, seed=seed)
         tasks[name] = {"train": path}
-    assert resolved_for(tmp_path, tasks).pools == []
+    assert plan_for(tmp_path, tasks).pools == []
 
 
 @pytest.mark.parametrize(
@@ -320,13 +327,13 @@ def test_digits_from_the_targets_label_map_match_no_other_tasks_digits(tmp_path)
         "big": moods(tmp_path, "big", "sad", "glad", "new", spelled="012"),
         "mine": moods(tmp_path, "mine", "sad", "glad") | {"label_map": {"sad": 0, "glad": 1}},
     }
-    assert resolved_for(tmp_path, tasks, target="mine").pools == []
+    assert plan_for(tmp_path, tasks, target="mine").pools == []
 
 
 def test_a_listed_pool_has_labels_in_common(tmp_path):
     tasks = {name: moods(tmp_path, name, "sad", "glad") for name in "ab"}
     with pytest.raises(InputError, match="'sad' stands where every other task has null"):
-        resolved_for(tmp_path, tasks, model={"pools": [{"a": ["sad", None], "b": [None, "glad"]}]})
+        plan_for(tmp_path, tasks, model={"pools": [{"a": ["sad", None], "b": [None, "glad"]}]})
 
 
 @pytest.mark.parametrize(

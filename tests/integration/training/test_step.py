@@ -5,7 +5,7 @@ import pytest
 
 from mtl.training.progress import Progress
 from mtl.training.stepper import rate_factor
-from stepping import resolved_for, step_once, stepper_for
+from stepping import plan_for, step_once, stepper_for
 from support import two_tasks, write_pairs, write_texts
 
 
@@ -45,9 +45,9 @@ def test_each_adam_counts_its_own_steps(tmp_path):
 )
 def test_sharing_chooses_the_encoders(tmp_path, sharing, expected):
     stepper = stepper_for(tmp_path, two_tasks(tmp_path), model={"sharing": sharing})
-    assert set(stepper.phase.networks["a"].shape.encoders) == expected
+    assert set(stepper.phase.networks["a"].shape.cnns.names) == expected
     assert ("shared" in changed(step_once(stepper)[0])) == ("shared" in expected)
-    phases = resolved_for(tmp_path, two_tasks(tmp_path), model={"sharing": sharing}).phases
+    phases = plan_for(tmp_path, two_tasks(tmp_path), model={"sharing": sharing}).phases
     assert [p.tasks for p in phases] == ([["a"], ["b"]] if sharing == "none" else [["a", "b"]])
 
 

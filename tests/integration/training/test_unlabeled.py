@@ -8,12 +8,12 @@ import pytest
 import mtl as package
 from backbones import write_model
 from mtl.core.objectives.multi_label import MultiLabel
-from mtl.core.objectives.objective import Objective
+from mtl.core.objectives.one_label import OneLabel
 from mtl.data.records.store import Records
-from mtl.model.kept import KeptModel, TrainedModel
-from mtl.model.parts import only
+from mtl.model.kept import KeptModel
+from mtl.model.trained import TrainedModel
 from mtl.selection.self_training import surest
-from stepping import kept_run, records_for, resolved_for, step_once, stepper_for
+from stepping import kept_run, plan_for, records_for, step_once, stepper_for
 from support import CUES, as_json, config_for, mtl, refusal, write_pairs, write_texts, write_tickets
 
 OWN_CUES = ("yuck", "zippy")
@@ -56,8 +56,8 @@ def test_a_file_without_labels_gets_an_export_and_an_honest_verdict(tmp_path, ta
 
 
 def test_self_training_is_off_unless_it_is_asked_for(tmp_path, tasks):
-    resolved = resolved_for(tmp_path, tasks, target="inbox", backbone=write_model(tmp_path / "m"))
-    assert resolved.config.train.self_training == 0
+    plan = plan_for(tmp_path, tasks, target="inbox", backbone=write_model(tmp_path / "m"))
+    assert plan.config.train.self_training == 0
 
 
 def test_self_training_learns_its_own_words_and_no_test_label_changes_the_model(tmp_path, tasks):
@@ -66,13 +66,13 @@ def test_self_training_learns_its_own_words_and_no_test_label_changes_the_model(
         train = SHORT | {"self_training": rounds}
         run = kept_run(tmp_path, tasks, name, target="inbox", train=train)
         kept = KeptModel.load(run / "kept/inbox.accuracy.npz")
-        yuck, zippy = TrainedModel(only(kept, {"ngrams": 1})).predict_proba(OWN_CUES)[:, 1]
+        yuck, zippy = TrainedModel(kept.only("ngrams")).predict_proba(OWN_CUES)[:, 1]
         return as_json("evaluate", run)["tasks"]["inbox"]["test"]["accuracy"], zippy - yuck, kept
 
     right, learnt, first = trained("a", ("neg", "pos"), 2)
     wrong, _, second = trained("b", ("pos", "neg"), 2)
     assert right == pytest.approx(1 - wrong)
-    assert all(np.array_equal(first.weights[name], x) for name, x in second.weights.items())
+    np.testing.assert_equal(first.stored()[1], second.stored()[1])
     from_characters = trained("c", ("neg", "pos"), 0)[1]  # "zippy" ends as "lovely" does
     assert learnt > abs(from_characters) + 0.3
 
@@ -132,5 +132,5 @@ def test_pairs_and_several_labels_on_a_backbone_and_without_a_target(tmp_path):
 
 def test_the_surer_half_of_each_answer_becomes_a_target():
     first = np.array([0.9, 0.8, 0.7, 0.6, 0.45, 0.3])
-    assert surest(Objective(), np.stack([first, 1 - first], 1)).tolist() == [0, 0, -1, -1, -1, 1]
+    assert surest(OneLabel(), np.stack([first, 1 - first], 1)).tolist() == [0, 0, -1, -1, -1, 1]
     assert surest(MultiLabel(), first[:, None])[:, 0].tolist() == [1, 1, -1, -1, -1, 0]

@@ -12,7 +12,7 @@ import pytest
 import mtl as package
 from mtl.analysis.doubts import Answered, confused_labels
 from mtl.config.load import load_config
-from mtl.core.objectives.objective import Objective
+from mtl.core.objectives.one_label import OneLabel
 from mtl.core.task import Input, TaskSpec
 from mtl.data.origins import find_origins
 from stepping import kept_run
@@ -149,7 +149,7 @@ def test_audit_on_a_fine_tuned_backbone(backbone_runs):
 
 
 def test_labels_that_are_mostly_confused_are_named():
-    spec = TaskSpec(name="t", input=Input(), labels=list("abcd"), objective=Objective())
+    spec = TaskSpec(name="t", input=Input(), labels=list("abcd"), objective=OneLabel())
     given = np.repeat(np.arange(4), 20)
     answered = given.copy()
     answered[:8], answered[20:26], answered[40:43] = 1, 0, 3

@@ -3,7 +3,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
 
-from mtl.analysis.baseline import ten_lines
+from mtl.analysis.baseline import Labelled, ten_lines
+from mtl.core.objectives.one_label import OneLabel
+from mtl.core.task import Input, TaskSpec
 
 
 def test_ten_lines_answers_as_the_ten_lines_do():
@@ -17,5 +19,7 @@ def test_ten_lines_answers_as_the_ten_lines_do():
     expected = (
         make_pipeline(make_union(words, characters), model).fit(trained, labels).predict(texts)
     )
-    found = ten_lines([(text,) for text in trained], labels, [(text,) for text in texts])
+    task = TaskSpec(name="t", input=Input(), labels=list("abc"), objective=OneLabel())
+    rows = Labelled([(text,) for text in trained], labels)
+    found = ten_lines(task, rows, [(text,) for text in texts])
     assert (found == expected).mean() >= 0.99

@@ -3,7 +3,7 @@ import pytest
 
 from mtl.analysis.difference import difference
 from mtl.core.objectives.multi_label import MultiLabel
-from mtl.core.objectives.objective import Objective
+from mtl.core.objectives.one_label import OneLabel
 
 
 def compared(fixed, broken, same=200):
@@ -11,7 +11,7 @@ def compared(fixed, broken, same=200):
     old = [("b",)] * fixed + truth[fixed:]
     new = truth[:fixed] + [("b",)] * (broken + same)
     return difference(
-        Objective(), "accuracy", truth, old, new, groups=np.arange(len(truth)), left_out=0
+        OneLabel(), "accuracy", truth, old, new, groups=np.arange(len(truth)), left_out=0
     )
 
 

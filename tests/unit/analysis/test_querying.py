@@ -6,13 +6,13 @@ from scipy.sparse import csr_matrix
 from mtl.analysis import querying
 from mtl.analysis.querying import pick, worth_of
 from mtl.core.objectives.multi_label import MultiLabel
-from mtl.core.objectives.objective import Objective
+from mtl.core.objectives.one_label import OneLabel
 from support import sentences
 
 
 def test_an_uncertain_row_is_worth_more_and_more_still_about_a_rare_class():
     prob = np.array([[0.9, 0.1, 0], [0.55, 0.45, 0], [0.55, 0, 0.45]])
-    worth, about = worth_of(SimpleNamespace(objective=Objective()), prob, np.array([99, 50, 3]))
+    worth, about = worth_of(SimpleNamespace(objective=OneLabel()), prob, np.array([99, 50, 3]))
     assert (np.argsort(-worth).tolist(), about.tolist()) == ([2, 1, 0], [1, 1, 2])
 
 

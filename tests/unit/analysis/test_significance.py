@@ -4,13 +4,17 @@ import pytest
 from mtl.analysis.significance import (
     Contest,
     paired_interval,
-    quick_score,
     score_interval,
-    verdict,
 )
-from mtl.core.metrics import label_scores
+from mtl.core.objectives.one_label import OneLabel
+from mtl.core.objectives.one_label_metrics import label_scores
 
-TRUTH, APART = np.zeros(1000, int), np.arange(1000)
+TRUTH, APART, ONE = np.zeros(1000, int), np.arange(1000), OneLabel()
+
+
+def verdict(contest):
+    lead = paired_interval([contest], "accuracy")
+    return lead.choose(ahead="helped", behind="hurt", level="no difference")
 
 
 def wrong(*counts):
@@ -29,15 +33,12 @@ def wrong(*counts):
     ],
 )
 def test_verdicts(first, second, expected):
-    assert (
-        verdict(*paired_interval([Contest(TRUTH, APART, first, second)], "accuracy")[1:])
-        == expected
-    )
+    assert verdict(Contest(ONE, TRUTH, APART, first, second)) == expected
 
 
 def test_the_interval_is_the_paired_one():
     # 50 of 1,000 rows differ: 1.96 × √(0.05 × 0.95 / 1000) = 0.0135.
-    found = paired_interval([Contest(TRUTH, APART, wrong(100), wrong(150))], "accuracy")
+    found = paired_interval([Contest(ONE, TRUTH, APART, wrong(100), wrong(150))], "accuracy")
     assert found == pytest.approx((0.05, 0.0365, 0.0635), abs=0.0015)
 
 
@@ -46,12 +47,12 @@ def test_the_quick_score_is_scikit_learns(metric):
     random = np.random.default_rng(0)
     truth, predicted = random.choice([-1, 0, 1, 4], 50), random.choice([0, 1, 2], 50)
     expected = label_scores(predicted, truth)[metric]
-    assert quick_score(predicted, truth, metric) == pytest.approx(expected)
+    assert ONE.quick_score(predicted, truth, metric) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("right", "ends"), [(90, (0.8256, 0.9448)), (100, (0.9630, 1.0))])
 def test_the_accuracy_of_rows_apart_has_wilsons_interval(right, ends):
-    found = score_interval(wrong(100 - right)[0, :100], TRUTH[:100], APART[:100], "accuracy")
+    found = score_interval(ONE, wrong(100 - right)[0, :100], TRUTH[:100], APART[:100], "accuracy")
     assert found == pytest.approx(ends, abs=1e-4)
 
 
@@ -60,8 +61,8 @@ def test_the_accuracy_of_rows_apart_has_wilsons_interval(right, ends):
     [(1, "helped"), (5, "helped"), (10, "no difference"), (1000, "no difference")],
 )
 def test_fifty_changed_rows_count_as_their_groups(size, expected):
-    contest = Contest(TRUTH, APART // size, wrong(100), wrong(150))
-    assert verdict(*paired_interval([contest], "accuracy")[1:]) == expected
+    contest = Contest(ONE, TRUTH, APART // size, wrong(100), wrong(150))
+    assert verdict(contest) == expected
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
@@ -71,6 +72,8 @@ def test_guessing_for_whole_groups_seldom_seems_beyond_noise(metric, count):
     for _ in range(40):
         groups = np.repeat(np.arange(count), random.integers(5, 25, count))
         truth, ours, theirs = random.integers(2, size=(3, count))[:, groups]
-        _, low, high = paired_interval([Contest(truth, groups, ours[None], theirs[None])], metric)
-        claims += low > 0 or high < 0, score_interval(ours, truth, groups, metric)[0] > 0.5
+        _, low, high = paired_interval(
+            [Contest(ONE, truth, groups, ours[None], theirs[None])], metric
+        )
+        claims += low > 0 or high < 0, score_interval(ONE, ours, truth, groups, metric)[0] > 0.5
     assert (claims <= 4).all()

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from mtl.core.metrics import calibration, report, score, threshold_for
+from mtl.core.metrics import calibration, threshold_for
+from mtl.core.objectives.one_label_metrics import report, score
 
 
 def test_the_report_agrees_with_scikit_learn():

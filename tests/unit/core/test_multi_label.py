@@ -4,7 +4,7 @@ from sklearn.metrics import f1_score
 
 from mtl.core.labels import LabelMap
 from mtl.core.objectives.multi_label import MultiLabel
-from mtl.core.objectives.objective import Objective
+from mtl.core.objectives.one_label import OneLabel
 from mtl.core.task import Input, TaskSpec
 from mtl.data.splits import hold_out_several
 
@@ -41,7 +41,7 @@ def test_a_rare_labels_threshold_stays_near_the_common_one():
 
 
 def test_targets_pass_between_tasks_as_far_as_common_labels_tell():
-    one, several = spec(Objective(), "abx"), spec(SEVERAL, "bay")
+    one, several = spec(OneLabel(), "abx"), spec(SEVERAL, "bay")
     to_one = LabelMap.by_name(several.labels, one.labels)
     borrowed = several.borrow(one, np.array([0, 2, -1]), to_one)
     assert borrowed.tolist() == [[0, 1, -1, 0], [0, 0, -1, 0], [-1, -1, -1, -1]]

@@ -8,7 +8,7 @@ import pytest
 
 from mtl.config.load import load_config
 from mtl.data.corpus import read_corpus
-from mtl.data.splits import deal_folds, hold_out, wanted_rows
+from mtl.data.splits import hold_out, wanted_rows
 from mtl.data.tasks import DEV, TEST, TRAIN
 from support import DATA, as_json, config_for, mtl, refusal, write_texts
 
@@ -261,10 +261,3 @@ def test_no_task_trains_on_a_text_that_another_has_split_off(tmp_path, other):
     corpus = read_corpus(load_config([config_for(tmp_path, tasks)]), lambda *_: None)
     assert len(np.intersect1d(*(task.content for task in corpus.tasks.values()))) == 200
     assert len(np.intersect1d(corpus.hashes(TRAIN), corpus.hashes(DEV, TEST))) == 0
-
-
-def test_folds_keep_groups_whole_and_labels_even():
-    labels, groups = np.repeat([0, 1], [32, 8]), np.arange(40) // 2
-    fold = deal_folds(labels, groups, 4)
-    assert (fold[::2] == fold[1::2]).all()
-    assert np.bincount(fold, labels).tolist() == [2] * 4

@@ -1,16 +1,16 @@
 import csv
 import shutil
-from contextlib import nullcontext
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import mtl as package
+from backbones import write_model
 from mtl.backend import tf
-from mtl.core.objectives.objective import Objective
+from mtl.core.objectives.one_label import OneLabel
 from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel
+from mtl.preparing.teachers.encoder import EncoderTeacher
 from stepping import at_step, records_for, step_once, stepper_for
 from support import (
     as_json,
@@ -60,11 +60,10 @@ def test_the_network_and_the_ngram_path_both_learn_from_a_run(tmp_path, mixed_ru
 
     def accuracies(run):
         kept = KeptModel.load(run / "kept/films.accuracy.npz")
-        rows = Records(run / "records").rows("films", "test")
-        network = {k: v for k, v in kept.weights.items() if "ngrams" not in k}
-        linear = kept.weights | {"network_weight": np.zeros((), "f")}
-        found = (replace(kept, weights=w).logits(rows, None) for w in (network, linear))
-        return [np.mean(logits.argmax(1) == rows.labels) for logits in found]
+        records = Records(run / "records")
+        alone = (kept.with_outputs(kept.output.remixed({x: 1})) for x in ("network", "ngrams"))
+        found = (model.predict_splits(records, ["test"])["test"] for model in alone)
+        return [np.mean(prob.argmax(1) == records.rows("films", "test").labels) for prob in found]
 
     assert min(accuracies(tmp_path / "run")) > 0.9
     assert max(accuracies(tmp_path / "plain")) < 0.75
@@ -137,8 +136,8 @@ def test_weight_and_temperature_change_the_step_and_replicas_do_not(tmp_path):
 
 
 def test_the_distillation_loss_is_the_scaled_divergence():
-    distillation = Objective().graph_distillation
-    answers = Objective().softened(np.float32([[0.9, 0.1], [0, 0]]), 2)
+    distillation = OneLabel().graph_distillation
+    answers = OneLabel().softened(np.float32([[0.9, 0.1], [0, 0]]), 2)
     assert answers == pytest.approx(np.array([[0.75, 0.25], [0, 0]]))
     agreeing = tf.math.log([[0.9, 0.1], [0.5, 0.5]])
     assert float(distillation(agreeing, tf.constant(answers), 2)) == pytest.approx(0, abs=1e-6)
@@ -191,26 +190,15 @@ def test_a_teacher_that_was_trained_on_the_test_rows_is_pointed_out(tmp_path, mi
     assert "scores will be too high" in mtl("prepare", config, "--out", tmp_path / "run").stderr
 
 
-class SpellingEncoder:
-    """Stands in for a sentence encoder: a text's vector counts its letters."""
-
-    name, dim = "letters", 26
-
-    def embed(self, texts, max_tokens, what="texts"):
-        return np.array([[text.count(chr(97 + n)) for n in range(26)] for text in texts], "f2")
-
-
 @pytest.mark.parametrize(("pools", "fitted"), [("auto", [["a", "b"]]), ([], [["a"], ["b"]])])
 def test_an_encoder_teaches_by_the_configs_pools(tmp_path, monkeypatch, pools, fitted):
-    from mtl.preparing import old_encoder as encoder
-    from mtl.preparing.teachers.encoder import EncoderTeacher
-    from mtl.warm_start import settings
-
     study, found = EncoderTeacher._study_pool, []
-    monkeypatch.setattr(settings, "require_extra", lambda *_: None)
-    monkeypatch.setattr(encoder, "open_encoder", lambda _: nullcontext(SpellingEncoder()))
     monkeypatch.setattr(
         EncoderTeacher, "_study_pool", lambda self, p: (found.append(list(p.maps)), study(self, p))
     )
-    records_for(tmp_path, two_tasks(tmp_path), teacher="hf:letters", model={"pools": pools})
+    tasks = two_tasks(tmp_path)
+    tasks["b"]["labels"] = ["pos", "neg"]
+    teacher = write_model(tmp_path / "model")
+    records = records_for(tmp_path, tasks, teacher=teacher, model={"pools": pools})
     assert found == fitted
+    assert min(task.teacher_scores["dev"]["accuracy"] for task in records.tasks.values()) > 0.9

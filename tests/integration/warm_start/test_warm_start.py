@@ -8,8 +8,8 @@ import mtl as package
 from mtl.config.load import load_config
 from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel
-from mtl.parts.ngrams import PathFitter
-from mtl.planning.plan import resolve
+from mtl.parts.network import NetworkPart
+from mtl.planning.plan import make_plan
 from mtl.runs.state import Inheritance
 from mtl.warm_start.earlier_run import EarlierRun
 from mtl.warm_start.settings import with_warm_start
@@ -33,6 +33,11 @@ def kept(run, task):
     return KeptModel.load(run / f"kept/{task}.accuracy.npz")
 
 
+def network_weights(run, task):
+    model = kept(run, task)
+    return {**model.cnns.weights, **model.output.part(NetworkPart).weights}
+
+
 def texts_of(run, task, *splits):
     return {row for split in splits for row in Records(run / "records").texts(task, split)}
 
@@ -48,17 +53,17 @@ def test_rows_are_matched_by_word_and_by_label(tmp_path, mixed_run):
 
     records, before = Records(tmp_path / "run/records"), kept(mixed_run, "films")
     old_id, new_id = (v.encode(["lovely"]) for v in (before.vocabulary, records.vocabulary))
-    assert np.array_equal(records.vectors()[new_id], before.weights["embedding"][old_id])
+    assert np.array_equal(records.vectors()[new_id], before.encoder.weights["embedding"][old_id])
     config = with_warm_start(load_config([config]), tmp_path / "run")
-    resolved = resolve(config, records, Inheritance())
-    start = WarmStart(EarlierRun(str(mixed_run)), resolved, records).weights(resolved.phases[0])
-    weights = resolved.phases[0].networks["films"].weights(start | {"embedding": None})
-    assert np.array_equal(weights["shared/taps"], before.weights["shared/taps"])
+    plan = make_plan(config, records, Inheritance())
+    start = WarmStart(EarlierRun(str(mixed_run)), plan, records).weights(plan.phases[0])
+    network, start = plan.phases[0].networks["films"], start | {"embedding": None}
+    earlier = network_weights(mixed_run, "films")
+    assert np.array_equal(network.trunk(start).cnns.weights["shared/taps"], earlier["shared/taps"])
     # The pool's head has been added to the shared features' rows; these are the private ones.
-    assert np.array_equal(
-        weights["head/out/kernel"][24:, [2, 0]], before.weights["head/out/kernel"][24:]
-    )
-    assert np.isfinite(weights["head/out/kernel"]).all()
+    kernel = network.head_weights(start)["head/out/kernel"]
+    assert np.array_equal(kernel[24:, [2, 0]], earlier["head/out/kernel"][24:])
+    assert np.isfinite(kernel).all()
 
 
 def test_a_run_that_starts_from_another_begins_where_that_ended(tmp_path, mixed_run):
@@ -68,7 +73,7 @@ def test_a_run_that_starts_from_another_begins_where_that_ended(tmp_path, mixed_
     base = json.loads((tmp_path / "run/run.json").read_text())["start"]
     assert base["new"] == []
     for task in ("films", "hotels", "match"):
-        before, after = kept(mixed_run, task).weights, kept(tmp_path / "run", task).weights
+        before, after = network_weights(mixed_run, task), network_weights(tmp_path / "run", task)
         for name in (n for n in before if n.startswith(("private/", "head/"))):
             assert after[name] == pytest.approx(before[name], abs=1e-6)
         assert texts_of(tmp_path / "run", task, "dev") == texts_of(mixed_run, task, "dev")
@@ -127,8 +132,8 @@ def test_adding_a_task_changes_neither_the_old_ones_nor_the_shared_encoder(added
     assert contents(added / "old/export").items() <= contents(added / run / "export").items()
     old, new = as_json("evaluate", added / "old"), as_json("evaluate", added / run)
     assert new["tasks"]["a"] == old["tasks"]["a"]
-    shared = kept(added / run, task).weights["shared/taps"]
-    assert np.array_equal(shared, kept(added / "old", "a").weights["shared/taps"])
+    shared = kept(added / run, task).cnns.weights["shared/taps"]
+    assert np.array_equal(shared, kept(added / "old", "a").cnns.weights["shared/taps"])
 
 
 def test_an_added_task_knows_what_only_the_old_corpora_showed(added):
@@ -137,14 +142,14 @@ def test_an_added_task_knows_what_only_the_old_corpora_showed(added):
     assert "the earlier run's n-grams" in (added / "new/train.log").read_text()
 
 
-def test_an_added_tasks_mix_starts_from_the_earlier_ones(added):
-    records = Records(added / "new/records")
-    resolved = resolve(load_config([added / "new/config.yaml"]), records, Inheritance())
-    inherit = WarmStart(EarlierRun(str(added / "old")), resolved, records).ngrams
-    network, own, pool = np.mean([kept(added / "old", task).origin["mix"] for task in "ab"], 0)
-    fitter = PathFitter("c", True, resolved, records, inherit)
-    prior = fitter.path("c", fitter.dev).prior
-    assert prior == pytest.approx([network, (own + pool) / 3, (own + pool) * 2 / 3])
+def test_an_added_tasks_mix_starts_from_the_earlier_ones(added, tmp_path):
+    unfitted = "--set", "model.calibrate=false"
+    mtl("train", added / "c.tsv", "--from", added / "old", "--out", tmp_path, *FROZEN, *unfitted)
+    earlier = [kept(added / "old", task).output.shares for task in "ab"]
+    mean = {part: np.mean([shares[part] for shares in earlier]) for part in earlier[0]}
+    assert kept(tmp_path, "c").output.shares == pytest.approx(mean)
+    log = (tmp_path / "train.log").read_text()
+    assert f"the earlier run's n-grams {mean['ngrams'] * 2 / 3:.2f}" in log
 
 
 def test_a_carried_task_can_be_exported_and_scored_on_new_data(added, tmp_path):
@@ -197,7 +202,7 @@ def test_an_earlier_encoders_vectors_go_on_learning_slowly(mixed_run, tmp_path):
 def test_freezing_holds_the_shared_alignment_too(mixed_run, tmp_path):
     data = write_pairs(tmp_path / "p.tsv", 60, seed=4)
     mtl("train", data, "--from", mixed_run, "--out", tmp_path / "run", *FROZEN)
-    before, after = kept(mixed_run, "match").weights, kept(tmp_path / "run", "p").weights
+    before, after = network_weights(mixed_run, "match"), network_weights(tmp_path / "run", "p")
     for name in ("shared/alignment_taps", "shared/token/kernel"):
         np.testing.assert_allclose(after[name], before[name], atol=0.02)
     first, last = (np.load(p) for p in sorted(tmp_path.glob("run/checkpoints/step-*"))[-2:])

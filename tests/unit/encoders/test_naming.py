@@ -4,8 +4,6 @@ from backbones import write_model
 from mtl.config.load import load_config
 from mtl.encoders.pretrained.reading import read_tokenizer
 from mtl.errors import InputError
-from mtl.preparing.encoder_words import common_words
-from mtl.text.tokenizer import Tokenizer
 from mtl.workflows import check
 from support import DATA, as_json, config_for, mtl, two_tasks, write_texts
 
@@ -17,13 +15,6 @@ def test_an_encoder_is_a_folder_beside_the_config_or_else_a_name(tmp_path):
     assert (config.teacher, config.vectors.source) == ("hf:org/name", f"hf:{tmp_path / 'here'}")
     with pytest.raises(InputError, match="needs a model"):
         load_config([tmp_path / "config.yaml"], ["teacher='hf:'"])
-
-
-def test_an_encoders_words_are_kept_in_the_corpus_scripts():
-    offered = ["##ing", "The", "the", "猫", "мир", "狗", "猫咪", "dog"]
-    tokenizer = Tokenizer("auto", 9)
-    assert common_words(offered, tokenizer, ["dog"]) == ["the"]
-    assert common_words(offered, tokenizer, ["狗"]) == ["猫"]
 
 
 def test_check_suggests_a_backbone_for_a_small_corpus(tmp_path, monkeypatch):

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
 
-from mtl.core.labels import LabelMap, Pool
+from mtl.core.labels import LabelMap
+from mtl.core.objectives.multi_label import MultiLabel
+from mtl.core.task import Input, TaskSpec
 from mtl.linear.models import (
     fit_discriminant,
-    fit_linear,
     fit_logistic,
-    fit_pool,
+    fit_svm,
     fit_targets,
     fit_taught,
 )
@@ -16,7 +17,7 @@ WORDS = csr_matrix(np.eye(4, dtype=np.float32))  # a row for each of four words
 
 
 def test_a_class_without_rows_is_never_predicted():
-    model = fit_linear(WORDS, np.array([0, 2, 3, 3]), 4)
+    model = fit_svm(WORDS, np.array([0, 2, 3, 3]), 4)
     assert model.margins(WORDS).argmax(1).tolist() == [0, 2, 3, 3]
     assert not model.kernel[:, 1].any()
 
@@ -35,27 +36,20 @@ def test_a_discriminant_divides_halfway_between_the_weighted_means():
 
 
 def test_two_classes_are_stored_as_one_column():
-    model = fit_linear(WORDS, np.array([0, 1, 1, 0]), 2)
+    model = fit_svm(WORDS, np.array([0, 1, 1, 0]), 2)
     assert model.kernel.shape == (4, 1)
     assert model.fetched(LabelMap((1, 0), 2)).margins(WORDS).argmax(1).tolist() == [1, 0, 0, 1]
 
 
 def test_a_heavier_row_wins_a_conflict():
-    model = fit_linear(WORDS[[0, 0]], np.array([0, 1]), 2, np.array([1.0, 5.0]))
+    model = fit_svm(WORDS[[0, 0]], np.array([0, 1]), 2, np.array([1.0, 5.0]))
     assert model.margins(WORDS[0]).argmax() == 1
-
-
-def test_a_pools_model_knows_the_other_tasks_words_under_this_tasks_labels():
-    pool = Pool({"a": LabelMap((0, 1), 2), "b": LabelMap((1, 0), 2)})
-    owner, labels = np.array(list("aabb")), np.array([0, 1, 0, 1])
-    own, pooled = fit_pool(pool, owner, labels, fit_linear, WORDS)["a"]
-    assert not own.kernel[2:].any()
-    assert pooled.margins(WORDS).argmax(1).tolist() == [0, 1, 1, 0]
 
 
 def test_each_of_several_labels_is_fitted_on_the_rows_that_tell_of_it():
     targets = np.array([[1, 1, 0], [1, 0, 0], [0, -1, 0], [0, -1, 0]])
-    model = fit_targets(fit_linear, WORDS, targets, 2, np.ones(4))
+    task = TaskSpec(name="t", input=Input(), labels=["a", "b"], objective=MultiLabel())
+    model = fit_targets(fit_svm, task, WORDS, targets, np.ones(4))
     assert (model.margins(WORDS)[:, 0] > 0).tolist() == [True, True, False, False]
     assert np.sign(model.kernel[:, 1]).tolist() == [1, -1, 0, 0]
     assert model.fetched(LabelMap((1, 0), 2)).bias.tolist() == model.bias[::-1].tolist()
@@ -63,5 +57,5 @@ def test_each_of_several_labels_is_fitted_on_the_rows_that_tell_of_it():
 
 def test_a_surer_teacher_gives_a_wider_margin():
     prob = np.float32([[0.1, 0.9], [0.4, 0.6], [0.6, 0.4], [0.9, 0.1]])
-    margins = fit_taught(WORDS, prob, np.ones(4)).margins(WORDS)[:, 1]
+    margins = fit_taught(WORDS, prob[:, 1:], np.ones(4)).margins(WORDS)[:, 1]
     assert margins == pytest.approx(np.array([0.8, 0.2, -0.2, -0.8]) / 1.5, abs=1e-3)

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -15,52 +16,61 @@ from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, models
 
 import mtl as package
-from backbones import write_model
+from backbones import write_model, write_usage
+from mtl.core.task import Input
+from mtl.encoders.feeders import feeder_for
 from mtl.encoders.pretrained import automatic
 from mtl.encoders.pretrained.reading import read_model
-from mtl.encoders.token_vectors import TokenVectors
+from mtl.encoders.pretrained.standardising import unstandardised
+from mtl.network.architecture import Trunk
+from mtl.network.batch import over_rows
 from mtl.preparing import backbone as choice
 from support import DATA, as_json, mtl, refusal
 
-real = pytest.mark.heavy("needs the extra `pretrained`, and downloads a model")
-TEXTS = ["good", "Was it worth the price? Not at all!", "请问这个怎么用 ab", "aa 1, " * 6, ""]
-MODELS = ["intfloat/e5-small-v2", automatic.MULTILINGUAL[0]]
-# The third model is a tiny XLM-R of random weights, in the current folder.
-REFERENCE = """
-import json, sys, numpy, sentence_transformers as s, transformers as t
-sizes = dict(hidden_size=8, num_hidden_layers=2, num_attention_heads=2, intermediate_size=8)
-config = t.XLMRobertaConfig(vocab_size=250002, initializer_range=0.5, layer_norm_eps=1e-5, **sizes)
-t.XLMRobertaForMaskedLM(config).save_pretrained(".")
-t.AutoTokenizer.from_pretrained("FacebookAI/xlm-roberta-base").save_pretrained(".")
-for number, name in enumerate(sys.argv[2:]):
-    texts = ["query: " * (number == 0) + text for text in json.loads(sys.argv[1])]
-    found = s.SentenceTransformer(name).encode(texts, output_value="token_embeddings")
-    numpy.save(str(number), numpy.vstack(found))
-"""
+real = pytest.mark.heavy("downloads a model")
+TEXTS = ["good", "Was it WORTH the price? Not at all!", "请问这个怎么用 ab", "aa 1, " * 6, ""]
+LONG = "so long " * 90  # past the distances that MPNet tells apart
+MODELS = [
+    "intfloat/e5-small-v2",
+    automatic.MULTILINGUAL[0],
+    "sentence-transformers/all-mpnet-base-v2",
+    "distilbert/distilbert-base-uncased",
+]
+PROMPT = {"prompts": {"p": "good "}, "default_prompt_name": "p"}
 READ = """
 import logging, sys
 from mtl.encoders.pretrained.reading import read_model
 logging.basicConfig(level="INFO")
-shape, _ = read_model(sys.argv[1], 400)
+shape = read_model(sys.argv[1], 400)
 print(shape.source, shape.fingerprint)
 """
 
 
-def token_vectors(name):
-    shape, weights = read_model(name, 400)
-    pieces = shape.tokenizer(weights).rows([(text,) for text in TEXTS])
-    encode = TokenVectors(shape, lambda: weights, stored=False)
-    return encode(replace(pieces, pieces=pieces)).vectors
+def tokens_and_sentences(batch):
+    return batch.encoded.vectors, batch.encoded.sentences
 
 
-@real
-def test_every_token_vector_equals_sentence_transformers(tmp_path):
-    names = [*MODELS, str(tmp_path)]
-    command = [sys.executable, "-c", REFERENCE, json.dumps(TEXTS), *names]
-    subprocess.run(command, check=True, cwd=tmp_path)
-    for number, name in enumerate(names):
-        expected = np.load(tmp_path / f"{number}.npy")
-        np.testing.assert_allclose(token_vectors(name), expected, rtol=0, atol=1e-4, err_msg=name)
+def encoded(name, texts=TEXTS):
+    """Each token's vector, and each text's of the last layer."""
+    transformer = unstandardised(read_model(name, 400))
+    trunk, feeder = Trunk(Input(), transformer, None), feeder_for(transformer, stored=False)
+    rows = transformer.rows([(text,) for text in texts])
+    tokens, sentences = over_rows(tokens_and_sentences, trunk, feeder, rows)
+    return tokens, sentences[:, : transformer.dim]
+
+
+@pytest.mark.heavy("needs sentence-transformers, and downloads models")
+def test_every_family_and_usage_equals_sentence_transformers(tmp_path):
+    texts, script = [*TEXTS, LONG], Path(__file__).with_name("reference.py")
+    subprocess.run([sys.executable, script, tmp_path, json.dumps(texts), *MODELS], check=True)
+    assert len(list(tmp_path.glob("shards/*.safetensors"))) > 1
+    made = [str(tmp_path / name) for name in ("xlm-r", "shards", "cls-prompt", "max-lower")]
+    for name in [*made, *MODELS]:
+        expected = np.load(tmp_path / f"{Path(name).name}.npz")
+        tokens, sentences = encoded(name, texts)
+        units = sentences / np.linalg.norm(sentences, axis=1, keepdims=True)
+        np.testing.assert_allclose(tokens, expected["tokens"], rtol=0, atol=1e-4, err_msg=name)
+        np.testing.assert_allclose(units, expected["sentences"], rtol=0, atol=1e-4, err_msg=name)
 
 
 @real
@@ -77,14 +87,41 @@ def test_auto_takes_a_real_model_that_knows_words_which_training_never_had(tmp_p
 
 def test_weights_with_a_heads_prefix_old_names_and_bfloat16_are_read(tmp_path):
     write_model(tmp_path)
-    expected = token_vectors(str(tmp_path))
+    expected, _ = encoded(str(tmp_path))
     weights = {
         "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): array
         for name, array in load_file(tmp_path / "model.safetensors").items()
     }
     halves = {name: array.astype(ml_dtypes.bfloat16) for name, array in weights.items()}
     save_file(halves, tmp_path / "model.safetensors")
-    np.testing.assert_allclose(token_vectors(str(tmp_path)), expected, atol=0.05)
+    np.testing.assert_allclose(encoded(str(tmp_path))[0], expected, atol=0.05)
+
+
+def in_shards(folder, last="b.safetensors"):
+    weights = load_file(folder / "model.safetensors")
+    (folder / "model.safetensors").unlink()
+    places = {name: "a.safetensors" if "layer.1" in name else last for name in weights}
+    for shard in set(places.values()):
+        save_file({k: w for k, w in weights.items() if places[k] == shard}, folder / shard)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+
+
+def test_weights_in_shards_are_the_same_model(tmp_path):
+    write_model(tmp_path)
+    whole = read_model(str(tmp_path), 400)
+    in_shards(tmp_path)
+    assert read_model(str(tmp_path), 400) == whole
+
+
+def test_a_models_own_prompt_beats_the_rule_for_e5(tmp_path):
+    write_model(tmp_path / "e5-small")
+    write_usage(tmp_path / "e5-small", PROMPT, {"pooling_mode_cls_token": True})
+    transformer = read_model(str(tmp_path / "e5-small"), 400)
+    assert (transformer.prefix, transformer.pooling) == ("good ", "cls")
+
+
+def with_usage(**files):
+    return lambda folder: write_usage(folder, **files)
 
 
 def pickled(folder):
@@ -107,6 +144,14 @@ def cut_short(folder):
         (lambda folder: (folder / "config.json").write_bytes(b"\xff{"), "damaged or incomplete"),
         (lambda folder: (folder / "tokenizer.json").unlink(), "it has no tokenizer.json"),
         (lambda folder: Tokenizer(models.BPE()).save(f"{folder}/tokenizer.json"), "no WordPiece"),
+        (lambda folder: in_shards(folder, "../b.safetensors"), "outside itself"),
+        (with_usage(extra_module="sentence_transformers.models.Dense"), "Pooling, Dense, and mtl"),
+        (with_usage(extra_module="own.Normalize"), "code of its own"),
+        (with_usage(pooling={"pooling_mode": "lasttoken"}), "its pooling is lasttoken"),
+        (with_usage(pooling={"pooling_mode": ["cls", "mean"]}), "its pooling is cls and mean"),
+        (with_usage(general=PROMPT, pooling={"include_prompt": False}), "include_prompt"),
+        (with_usage(general=PROMPT | {"prompts": {"p": "a"}}), "runs into a text's first word"),
+        (with_usage(general={"truncate_dim": 8}), "truncate_dim"),
         (pickled, "reads no pickle"),
         (cut_short, "damaged or incomplete"),
     ],
@@ -128,7 +173,7 @@ def test_an_unusable_model_is_refused_before_the_corpus_is_read(tmp_path, change
 def test_an_e5_is_known_by_its_own_name(tmp_path, folder, expected):
     (tmp_path / folder).mkdir(parents=True)
     write_model(tmp_path / folder)
-    assert read_model(str(tmp_path / folder), 400)[0].prefix == expected
+    assert read_model(str(tmp_path / folder), 400).prefix == expected
 
 
 @pytest.mark.parametrize(
@@ -178,10 +223,8 @@ def test_auto_chooses_by_language_and_the_run_keeps_the_choice(
     tmp_path, monkeypatch, file, expected
 ):
     write_model(tmp_path / "model")
-    shape, weights = read_model(str(tmp_path / "model"), 400)
-    monkeypatch.setattr(
-        choice, "read_model", lambda n, _: (replace(shape, source=f"{n}@1"), weights)
-    )
+    tiny = read_model(str(tmp_path / "model"), 400)
+    monkeypatch.setattr(choice, "read_model", lambda name, _: replace(tiny, source=f"{name}@1"))
     options = "--out", tmp_path / "run", "--set", "train.max_steps=2"
     assert expected in as_json("check", DATA / file, "--backbone", "auto")["hints"][0]
     assert "licence" in mtl("train", DATA / file, "--backbone", "auto", *options).stderr

@@ -1,0 +1,174 @@
+"""The sentences of a verdict. Each function returns those on one subject, if there are any."""
+
+import json
+import shlex
+from typing import Any
+
+from mtl.analysis.significance import Lead, in_points
+from mtl.core.scores import METRIC_NAMES, Scores
+from mtl.errors import counted, some
+from mtl.planning.plan import Plan
+from mtl.planning.pools import LabelMaps
+from mtl.planning.tasks import TrainingTask
+from mtl.runs.state import Verdict
+
+MOST_SHARES = 8
+WEAK_RECALL, FEWEST_CLASS_ROWS = 0.25, 3
+
+
+def on_no_labels(task: TrainingTask) -> str:
+    """Say that a task without any labelled row has no score."""
+    return (
+        f"{task.name} has no labels, so the model's accuracy on it is unknown until you give "
+        "a labelled test file (`test`, or `mtl evaluate --data`). It may be far below that "
+        f"on {some(task.stored.labels_from)}, whose labels it learnt."
+    )
+
+
+def on_the_score(verdict: Verdict, loss: float | None) -> str:
+    """Give the score and say what rows it comes from. `loss` is for a model chosen by that."""
+    rows = {
+        "test": "test rows",
+        "dev": "dev rows, which also chose the model",
+        "folds": "rows, each answered by a model that had not trained on it",
+    }[verdict.split]
+    if verdict.split == "dev" and not verdict.suggested:
+        rows += ", so this is optimistic"
+    if verdict.split == "folds" and not verdict.suggested:
+        rows += ". Those answers also tuned the model, so this is a little optimistic"
+    low, high = verdict.interval or [0, 0]
+    has = "has" if loss is None else f"has a loss of {loss:.3f}, and"
+    return (
+        f"{verdict.task} {has} {verdict.score:.1%} {METRIC_NAMES[verdict.metric]} (95% "
+        f"interval {low:.1%} to {high:.1%}) on {verdict.examples:,} {rows}."
+    )
+
+
+def on_leaked_rows(verdict: Verdict, others: str | None) -> list[str]:
+    """Warn of scored rows that training had. `others` is a sentence on the rest, if any."""
+    if not verdict.leaked:
+        return []
+    found = counted(verdict.leaked, "of those rows has", "of those rows have")
+    remedy = others or "Score it on other rows."
+    return [f"{found} a copy or near copy in training, which flatters that score. {remedy}"]
+
+
+def on_suggested_rows(verdict: Verdict, others: str | None) -> list[str]:
+    """Say what rows from `mtl suggest` do to the score. `others` is a sentence on the rest."""
+    if not verdict.suggested:
+        return []
+    which = "all" if verdict.suggested == verdict.examples else f"{verdict.suggested:,} of"
+    found = f"`mtl suggest` picked {which} those rows for being the hardest."
+    if 2 * verdict.suggested >= verdict.examples:
+        found += (
+            " So this is a score on hard rows, and no estimate for ordinary ones, where the model "
+            "probably does better. It may even fall from round to round while the model improves."
+        )
+    else:
+        found += " They probably pull the score below that on ordinary rows."
+    if others is None:
+        return [f"{found} For a fair score, label some random rows and give them as `test`."]
+    if verdict.split != "test":
+        others += " Those rows also tuned the model, which flatters that figure a little."
+    return [f"{found} {others}"]
+
+
+def on_the_baselines(verdict: Verdict, constant: str, pair: bool) -> str:
+    """Hold the score against always answering `constant`, and against a linear model."""
+    found = f"On the same rows, always answering {constant} gets {verdict.majority:.1%}"
+    of_use = min(verdict.interval or ()) > (verdict.majority or 0)
+    if not of_use:
+        found += ", so they do not show that the model is of use"
+    if verdict.baseline_lead is None:
+        return f"{found}. `mtl compare` also fits ten lines of scikit-learn."
+    lead = Lead(*verdict.baseline_lead)
+    stands = lead.choose(ahead="ahead", behind="behind", level="level with that, within noise")
+    name = "TF-IDF with logistic regression gets" if pair else "Ten lines of scikit-learn get"
+    # To beat what loses to a constant answer is no merit, and to lose to it by luck no fault.
+    if not of_use and (lead.low > 0 or (verdict.baseline or 0) <= (verdict.majority or 0)):
+        return f"{found}. {name} {verdict.baseline:.1%}."
+    return f"{found}. {name} {verdict.baseline:.1%}: the model is {stands} ({in_points(lead)})."
+
+
+def on_weak_classes(scores: dict[str, Any], metric: str, task: TrainingTask) -> list[str]:
+    """Name the labels that the model never or rarely finds, by the report `scores`."""
+    classes = {x: row for x, row in scores["classes"].items() if row["examples"]}
+    never = [label for label, row in classes.items() if row["recall"] == 0]
+    rarely = [
+        f"{some([label])} ({row['recall']:.0%} of {row['examples']:,} rows)"
+        for label, row in sorted(classes.items(), key=lambda item: item[1]["recall"])
+        if 0 < row["recall"] < WEAK_RECALL and row["examples"] >= FEWEST_CLASS_ROWS
+    ]
+    found = []
+    if never:
+        found.append(f"never finds {some(never, 10)}")
+    if rarely:
+        found.append(f"rarely finds {', '.join(rarely[:5])}")
+    remedy = "Label more such rows, or merge such a label with another by `label_map`."
+    advice = task.objective.weak_class_advice(task.settings.class_weights, metric)
+    if advice is not None:
+        remedy += f" {advice}"
+    return [f"It {', and '.join(found)}. {remedy}"] if found else []
+
+
+def on_shares(task: TrainingTask, shares: Scores | None) -> list[str]:
+    """Say how often each label is given to the rows of a task without labels."""
+    if shares is None:
+        return []
+    known = dict(zip(task.labels, task.stored.label_counts, strict=True))
+    shown = [
+        f"{shares[label]:.0%} {some([label])} ({known[label] / task.stored.rows('train'):.0%})"
+        for label in sorted(shares, key=lambda label: -shares[label])[:MOST_SHARES]
+    ]
+    more = f", and {len(shares) - MOST_SHARES} rarer labels" if len(shares) > MOST_SHARES else ""
+    return [
+        f"The predicted shares of its {task.stored.rows('unlabeled'):,} unlabeled rows are "
+        f"{', '.join(shown)}{more}. In brackets is each label's share of the labelled rows. If "
+        "the predicted shares are far from what you expect, distrust the model."
+    ]
+
+
+def on_sharing(verdict: Verdict, shared: bool) -> list[str]:
+    """Say whether sharing helped, in a run whose tasks have `shared` an encoder."""
+    if verdict.sharing_lead is None:
+        if not shared:
+            return []
+        return ["The tasks shared an encoder. `mtl compare` tells whether that helped."]
+    lead = Lead(*verdict.sharing_lead)
+    effect = lead.choose(ahead="helped", behind="hurt", level="made no difference beyond noise")
+    rows = "" if verdict.split == "dev" else " on the rows that chose the model"
+    return [f"Against training alone, sharing {effect}{rows} ({in_points(lead)})."]
+
+
+def next_steps(plan: Plan, verdict: Verdict, label_maps: LabelMaps) -> list[str]:
+    """Offer the `label_map`s that the rows suggest, and then the one step that should help most."""
+    config = plan.config
+    steps = []
+    for task, suggested in list(label_maps.items())[:3]:
+        source, settings = plan.tasks[task].stored.source, plan.tasks[task].settings
+        whole = {old: suggested.get(new or "", new) for old, new in settings.label_map.items()}
+        whole |= {old: new for old, new in suggested.items() if old not in whole}
+        setting = f"tasks.{source}.label_map={json.dumps(whole, ensure_ascii=False)}"
+        steps.append(
+            f"The rows suggest that {task} and {verdict.task} have labels in common, but do not "
+            f"prove it. If they mean the same, train a new run with: --set {shlex.quote(setting)}"
+        )
+    stored = plan.tasks[verdict.task].stored
+    if stored.labels_from:
+        step = "Next: label a few hundred rows, which `mtl suggest` picks, and train with them."
+        if not config.backbone:
+            step += " A new run with `--backbone auto` should help too."
+        return [*steps, step]
+    small = stored.rows("train") < 5_000
+    if small and not config.backbone and not config.teacher:
+        return [
+            *steps,
+            "Next: with so few rows, the largest gain comes from a pretrained transformer. Train "
+            "a new run with `--backbone auto` (the key `backbone`), which downloads one.",
+        ]
+    if verdict.split == "dev" and not verdict.suggested:
+        return [*steps, "Next: set `test` for a fair score."]
+    return [
+        *steps,
+        "Next: mend the wrong labels that `mtl audit` finds, and add rows by `mtl suggest`.",
+    ]

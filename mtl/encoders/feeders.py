@@ -1,0 +1,231 @@
+"""From rows to the arrays that a graph reads. A transformer encodes each distinct text once."""
+
+import hashlib
+import logging
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mtl.console import ENCODING, OnStep
+from mtl.core.module import Weights
+from mtl.data.cache import Cache, size_limit
+from mtl.encoders.encoder import Encoder
+from mtl.encoders.transformer import Transformer
+from mtl.errors import InputError, RunError
+from mtl.files import Arrays, cache_folder
+from mtl.ops import tracing
+from mtl.text.inputs import word_inputs
+from mtl.text.rows import Rows
+
+log = logging.getLogger(__name__)
+BATCH_TOKENS = 1_000  # with padding. On a CPU, larger batches only fall out of the cache.
+SAVE_EVERY_SECONDS = 5
+_ROOM = 1.05  # what the store's file takes for each byte of vectors
+_TO_NEED_LESS = "lower a task's max_train, or the `max_tokens` that the model reads"
+Shards = Callable[[], Iterable[Rows]]
+Pieces = dict[bytes, np.ndarray]  # distinct texts: the ids of each, by its key in the store
+
+
+class Tokens(NamedTuple):
+    """What an encoder reads of some rows, packed as by `Rows.packed`."""
+
+    ids: np.ndarray
+    lengths: np.ndarray
+    vectors: np.ndarray  # as `Encoder.graph_frozen` gives them; empty without frozen layers
+
+
+class Feeder:
+    """Feeds an encoder that reads the words' ids, and has no frozen layers."""
+
+    def tokens(self, rows: Rows) -> Tokens:
+        """Return what a training step is fed of these rows."""
+        ids, lengths = rows.packed()
+        return Tokens(ids, lengths, np.zeros(0, np.float32))
+
+    def inputs(self, rows: Rows) -> Arrays:
+        """Return the `Inputs` of a model that answers these rows."""
+        return word_inputs(rows)
+
+    def fill(self, shards: Shards, on_step: OnStep | None = None) -> None:
+        """Do the slow work for all these rows beforehand, and say how long it will take."""
+
+
+def feeder_for(
+    encoder: Encoder | None, *, stored: bool, weights: Callable[[], Weights] | None = None
+) -> Feeder:
+    """Return the encoder's feeder. With `stored`, vectors come from the store or are added to it.
+
+    `weights` is for an encoder that lacks its own. It is called only if a text must be encoded.
+    """
+    if isinstance(encoder, Transformer):
+        return TransformerFeeder(encoder, weights or (lambda: encoder.weights), stored=stored)
+    return Feeder()
+
+
+class TransformerFeeder(Feeder):
+    """Runs a transformer's frozen layers. What is `stored` is rounded to float16."""
+
+    def __init__(
+        self, transformer: Transformer, weights: Callable[[], Weights], *, stored: bool
+    ) -> None:
+        self._transformer = transformer
+        self._load_weights = weights
+        # Before the first layer, computing a vector is quicker than reading it.
+        self._stored = stored and transformer.depth > 0
+        self._dtype = "<f2" if self._stored else "<f4"
+
+    @cached_property
+    def _cache(self) -> Cache:
+        return Cache("tokens", self._transformer.store_name)
+
+    @cached_property
+    def _frozen(self) -> Transformer:
+        whole = self._transformer.with_weights(self._load_weights())
+        return tracing.in_tensors(whole.frozen_part())
+
+    def tokens(self, rows: Rows) -> Tokens:
+        assert rows.pieces is not None
+        keys, texts = _keys_and_pieces(rows)
+        found = self._cache.get(keys) if self._stored else {}
+        new = dict(self._encode({key: ids for key, ids in texts.items() if key not in found}))
+        if self._stored and new:
+            self._cache.put(new.items())
+        found |= new
+        joined = np.frombuffer(b"".join(found[key] for key in keys), self._dtype)
+        vectors = joined.reshape(-1, self._transformer.dim).astype(np.float32)
+        ids, lengths = rows.pieces.packed()
+        if self._transformer.stores_middle:
+            vectors = vectors[np.argsort(_stored_order(lengths))]
+        return Tokens(ids, lengths, vectors)
+
+    def inputs(self, rows: Rows) -> Arrays:
+        ids, lengths, vectors = self.tokens(rows)
+        return word_inputs(rows) | {"pieces": ids, "piece_lengths": lengths, "vectors": vectors}
+
+    def _encode(self, texts: Pieces) -> Iterator[tuple[bytes, bytes]]:
+        """Yield each key with its vectors. Texts of a length go together, to spare padding."""
+        waiting = sorted(texts, key=lambda key: len(texts[key]))
+        while waiting:
+            size = max(BATCH_TOKENS // len(texts[waiting[-1]]), 1)
+            keys = waiting[-size:]
+            del waiting[-size:]
+            lengths = np.array([len(texts[key]) for key in keys], np.int32)
+            inputs = {"pieces": np.concatenate([texts[k] for k in keys]), "piece_lengths": lengths}
+            vectors = tracing.call(Transformer.graph_frozen, self._frozen, inputs)["vectors"]
+            if self._transformer.stores_middle:
+                vectors = vectors[_stored_order(lengths)]
+                lengths = lengths + 1
+            by_text = np.split(vectors.astype(self._dtype), np.cumsum(lengths)[:-1])
+            for key, own in zip(keys, by_text, strict=True):
+                yield key, own.tobytes()
+
+    def fill(self, shards: Shards, on_step: OnStep | None = None) -> None:
+        if not self._stored:
+            return
+        sizes, sample = self._survey(shards)
+        total = sum(sizes.values())
+        if not total:
+            log.info("Reusing the texts' vectors in %s.", self._cache.path)
+            return
+        self._announce(len(sizes), total, sample)
+        done = 0
+        unsaved: dict[bytes, bytes] = {}
+        saved_at = time.monotonic()
+        try:
+            for rows in shards():
+                for key, data in self._encode(self._lacking(rows)):
+                    unsaved[key] = data
+                    done += sizes[key]
+                    if time.monotonic() - saved_at > SAVE_EVERY_SECONDS:
+                        self._save(unsaved)
+                        saved_at = time.monotonic()
+                    if on_step:
+                        on_step(ENCODING, done, total)
+                self._save(unsaved)
+        except KeyboardInterrupt:
+            self._save(unsaved)
+            raise KeyboardInterrupt(
+                "Stopped, and what was encoded is stored. Run the same command to go on."
+            ) from None
+        del self._frozen  # from here on, only the store is read
+
+    def _save(self, unsaved: dict[bytes, bytes]) -> None:
+        self._cache.put(unsaved.items())
+        unsaved.clear()
+
+    def _survey(self, shards: Shards) -> tuple[dict[bytes, int], Pieces]:
+        """Return the number of tokens of each text that the store lacks, and some such texts."""
+        needed: dict[bytes, int] = {}
+        sizes: dict[bytes, int] = {}
+        sample: Pieces = {}
+        for rows in shards():
+            _, texts = _keys_and_pieces(rows)
+            needed |= {key: len(ids) for key, ids in texts.items()}
+            self._check_limit(self._bytes(len(needed), sum(needed.values())))
+            lacking = self._lacking(rows)
+            sizes |= {key: len(ids) for key, ids in lacking.items()}
+            sample = sample or dict(list(lacking.items())[:200])
+        return sizes, sample
+
+    def _lacking(self, rows: Rows) -> Pieces:
+        keys, texts = _keys_and_pieces(rows)
+        lacking = self._cache.lacking(keys)
+        return {key: ids for key, ids in texts.items() if key in lacking}
+
+    def _bytes(self, texts: int, tokens: int) -> int:
+        vectors = tokens + texts if self._transformer.stores_middle else tokens
+        return 2 * self._transformer.dim * vectors
+
+    def _check_limit(self, size: int) -> None:
+        """A job that evicted its own vectors would encode them again in every epoch."""
+        if size * _ROOM > size_limit():
+            raise InputError(
+                f"The texts' vectors would take at least {size * _ROOM / 1e9:.3g} GB, and the "
+                f"store may hold {size_limit() / 1e9:g}. Raise MTL_CACHE_GB, or {_TO_NEED_LESS}."
+            )
+
+    def _announce(self, texts: int, tokens: int, sample: Pieces) -> None:
+        size = self._bytes(texts, tokens)
+        free = shutil.disk_usage(cache_folder()).free
+        if size > free:
+            raise RunError(
+                f"The texts' vectors would take {size / 1e6:,.0f} MB, and {cache_folder()} has "
+                f"room for {free / 1e6:,.0f}. Set MTL_CACHE to another folder, or {_TO_NEED_LESS}."
+            )
+        seconds = tokens * self._seconds_per_token(sample)
+        wait = f"{seconds / 60:.0f} minutes" if seconds > 100 else f"{max(seconds, 2):.0f} seconds"
+        log.info(
+            "Encoding %s texts (%s tokens) will take about %s, once. It adds %s MB to %s.",
+            f"{texts:,}",
+            f"{tokens:,}",
+            wait,
+            f"{size / 1e6 + 0.5:,.0f}",
+            self._cache.path,
+        )
+
+    def _seconds_per_token(self, sample: Pieces) -> float:
+        next(self._encode({b"": np.zeros(2, np.int32)}))  # tracing is no part of the pace
+        sizes = np.cumsum(list(map(len, sample.values())))
+        count = min(int(np.searchsorted(sizes, 2 * BATCH_TOKENS)) + 1, len(sample))
+        began = time.monotonic()
+        list(self._encode(dict(list(sample.items())[:count])))
+        return (time.monotonic() - began) / sizes[count - 1]
+
+
+def _keys_and_pieces(rows: Rows) -> tuple[list[bytes], Pieces]:
+    """Return each text's key, in the order of `Rows.packed`, and the distinct texts."""
+    assert rows.pieces is not None
+    ids, lengths = rows.pieces.packed()
+    texts = np.split(ids.astype("<i4"), np.cumsum(lengths)[:-1])
+    keys = [hashlib.blake2b(text.tobytes(), digest_size=16).digest() for text in texts]
+    return keys, dict(zip(keys, texts, strict=True))
+
+
+def _stored_order(lengths: np.ndarray) -> np.ndarray:
+    """Return the order that moves each text's middle vector from the end to after its tokens."""
+    tokens = lengths.sum()
+    return np.insert(np.arange(tokens), np.cumsum(lengths), tokens + np.arange(len(lengths)))

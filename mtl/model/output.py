@@ -1,0 +1,117 @@
+"""One of a model's answers: its objective, its parts, and the mix that adds them up."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mtl.backend import tf
+from mtl.core.module import Module, Weights
+from mtl.core.objectives.kinds import objective_of
+from mtl.core.objectives.objective import Objective
+from mtl.core.outline import ArrayCollector, StoredOutput
+from mtl.model.calibration import Calibration
+from mtl.network.batch import Batch
+from mtl.parts.kinds import PARTS
+from mtl.parts.part import Part
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mix(Module):
+    """Its weights are a number under each part's `kind`, and a `bias` for each class."""
+
+    kind = "mix"
+
+    @classmethod
+    def of(cls, shares: Mapping[str, float], bias: np.ndarray) -> Self:
+        """Return the mix that gives each part, by its kind, this weight."""
+        weights = {kind: np.array(share, np.float32) for kind, share in shares.items()}
+        return cls(weights=weights | {"bias": bias.astype(np.float32)})
+
+
+class Terms(NamedTuple):
+    """All that an output's logits are computed from."""
+
+    parts: tuple[Part, ...]
+    mix: Mix
+    calibration: Calibration | None
+
+    def logits(self, batch: Batch) -> tf.Tensor:
+        """Return [rows, classes]: the weighted sum of the parts' logits, calibrated."""
+        total = self.mix.weights["bias"]
+        for part in self.parts:
+            total = part.logits(batch) * self.mix.weights[part.kind] + total
+        return total if self.calibration is None else self.calibration.graph_apply(total)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """What a model says about one column of labels."""
+
+    labels: list[str]
+    objective: Objective  # with its thresholds
+    parts: tuple[Part, ...]  # in the order of PARTS, and at most one of each kind
+    mix: Mix
+    calibration: Calibration | None = None
+
+    @property
+    def terms(self) -> Terms:
+        """Its modules. Outputs with equal terms share a traced graph, whatever their labels."""
+        return Terms(self.parts, self.mix, self.calibration)
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each part's weight in the mix, by its kind."""
+        return {part.kind: float(self.mix.weights[part.kind]) for part in self.parts}
+
+    @property
+    def bias(self) -> np.ndarray:
+        """What the mix adds to each class's logit."""
+        return self.mix.weights["bias"]
+
+    def part(self, kind: type[Part]) -> Any:
+        """Return its part of this type, or None."""
+        return next((part for part in self.parts if isinstance(part, kind)), None)
+
+    def remixed(self, shares: Mapping[str, float], bias: np.ndarray | None = None) -> Self:
+        """Return an output that has only these parts, with these weights, and no calibration."""
+        parts = tuple(part for part in self.parts if part.kind in shares)
+        mix = Mix.of(shares, np.zeros(len(self.labels)) if bias is None else bias)
+        return replace(self, parts=parts, mix=mix, calibration=None)
+
+    def map_modules(self, change: Callable[[Any], Any]) -> Self:
+        """Return a copy in which `change` has replaced each module."""
+        return replace(
+            self,
+            parts=tuple(map(change, self.parts)),
+            mix=change(self.mix),
+            calibration=None if self.calibration is None else change(self.calibration),
+        )
+
+    def store(self, collector: ArrayCollector, scope: str) -> StoredOutput:
+        """Describe it, and give the collector its arrays under names that begin with `scope`."""
+
+        def add(module: Module) -> Any:
+            return collector.add(module, f"{scope}{module.kind}/")
+
+        return StoredOutput(
+            labels=self.labels,
+            objective=self.objective.name,
+            thresholds=list(self.objective.thresholds) or None,
+            parts=list(map(add, self.parts)),
+            mix=add(self.mix),
+            calibration=None if self.calibration is None else add(self.calibration),
+        )
+
+    @classmethod
+    def restore(cls, stored: StoredOutput, arrays: Weights) -> Self:
+        """Return the output that `store` described, with its weights out of `arrays`."""
+        calibration = stored.calibration
+        return cls(
+            labels=stored.labels,
+            objective=objective_of(stored.objective, stored.thresholds),
+            parts=tuple(part.module(PARTS, arrays) for part in stored.parts),
+            mix=stored.mix.module([Mix], arrays),
+            calibration=None if calibration is None else calibration.module([Calibration], arrays),
+        )

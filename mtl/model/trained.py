@@ -1,0 +1,52 @@
+"""A kept model behind the interface of an export. It is the reference that exports must match."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from mtl.core.task import Texts
+from mtl.encoders.feeders import Feeder
+from mtl.model.kept import KeptModel
+from mtl.ops import tracing
+from mtl.runtime.model import Model
+from mtl.text.rows import Rows
+
+
+class TrainedModel(Model):
+    """Answers raw text with a kept model."""
+
+    def __init__(self, kept: KeptModel, feeder: Feeder | None = None) -> None:
+        """`feeder` replaces the model's own, which stores nothing."""
+        super().__init__(kept.meta())
+        self.feeder = feeder or kept.feeder(stored=False)
+        self._kept = kept
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TrainedModel, (self._kept,)
+
+    @classmethod
+    def with_store(cls, kept: KeptModel) -> Self:
+        """Return a model for a whole corpus, which reads and fills the store of vectors."""
+        return cls(kept, kept.feeder(stored=True))
+
+    def rows(self, texts: Sequence[Texts]) -> Rows:
+        """Return the texts as rows, with all that the model reads of them."""
+        kept = self._kept
+        rows = Rows.from_texts(texts, kept.tokenizer, kept.vocabulary)
+        if kept.encoder is not None:
+            rows = kept.encoder.tokenize(rows, texts)
+        return rows.spelled(texts, kept.tokenizer) if kept.spelled else rows
+
+    @cached_property
+    def _in_tensors(self) -> KeptModel:
+        """The model with its weights copied once. The feeder holds those of frozen layers."""
+        kept = self._kept
+        if kept.encoder is not None:
+            kept = replace(kept, encoder=kept.encoder.without_frozen())
+        return kept.map_modules(tracing.in_tensors)
+
+    def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
+        return self._in_tensors.probabilities(self.rows(rows), self.feeder)
