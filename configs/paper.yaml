@@ -18,6 +18,7 @@ tasks:
     test: ../corpora/fdu_mtl/MR.task.test
     dev: 200
     unlabeled: ../corpora/fdu_mtl/MR.task.unlabel
+    encoding: cp1252
   apparel:
     train: ../corpora/fdu_mtl/apparel.task.train
     test: ../corpora/fdu_mtl/apparel.task.test
@@ -43,6 +44,7 @@ tasks:
     test: ../corpora/fdu_mtl/dvd.task.test
     dev: 200
     unlabeled: ../corpora/fdu_mtl/dvd.task.unlabel
+    encoding: utf-8  # two broken bytes in the training file leave it in doubt
   electronics:
     train: ../corpora/fdu_mtl/electronics.task.train
     test: ../corpora/fdu_mtl/electronics.task.test

@@ -4,6 +4,7 @@ tasks:
     train: ../corpora/fdu_mtl/MR.task.train
     test: ../corpora/fdu_mtl/MR.task.test
     unlabeled: ../corpora/fdu_mtl/MR.task.unlabel
+    encoding: cp1252
   apparel:
     train: ../corpora/fdu_mtl/apparel.task.train
     test: ../corpora/fdu_mtl/apparel.task.test
@@ -24,6 +25,7 @@ tasks:
     train: ../corpora/fdu_mtl/dvd.task.train
     test: ../corpora/fdu_mtl/dvd.task.test
     unlabeled: ../corpora/fdu_mtl/dvd.task.unlabel
+    encoding: utf-8  # two broken bytes in the training file leave it in doubt
   electronics:
     train: ../corpora/fdu_mtl/electronics.task.train
     test: ../corpora/fdu_mtl/electronics.task.test

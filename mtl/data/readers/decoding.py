@@ -1,10 +1,9 @@
-"""From a file's bytes to its lines: gzip, encodings and line endings."""
+"""From a file's bytes to its lines: gzip, decoding and line endings."""
 
 import codecs
 import gzip
 import io
 import logging
-import re
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -12,15 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TextIO, cast
 
-import chardet
-
 from mtl.data.readers.table import MAX_ROW_CHARACTERS, check_unpacked, too_long
 from mtl.errors import InputError
 
 log = logging.getLogger(__name__)
 BROKEN = "\ufffd"
 _BLOCK = 1 << 20
-_ESCAPED = re.compile("[\udc80-\udcff]+")
 
 
 @contextmanager
@@ -49,29 +45,6 @@ def check_gzip(path: Path) -> None:
         pass
 
 
-def detect_encoding(path: Path) -> str:
-    """chardet would take UTF-8 with a few broken bytes for something else, so that comes first."""
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    start, sample, good, broken = next(blocks(path), b""), b"", 0, 0
-    for block in blocks(path):
-        if not (text := decoder.decode(block)).isascii():
-            runs, sample = _ESCAPED.findall(text), (sample + block)[:_BLOCK]
-            broken += len(runs)
-            good += len(text) - len(text.encode("ascii", "ignore")) - sum(map(len, runs))
-    # Other encodings form valid UTF-8 by accident, but less often than they break it.
-    sound = good >= broken * (1 if broken <= 3 else 2) or start.startswith(codecs.BOM_UTF8)
-    if sound and start.count(0) <= 3 + len(start) / 100:
-        return "utf-8"
-    found = chardet.detect(
-        sample or start, max_bytes=_BLOCK, prefer_superset=True, compat_names=False
-    )
-    if found["encoding"] is None:
-        raise InputError(
-            f"{path}: not a text file, nor a workbook or Parquet. Save it as CSV in UTF-8."
-        )
-    return found["encoding"]
-
-
 def is_sound(path: Path, encoding: str) -> bool:
     """A sound file can still hold BROKEN, from a program that it passed through."""
     try:
@@ -82,11 +55,11 @@ def is_sound(path: Path, encoding: str) -> bool:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+def open_text(path: Path, encoding: str, errors: str = "replace") -> Iterator[TextIO]:
     """Every line ending reads as a newline; Unicode's line separators stay in the text."""
     with open_bytes(path) as file:
         try:
-            yield io.TextIOWrapper(file, encoding, errors="replace")
+            yield io.TextIOWrapper(file, encoding, errors)
         except UnicodeError as error:
             raise InputError(f"{path}: not {encoding} ({error}). Change `encoding`.") from error
 

@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from mtl.config.schema import Reading
 from mtl.data.readers import decoding, parquet
+from mtl.data.readers.encodings import Encodings, UncertainEncoding
 from mtl.data.readers.table import SAMPLE_ROWS, Record, Table
 from mtl.errors import InputError, counted, some
 
@@ -50,7 +50,9 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == parquet.MAGIC[:4]
 
 
-def read_folder(folder: Path, reading: Reading, *, labelled_rows: bool) -> Table:
+def read_folder(
+    folder: Path, reading: Reading, encodings: Encodings, *, labelled_rows: bool
+) -> Table:
     """A folder for each label and a file for each text. A row's line is its file's number."""
     files = [
         path
@@ -82,12 +84,14 @@ def read_folder(folder: Path, reading: Reading, *, labelled_rows: bool) -> Table
         )
 
     if labelled_rows and not labelled and len(files) > 1:
-        return _read_file_per_label(folder, files, reading)
+        return _read_file_per_label(folder, files, encodings)
 
     def record(number: int, path: Path) -> Record:
         name = path.relative_to(folder)
         try:
-            text = "\n".join(line for _, line in _lines(path, reading))
+            text = "\n".join(line for _, line in _lines(path, encodings))
+        except UncertainEncoding:
+            raise  # the file is sound, so it is not one to skip
         except InputError as error:
             return Record(number, [], str(error))
         label = name.parts[0] if labelled else ""
@@ -95,28 +99,25 @@ def read_folder(folder: Path, reading: Reading, *, labelled_rows: bool) -> Table
 
     records = (record(*numbered) for numbered in enumerate(labelled or files, 1))
     table = Table("a folder per label", records, ["text", "label"])
-    table.is_sound = partial(_are_sound, labelled or files, reading)
+    table.is_sound = encodings.are_sound
+    table.encoding_warnings = encodings.warnings
     if labelled and (loose := len(files) - len(labelled)):
         table.notes.append(f"did not read {counted(loose, 'file')} outside the label folders.")
     return table
 
 
-def _lines(path: Path, reading: Reading) -> Iterator[tuple[int, str]]:
+def _lines(path: Path, encodings: Encodings) -> Iterator[tuple[int, str]]:
     decoding.check_gzip(path)
-    return decoding.read_lines(path, reading.encoding or decoding.detect_encoding(path))
+    return decoding.read_lines(path, encodings.of(path))
 
 
-def _are_sound(files: list[Path], reading: Reading) -> bool:
-    return all(decoding.is_sound(x, reading.encoding or decoding.detect_encoding(x)) for x in files)
-
-
-def _read_file_per_label(folder: Path, files: list[Path], reading: Reading) -> Table:
+def _read_file_per_label(folder: Path, files: list[Path], encodings: Encodings) -> Table:
     """With a text on each line. The label is the part in which the files' names differ."""
     files = [path for path in files if not _ABOUT.fullmatch(path.name)]
     names = [Path(path.name.removesuffix(".gz")) for path in files]
     labels = [name.stem for name in names]
     labels = labels if len(set(labels)) > 1 else [name.suffix[1:] for name in names]
-    samples = [decoding.first_lines(_lines(path, reading), SAMPLE_ROWS) for path in files]
+    samples = [decoding.first_lines(_lines(path, encodings), SAMPLE_ROWS) for path in files]
     texts = [Counter(line for _, line in sample if line.strip()) for sample in samples]
     repetitive = any(4 * len(found) <= found.total() for found in texts)
     lone = 2 * sum(found.total() < 2 for found in texts) > len(files)
@@ -129,8 +130,9 @@ def _read_file_per_label(folder: Path, files: list[Path], reading: Reading) -> T
     records = (
         Record(number, [line, label if line.strip() else ""], origin=(path, number))
         for path, label in zip(files, labels, strict=True)
-        for number, line in _lines(path, reading)
+        for number, line in _lines(path, encodings)
     )
     table = Table("a file per label", records, ["text", "label"])
-    table.is_sound = partial(_are_sound, files, reading)
+    table.is_sound = encodings.are_sound
+    table.encoding_warnings = encodings.warnings
     return table

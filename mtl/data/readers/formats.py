@@ -4,7 +4,6 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +12,7 @@ from mtl.config.schema import Reading
 from mtl.core.cells import listed
 from mtl.data.readers import decoding, delimited, lines, parquet, workbooks
 from mtl.data.readers.conventions import is_known_name
+from mtl.data.readers.encodings import Encodings
 from mtl.data.readers.folders import read_folder
 from mtl.data.readers.json_rows import read_json
 from mtl.data.readers.rasa import read_rasa
@@ -25,11 +25,14 @@ _FORMAT_NAMES = {"\t": "TSV", ",": "CSV"}
 
 
 @contextmanager
-def open_table(path: Path, reading: Reading, *, may_be_plain: bool) -> Iterator[Table]:
+def open_table(
+    path: Path, reading: Reading, *, may_be_plain: bool, argument: str = ""
+) -> Iterator[Table]:
     """With `may_be_plain`, a file that does not show itself to be a table is a text a line."""
     require_file(path)
+    encodings = Encodings(reading.encoding, argument)
     if path.is_dir():
-        yield read_folder(path, reading, labelled_rows=not may_be_plain)
+        yield read_folder(path, reading, encodings, labelled_rows=not may_be_plain)
         return
     if not path.is_file():
         raise InputError(f"{path}: a pipe or device cannot be read twice. Save it to a file.")
@@ -45,9 +48,10 @@ def open_table(path: Path, reading: Reading, *, may_be_plain: bool) -> Iterator[
         elif archive := archive_kind(start):
             raise InputError(f"{path}: a {archive} archive. Unpack it, and give the file inside.")
         else:
-            encoding = reading.encoding or decoding.detect_encoding(path)
-            table = _read_text(path, encoding, reading, may_be_plain)
-            table.encoding, table.is_sound = encoding, partial(decoding.is_sound, path, encoding)
+            table = _read_text(path, encodings, reading, may_be_plain)
+            table.encoding = encodings.of(path)
+            table.is_sound = encodings.are_sound
+            table.encoding_warnings = encodings.warnings
             yield table
 
 
@@ -62,12 +66,13 @@ def _unpacked(path: Path, stack: ExitStack) -> IO[bytes]:
     return copy
 
 
-def _read_text(path: Path, encoding: str, reading: Reading, may_be_plain: bool) -> Table:
+def _read_text(path: Path, encodings: Encodings, reading: Reading, may_be_plain: bool) -> Table:
+    encoding = encodings.of(path)
     numbered = decoding.read_lines(path, encoding)
     if reading.label_file is not None and not may_be_plain:
         if not isinstance(reading.label_file, str):
             raise InputError(f"{path}: give `label_file` the one file with its labels.")
-        return lines.read_parallel(path, numbered, Path(reading.label_file), reading.encoding)
+        return lines.read_parallel(path, numbered, Path(reading.label_file), encodings)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     with decoding.open_text(path, encoding) as file:
         start = file.read(1 << 20).lstrip("\ufeff")

@@ -8,6 +8,7 @@ from pathlib import Path
 from mtl.core.cells import Several
 from mtl.data.readers import decoding
 from mtl.data.readers.conventions import is_known_name
+from mtl.data.readers.encodings import Encodings
 from mtl.data.readers.table import Record, Table
 from mtl.errors import InputError
 from mtl.files import require_file
@@ -44,12 +45,12 @@ def read_label_first(lines: Lines) -> Table:
     return Table("a label, a space and a text", records, ["label", "text"])
 
 
-def read_parallel(path: Path, lines: Lines, labels: Path, encoding: str | None) -> Table:
+def read_parallel(path: Path, lines: Lines, labels: Path, encodings: Encodings) -> Table:
     require_file(labels)
     if not labels.is_file():
         raise InputError(f"{labels}: `label_file` is a file with a label on each line. Give one.")
     decoding.check_gzip(labels)
-    found = decoding.read_lines(labels, encoding or decoding.detect_encoding(labels))
+    found = decoding.read_lines(labels, encodings.of(labels))
 
     def records() -> Iterator[Record]:
         for text, label in itertools.zip_longest(lines, found):

@@ -1,5 +1,6 @@
 """The one reader behind check, prepare, evaluate and predict: a file in, rows out."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -21,6 +22,7 @@ from mtl.data.sketches import text_hash
 from mtl.errors import InputError, counted, some
 from mtl.files import require_file
 
+log = logging.getLogger(__name__)
 STORED_ROWS = re.compile(r"rows-[0-9a-f]{16}\.jsonl")  # the file of rows that came from memory
 
 
@@ -104,6 +106,7 @@ class Reader:
             if BROKEN in "".join(record.cells):
                 broken, first_broken = broken + 1, first_broken or record.line
             yield record
+        self.warnings += layout.table.encoding_warnings()
         self.warnings += [f"{self.path}: {note}" for note in layout.table.notes]
         for column, allowed in layout.where.items():
             if unmatched := allowed - self._matched[column]:
@@ -232,5 +235,12 @@ def open_rows(
         require_file(path)
         yield Reader(layout(argument, read_json_lines(path, "utf-8", argument), reading))
         return
-    with open_table(path, reading, may_be_plain=not labelled) as table:
-        yield Reader(layout(path, table, reading))
+    with open_table(path, reading, may_be_plain=not labelled, argument=argument) as table:
+        try:
+            reader = Reader(layout(path, table, reading))
+        except InputError:
+            # A wrong guess at the encoding may be why the columns were not found.
+            for warning in table.encoding_warnings():
+                log.warning("%s", warning)
+            raise
+        yield reader

@@ -46,6 +46,7 @@ class Table:
     encoding: str | None = None
     notes: list[str] = field(default_factory=list)
     is_sound: Callable[[], bool] = lambda: True  # whether all its bytes are of its encoding
+    encoding_warnings: Callable[[], list[str]] = list  # complete once the records are read
     label: str | None = None  # the label's column, where the format tells it
     class_names: dict[str, list[str]] = field(default_factory=dict)  # of columns that hold numbers
 
