@@ -33,11 +33,20 @@ from mtl.errors import InputError, some, suggest
 
 
 def named_columns(reading: Reading) -> list[str]:
+    """Return the names, and not the positions, that `text`, `text_b` and `label` are set to."""
     given = [*listed(reading.text), *listed(reading.text_b), *listed(reading.label)]
     return [column for column in given if isinstance(column, str)]
 
 
+def filled_cells(records: Sequence[Record], column: int) -> list[str]:
+    """Return the records' cells in one column, stripped, and without the blank ones."""
+    cells = (record.cells[column].strip() for record in records if column < len(record.cells))
+    return [cell for cell in cells if cell]
+
+
 class AmbiguousColumn(InputError):
+    """Several columns could have a role. `finding` is the message without its remedy."""
+
     def __init__(self, finding: str, remedy: str = "") -> None:
         super().__init__(f"{finding} {remedy}".strip())
         self.finding = finding
@@ -45,10 +54,12 @@ class AmbiguousColumn(InputError):
 
 @dataclass(frozen=True)
 class Roles:
+    """The positions of the columns that hold the text, a pair's second text, and the label."""
+
     text: list[int]
     text_b: list[int]
     label: int | None
-    # In its place: a column for each label, or the name of an object with a key for each.
+    # In place of `label`: a column for each label, or the name of an object with a key for each.
     indicators: list[int] | str | None = None
 
 
@@ -56,19 +67,20 @@ class Columns:
     """The columns of one file, as its header and first rows show them."""
 
     def __init__(self, place: str, names: list[str] | None, width: int, sample: Sequence[Record]):
-        self.place, self.names, self.width, self._sample = place, names, width, sample
+        self.place = place  # the file and line that messages begin with
+        self.names = names
+        self.width = width
+        self._sample = sample
         self._uses = Counter(names)
-        self.values = [
-            [cell for r in sample if column < len(r.cells) and (cell := r.cells[column].strip())]
-            for column in range(width)
-        ]
+        self.values = [filled_cells(sample, column) for column in range(width)]
 
     def name(self, column: int) -> Column:
-        """What a config would call the column."""
-        unique = self.names and self.names[column] and self._uses[self.names[column]] == 1
-        return self.names[column] if self.names and unique else column
+        """Return what a config would call the column: its name if unique, or else its position."""
+        name = self.names[column] if self.names else ""
+        return name if name and self._uses[name] == 1 else column
 
     def matches(self, column: Column) -> list[int]:
+        """Return the positions that a name or a position stands for. An exact name wins."""
         if isinstance(column, int):
             return [column] if column < self.width else []
         names = self.names or []
@@ -76,13 +88,15 @@ class Columns:
         return exact or [i for i, name in enumerate(names) if normal(name) == normal(column)]
 
     def inside(self, name: Column) -> list[int]:
-        """The columns of a nested object."""
+        """Return the positions of the columns of the nested object `name`."""
         return [c for c, found in enumerate(self.names or ()) if found.startswith(f"{name}.")]
 
     def has(self, column: Column) -> bool:
+        """Return whether `column` stands for just one column, or for a nested object."""
         return len(self.matches(column)) == 1 or bool(self.inside(column))
 
     def find(self, column: Column, key: str) -> int:
+        """Return the position of `column`, or raise `InputError` about the setting `key`."""
         found = self.matches(column)
         if len(found) == 1:
             return found[0]
@@ -98,9 +112,15 @@ class Columns:
 
     @cached_property
     def suggested(self) -> int | None:
-        """In a sheet of `mtl suggest`, the suggestions stand between the texts and the labels."""
-        at, *others = self.matches(SUGGESTED) or [0]
-        if others or not 0 < at < self.width - 1 or self._named([at + 1], TEXT_NAMES) is not None:
+        """The position of the suggestions in a sheet of `mtl suggest`, or None in another table.
+
+        They stand between the texts and the labels.
+        """
+        found = self.matches(SUGGESTED)
+        if len(found) != 1:
+            return None
+        [at] = found
+        if not 0 < at < self.width - 1 or self._named([at + 1], TEXT_NAMES) is not None:
             return None
         if self._named(list(range(at)), LABEL_NAMES[:1]) is not None:
             return None
@@ -108,21 +128,25 @@ class Columns:
 
     @property
     def suggests_lists(self) -> bool:
-        """Whether it is a sheet for several labels a row."""
+        """Whether the table is a sheet of `mtl suggest` for several labels a row."""
         values = self.values[self.suggested] if self.suggested else []
         return bool(values) and all(items_of(value) is not None for value in values)
 
     def may_hold_labels(self, columns: Iterable[int]) -> bool:
-        """By its name, or by values that recur and are no dates."""
+        """Return whether one of the columns has a label's name, or values that recur.
+
+        Dates and times do not count as such values.
+        """
         filled = [c for c in columns if self.values[c] and c != self.suggested]
         names = (*LABEL_NAMES, LIST_NAMES)
-        named = any(self._named([column], names) is not None for column in filled)
+        if any(self._named([column], names) is not None for column in filled):
+            return True
         usual = (self.values[c] for c in filled if 2 * len(self.values[c]) >= len(self._sample))
         recurring = (values for values in usual if len(set(values)) <= 0.9 * len(values))
-        return named or not all(len(v) > 5 and TIME.fullmatch(v) for x in recurring for v in x)
+        return not all(len(v) > 5 and TIME.fullmatch(v) for values in recurring for v in values)
 
     def could_be_label(self, column: int) -> bool:
-        """Whether it has values that recur, or the name of a label, and holds no texts."""
+        """Return whether the column has a label's name or recurring values, and no texts."""
         if not self.values[column] or self._named([column], TEXT_NAMES) is not None:
             return False
         if self._named([column], LABEL_NAMES) is not None:
@@ -130,7 +154,7 @@ class Columns:
         return self._is_categorical(column) and not self._is_prose(column)
 
     def filled_without(self, column: int) -> set[int]:
-        """The columns that hold something in a row where this one is empty."""
+        """Return the columns that hold something in a row where this one is empty."""
         found: set[int] = set()
         for record in self._sample:
             filled = {at for at, cell in enumerate(record.cells) if cell.strip()}
@@ -141,7 +165,10 @@ class Columns:
     def roles(
         self, reading: Reading, taken: set[int], *, labelled: bool, pair: bool | None
     ) -> Roles:
-        """`pair` is None where the file may decide. Columns in `taken` have another use."""
+        """Return the columns of the texts and the label, as `reading` sets them or as found.
+
+        `pair` is None where the file may decide. Columns in `taken` have another use.
+        """
         text = [self.find(column, "text") for column in listed(reading.text)]
         text_b = [self.find(column, "text_b") for column in listed(reading.text_b)]
         label = None
@@ -158,32 +185,47 @@ class Columns:
         unnamed = labelled and label is None and self._named(free, LABEL_NAMES) is None
         if unnamed and self._has_lists(free, reading):
             label = self._named(free, [LIST_NAMES])
-        taken = {c for c in taken if not self._has_known_name(c)}
-        free = [c for c in free if c not in taken and not self._is_index(c)] or free
-        # A column that is mostly empty, such as remarks, has to be named to be used.
-        most = max(map(len, self.values))
-        free = [c for c in free if 2 * len(self.values[c]) >= most or self._has_known_name(c)]
-        if label is None and (named := self._named(free, LABEL_NAMES)) is not None:
-            # Any name but "label" leaves room for another column of categories.
-            others = [c for c in free if c != named and self._is_categorical(c)]
-            others = [c for c in others if len(free) + len(text) > 2 and not self._is_prose(c)]
-            if labelled and others and self._named(free, LABEL_NAMES[:1]) is None:
-                self._ambiguous("label", "the label", sorted([named, *others]), "")
-            label = named if labelled or len(free) > 1 else None
+        free = self._usable(free, taken)
+        if label is None:
+            label = self._label_by_name(free, len(text), labelled=labelled)
         free = [c for c in free if c != label]
+        need_label = labelled and label is None
         if not text:
-            text, second = self._texts(free, False if text_b else pair, label is None and labelled)
+            text, second = self._texts(free, pair=False if text_b else pair, need_label=need_label)
             text_b = text_b or second
         elif pair and not text_b:
-            text_b, _ = self._texts(free, False, label is None and labelled)
-        if labelled and label is None:
+            text_b, _ = self._texts(free, pair=False, need_label=need_label)
+        if need_label:
             label = self._label([c for c in free if c not in {*text, *text_b}])
         if labelled and label in {*text, *text_b}:
             raise InputError(f"{self.place}: the label's column is also a text's. Change `label`.")
         return Roles(text, text_b, label if labelled else None)
 
+    def _usable(self, free: list[int], taken: set[int]) -> list[int]:
+        """Return the `free` columns that may get a role without being set."""
+        taken = {c for c in taken if not self._has_known_name(c)}
+        free = [c for c in free if c not in taken and not self._is_index(c)] or free
+        # A column that is mostly empty, such as remarks, has to be named to be used.
+        most = max(map(len, self.values))
+        return [c for c in free if 2 * len(self.values[c]) >= most or self._has_known_name(c)]
+
+    def _label_by_name(self, free: list[int], text_columns: int, *, labelled: bool) -> int | None:
+        """Return the `free` column that has a label's name. `text_columns` were set as texts."""
+        named = self._named(free, LABEL_NAMES)
+        if named is None:
+            return None
+        if not labelled:
+            return named if len(free) > 1 else None  # a lone column is the text
+        # Any name but "label" leaves room for another column of categories.
+        if self._named(free, LABEL_NAMES[:1]) is None and len(free) + text_columns > 2:
+            others = [c for c in free if c != named and self._is_categorical(c)]
+            others = [c for c in others if not self._is_prose(c)]
+            if others:
+                self._ambiguous("label", "the label", sorted([named, *others]), "")
+        return named
+
     def _has_lists(self, free: list[int], reading: Reading) -> bool:
-        """Whether to try a name such as `tags`, which yields to a column of categories."""
+        """Return whether to try a name such as `tags`, which yields to a column of categories."""
         return reading.multi_label == "all" or not any(
             self._is_categorical(c) and 2 * len(self.values[c]) >= max(map(len, self.values))
             for c in free
@@ -191,8 +233,13 @@ class Columns:
         )
 
     def _indicators(self, reading: Reading, taken: set[int]) -> list[int] | str:
-        """As set; spaCy's `cats`; or the columns of 0 and 1, if each row has a 1 in just one."""
-        if len(given := listed(reading.label)) > 1:
+        """Return the columns of 0 and 1 that stand for a label each, or their object's name.
+
+        They are those that `label` sets; or spaCy's `cats`; or all the columns of 0 and 1, if each
+        row has a 1 in just one. The list is empty if there are none.
+        """
+        given = listed(reading.label)
+        if len(given) > 1:
             return [self.find(column, "label") for column in given]
         if given:
             return str(given[0]) if self.inside(given[0]) and not self.matches(given[0]) else []
@@ -212,7 +259,7 @@ class Columns:
         return flags if ones == {1} else []
 
     def _flag_share(self, column: int) -> float:
-        """The share of its values that say yes or no."""
+        """Return the share of the column's values that say yes or no."""
         counts = Counter(self.values[column])
         if not 0 < len(counts) < 9:
             return 0
@@ -222,14 +269,21 @@ class Columns:
         return bool(self.names and is_known_name(self.names[column]))
 
     def _named(self, free: list[int], groups: Sequence[set[str]]) -> int | None:
-        for group in groups if self.names else ():
-            if found := [c for c in free if self.names and normal(self.names[c]) in group]:
+        """Return the `free` column named in the first group that names any, if it is just one."""
+        if not self.names:
+            return None
+        for group in groups:
+            if found := [c for c in free if normal(self.names[c]) in group]:
                 return found[0] if len(found) == 1 else None
         return None
 
     def _texts(
-        self, free: list[int], pair: bool | None, need_label: bool
+        self, free: list[int], *, pair: bool | None, need_label: bool
     ) -> tuple[list[int], list[int]]:
+        """Return the columns of the text, and of a pair's second text, among the `free` ones.
+
+        With `need_label`, one of the free columns must be left for the label.
+        """
         prose = [c for c in free if self._is_prose(c)]
         if need_label and len(prose) == len(free) > 1:
             prose.remove(min(prose, key=self._length))
@@ -237,17 +291,20 @@ class Columns:
             words = [c for c in free if not all(map(is_number, self.values[c]))] or free
             prose = sorted(words, key=lambda c: (len(set(self.values[c])), self._length(c)))[-1:]
         if pair is not False:
-            sides, lone = self._named_pair(free), self._named(free, TEXT_NAMES)
+            sides = self._named_pair(free)
+            lone = self._named(free, TEXT_NAMES)
             if sides and (pair or lone in (None, *sides)):
                 return [sides[0]], [sides[1]]
-            if pair and len(free) == 2 + need_label and len(prose) < 2:
+            needed = 3 if need_label else 2
+            if pair and len(free) == needed and len(prose) < 2:
                 prose = sorted(sorted(free, key=self._length)[-2:])
             if len(prose) == 2 and (pair or not self.names):
                 return prose[:1], prose[1:]
             if pair:
                 self._ambiguous("text", "the two texts of a pair", prose, " and `text_b`")
         named = self._named(free, TEXT_NAMES[:1])
-        if named is None and (likely := self._named(free, TEXT_NAMES)) is not None:
+        likely = self._named(free, TEXT_NAMES)
+        if named is None and likely is not None:
             prose = sorted({*prose, likely})
         if named is None and len(prose) == 1:
             named = prose[0]
@@ -258,6 +315,7 @@ class Columns:
         return [named], []
 
     def _named_pair(self, free: list[int]) -> tuple[int, int] | None:
+        """Return the two columns that are named as a pair, such as `question1` and `question2`."""
         names = {
             normal(self.names[c]): c
             for c in free
@@ -286,8 +344,8 @@ class Columns:
         found = free if len(free) == 1 else [c for c in free if self._is_categorical(c)]
         if len(found) != 1:
             flags = [self.name(c) for c in found if self._flag_share(c) > 0.8]  # some may be odd
-            listed = json.dumps(flags, ensure_ascii=False)
-            more = f", or `label: {listed:.300}` if each is a label" if len(flags) > 1 else ""
+            spelled = json.dumps(flags, ensure_ascii=False)
+            more = f", or `label: {spelled:.300}` if each is a label" if len(flags) > 1 else ""
             self._ambiguous("label", "the label", found, more)
         return found[0]
 
@@ -310,12 +368,14 @@ class Columns:
         return wordy >= 0.5 and (len(set(values)) > len(values) / 4 or self._length(column) > 30)
 
     def is_title(self, first: int, second: int) -> bool:
+        """Return whether the first column is so much shorter that it may be the second's title."""
         return 1.3 * self._length(first) < self._length(second)
 
     def _length(self, column: int) -> float:
         return fmean(map(len, self.values[column] or [""]))
 
     def _ambiguous(self, key: str, role: str, candidates: list[int], more: str) -> NoReturn:
+        """Raise the error that asks for the setting `key`. `more` is added to its remedy."""
         if self.width == 1 and (key == "label" or "pair" in role):
             message = (
                 f"{self.place}: found one column, and so not {role}. Separate the columns with "

@@ -2,14 +2,15 @@
 
 import re
 
-# Within each, an earlier group of names wins over a later one.
+# In LABEL_NAMES and TEXT_NAMES, an earlier group of names wins over a later one.
 LABEL_NAMES = (
     {"label", "labels", "goldlabel", "标签"},
     {"class", "category", "intent", "sentiment", "target", "topic", "tag", "y", "polarity"}
     | {"isduplicate", "类别", "分类", "意图", "情感"},
 )
 LIST_NAMES = {"intents", "tags", "categories", "topics", "classes", "cats"}
-# These do not decide between columns, but a table's only column of categories is no surprise so.
+# These names do not decide between columns. But a table's only column of categories is no surprise
+# as its label if it has one of them.
 _LIKELY_LABELS = {"queue", "priority", "severity", "rating", "stars", "score", "grade", "emotion"}
 _LIKELY_LABELS |= {"stance", "spam", "toxic", "relevant", "match", "similar", "duplicate", "gold"}
 TEXT_NAMES = (
@@ -41,10 +42,12 @@ _KNOWN = set().union(*LABEL_NAMES, *TEXT_NAMES, *PAIR_NAMES[:5], [SUGGESTED])
 
 
 def normal(name: str) -> str:
+    """Return a column's name in lower case and without spaces or punctuation, for comparing."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name.strip()
 
 
 def is_known_name(cell: str) -> bool:
+    """Return whether the cell is a usual name for a column of texts or of labels."""
     if len(cell) > 20 or cell.strip()[-1:] in ".!?。！？":
         return False
     name = normal(cell)
@@ -52,11 +55,12 @@ def is_known_name(cell: str) -> bool:
 
 
 def is_label_name(name: str) -> bool:
-    """Whether people would expect labels in a column of this name, such as `ticket_category`."""
+    """Return whether people would expect labels under this name, such as `ticket_category`."""
     known = set().union(*LABEL_NAMES, LIST_NAMES, _LIKELY_LABELS)
     words = re.split(r"[\W_]+", name.casefold())
     return normal(name) in known or not known.isdisjoint(words)
 
 
 def is_number(cell: str) -> bool:
+    """Return whether the cell holds one number, with a decimal point or a decimal comma."""
     return len(cell) < 40 and bool(_NUMBER.fullmatch(cell.strip()))

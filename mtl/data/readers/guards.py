@@ -14,21 +14,30 @@ _OWN_COLUMNS = ({"predicted_label", "confidence"}, {"match_1", "prob_1"}, {"sugg
 
 
 def is_own_table(names: Collection[str]) -> bool:
-    """Whether `mtl predict` or `mtl audit` wrote a table with this header."""
+    """Return whether `mtl predict` or `mtl audit` wrote a table with this header."""
     return any(columns <= set(names) for columns in _OWN_COLUMNS)
 
 
 def _needs_guard(cell: str, exact: bool) -> bool:
-    """One that merely looks guarded does too, so that taking a guard off is never a guess."""
+    """Return whether a spreadsheet would take the cell for a formula or, with `exact`, a value.
+
+    Apostrophes that it already begins with are ignored, so that a cell which merely looks guarded
+    gets a guard too. Taking a guard off is then never a guess.
+    """
     bare = cell.lstrip("'")
-    formula = _FORMULA.match(bare) and not is_number(bare)
-    return bool(formula or (exact and _VALUE.fullmatch(bare)))
+    if _FORMULA.match(bare) and not is_number(bare):
+        return True
+    return exact and bool(_VALUE.fullmatch(bare))
 
 
 def guarded(cell: str, exact: bool) -> str:
-    """With `exact`, a text such as 007 is guarded too."""
+    """Return the cell with an apostrophe before it, if a spreadsheet would take it for a formula.
+
+    With `exact`, a text that a spreadsheet would spell differently, such as 007, gets one too.
+    """
     return f"'{cell}" if _needs_guard(cell, exact) else cell
 
 
 def unguarded(cell: str, exact: bool) -> str:
+    """Return the cell without the apostrophe that `guarded` put before it."""
     return cell[1:] if cell[:1] == "'" and _needs_guard(cell, exact) else cell

@@ -18,11 +18,14 @@ _PARENT = re.compile(r"^.*(?:\D\.|\.(?!\d))")  # of a nested column; `v1.0` has 
 
 
 class LabelColumns:
+    """Reads each row's label from its label column, or from its columns of 0 and 1."""
+
     def __init__(
         self, table: Table, columns: Columns, roles: Roles, reading: Reading, known: Collection[str]
     ) -> None:
         """`known` has the labels that the config or the model names."""
-        self._columns, self._roles = columns, roles
+        self._columns = columns
+        self._roles = roles
         self._as_list = reading.multi_label == "all"
         self._indicators: dict[int, str] = {}
         self._width = 0
@@ -30,7 +33,7 @@ class LabelColumns:
         names = table.class_names.get(str(column), [])
         self._names = {str(number): name for number, name in enumerate(names)}
         if self._names.keys() & set(known) and not set(names) & set(known):
-            self._names = {}  # whoever names the numbers goes on with them
+            self._names = {}  # the config or the model knows the labels by their numbers
         self._annotation = annotation_column(columns)
         self._none_applies = False
         if columns.suggested and self._as_list:
@@ -40,7 +43,7 @@ class LabelColumns:
             self._none_applies = NONE_APPLIES not in map(label_key, [*known, *offered])
 
     def is_unlabeled(self, cells: list[str]) -> bool:
-        """Whether the format itself says so, or the row of a sheet is not filled in yet."""
+        """Return whether the format marks the row as unlabeled, or a sheet leaves it empty."""
         if self._names:
             return cells[self._roles.label or 0] == NO_CLASS
         if self._annotation is not None and (
@@ -58,7 +61,10 @@ class LabelColumns:
         return not cell.strip() and not says_none
 
     def cell(self, cells: list[str]) -> str:
-        """Several labels are spelled as a list. Empty where the file is read without labels."""
+        """Return the row's label, or its several labels spelled as a list.
+
+        It is empty where the file is read without labels.
+        """
         if self._roles.indicators:
             flags = self._flags(cells)
             return as_cell([name for name, flag in flags if INDICATORS.get(label_key(flag))])
@@ -71,21 +77,33 @@ class LabelColumns:
         return as_cell(items) if self._as_list else ";".join(items).strip()
 
     def fault(self, cells: list[str]) -> str:
+        """Return why the row's labels cannot be used, or an empty string if they can."""
         cell = "" if self._roles.label is None else cells[self._roles.label]
-        for item in cell.items if isinstance(cell, Several) else ():
-            if isinstance(item, Several) and len(item.keys or ()) > 1:
-                return "its labels are objects, and should be names"
-        flags = self._flags(cells) if self._roles.indicators else []
-        odd = [(name, flag) for name, flag in flags if label_key(flag) not in INDICATORS]
-        return "{!r:.40} is {!r:.20}, and not 0 or 1".format(*odd[0]) if odd else ""
+        if isinstance(cell, Several):
+            for item in cell.items:
+                if isinstance(item, Several) and len(item.keys or ()) > 1:
+                    return "its labels are objects, and should be names"
+        if self._roles.indicators:
+            for name, flag in self._flags(cells):
+                if label_key(flag) not in INDICATORS:
+                    return f"{name!r:.40} is {flag!r:.20}, and not 0 or 1"
+        return ""
 
     def _flags(self, cells: list[str]) -> list[tuple[str, str]]:
+        """Return each label's name with the row's cell in that label's column of 0 and 1."""
         if len(cells) > self._width:  # JSON can bring a new key at any row
-            given, self._width = self._roles.indicators or [], len(cells)
-            columns = self._columns.inside(given) if isinstance(given, str) else given
-            names = [str(self._columns.names[c] if self._columns.names else c) for c in columns]
-            parents = {"".join(_PARENT.findall(name)) for name in names}
-            common = len(parents.pop()) if len(parents) == 1 else 0
-            start = len(given) + 1 if isinstance(given, str) else common
-            self._indicators = {c: name[start:] for c, name in zip(columns, names, strict=True)}
+            self._width = len(cells)
+            self._indicators = self._name_indicators()
         return [(name, cells[c]) for c, name in self._indicators.items() if c < len(cells)]
+
+    def _name_indicators(self) -> dict[int, str]:
+        """Return the label of each column of 0 and 1: its name, less a parent that all share."""
+        given = self._roles.indicators or []
+        columns = self._columns.inside(given) if isinstance(given, str) else given
+        names = [str(self._columns.names[c] if self._columns.names else c) for c in columns]
+        if isinstance(given, str):
+            parent = f"{given}."
+        else:
+            parents = {"".join(_PARENT.findall(name)) for name in names}
+            parent = parents.pop() if len(parents) == 1 else ""
+        return {c: name[len(parent) :] for c, name in zip(columns, names, strict=True)}

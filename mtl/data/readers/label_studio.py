@@ -14,7 +14,10 @@ _CONTROLS = {"sentiment", "choice"}
 
 
 def annotation_column(columns: Columns) -> int | None:
-    """The column that is empty for a task that nobody has annotated. None in any other table."""
+    """Return the column that is empty for a task that nobody has annotated.
+
+    Return None if the table is not from Label Studio.
+    """
     names = columns.names or []
     if all(mark in names for mark in _MARKS):
         return names.index("annotation_id")
@@ -22,11 +25,13 @@ def annotation_column(columns: Columns) -> int | None:
 
 
 def chosen_column(columns: Columns, taken: set[int], warnings: list[str]) -> int | None:
-    """The column of the annotators' choices, where other columns could pass for labels too.
+    """Return the column of the annotators' choices, where others could pass for labels too.
 
-    Columns in `taken` have another use. None leaves the choice to the rules for any table.
+    Columns in `taken` have another use. A choice made by name alone is added to `warnings`. None
+    leaves the choice to the rules for any table.
     """
-    annotation, names = annotation_column(columns), columns.names
+    annotation = annotation_column(columns)
+    names = columns.names
     if annotation is None or names is None:
         return None
     # What was imported is there even in a task without an annotation.

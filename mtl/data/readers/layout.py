@@ -4,7 +4,6 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
 
 from mtl.config.schema import Column, Reading
 from mtl.core.cells import listed
@@ -22,7 +21,10 @@ SCORED_GROUP = "scored_group"  # among a layout's `extra` columns: `group`, wher
 
 
 class Layout:
-    """Found from a table's first records. `records` are all of those below the header."""
+    """A table's header, width and roles of columns, as found from its first records.
+
+    `records` are all of those below the header. `reader.open_rows` describes the arguments.
+    """
 
     def __init__(
         self,
@@ -36,40 +38,27 @@ class Layout:
         extra: Mapping[str, Column | None],
         known: Collection[str],
     ) -> None:
-        self.path, self.table, self.reading, self.labelled = path, table, reading, labelled
+        self.path = path
+        self.table = table
+        self.reading = reading
+        self.labelled = labelled
         self.warnings: list[str] = []
         self.header: list[str] | None = None
-        named = reading if hint is None or reading.text is not None else hint
-        sample = self._start(named, labelled and hint is not None and hint.label is None)
+        # Whether rows may differ in length without being at fault.
+        self.ragged = table.names is not None or table.format.startswith("xls")
+
+        sample = self._take_header(self._first_records(), hint)
+        self.records = itertools.chain(sample, table.records)
         data = [record for record in sample if record.filled]
         if not data and labelled:
-            faults = (f" (line {r.line}: {r.fault})" for r in sample if r.fault)
-            fault = next(itertools.chain(faults, (f" ({note})" for note in table.notes)), "")
-            raise InputError(f"{path}: holds no rows{fault}. Give a file with texts and labels.")
-
-        names = table.names or self.header
-        widths = Counter(len(record.cells) for record in data)
-        usual = widths.most_common(1)[0][0] if data else 1
-        unnamed_first = self.header is not None and usual == len(self.header) + 1
-        if unnamed_first and all(r.cells[0].isdigit() and r.cells[-1].strip() for r in data):
-            names = ["", *(self.header or ())]  # R writes no name above its row numbers
-        self.ragged = table.names is not None or table.format.startswith("xls")
-        width = max(len(names or ()), max(widths, default=1) if self.ragged else 0)
-        self.width = width if names or self.ragged else usual
-        Record(self._first_line, [""] * self.width).check_size(path)
-        if names is not None and table.names is None:
-            names = [name.strip() for name in names] + [""] * (self.width - len(names))
-        # Where the last column is always filled, a short row has lost a field. Where it is not, a
-        # long one has been shifted even if it ends in empty fields.
-        last = [
-            r.cells[self.width - 1].strip() for r in data if len(r.cells) == usual >= self.width
-        ]
-        self._usual, self.ends_filled = usual, bool(last) and all(last)
-        data = [r for r in data if not self.overflows(r)] or data
+            raise self._no_rows(sample)
+        names = self._measure(data)
+        data = [record for record in data if not self.overflows(record)] or data
         self.columns = Columns(f"{path}:{self._first_line}", names, self.width, data)
         if self.columns.suggests_lists and reading.multi_label == "error":
             reading = self.reading = self.reading.model_copy(update={"multi_label": "all"})
-        self.roles = Roles([0], [0] if pair else [], None)
+
+        self.roles = Roles(text=[0], text_b=[0] if pair else [], label=None)
         self._label_is_given = False
         self.extra: dict[str, int] = {}
         self.where: dict[int, set[str]] = {}
@@ -82,63 +71,92 @@ class Layout:
                     "header. Set `header` to true or false to settle it."
                 )
         self.labels = LabelColumns(table, self.columns, self.roles, reading, known)
-        self.guarded = self.header and (self.columns.suggested or is_own_table(self.header))
+        # Whether mtl wrote the table, and so put apostrophes before some of its cells.
+        self.guarded = False
+        if self.header:
+            self.guarded = bool(self.columns.suggested) or is_own_table(self.header)
 
-    def _start(self, reading: Reading, follows_positions: bool) -> list[Record]:
-        """Take the header off the table, and return the first records below it.
-
-        A sheet of `mtl suggest` has its own layout, also if it follows a file without a header.
-        """
-        sample, size, cells = [], 0, 0
+    def _first_records(self) -> list[Record]:
+        """Take a sample off the table: SAMPLE_ROWS records, or fewer where they are large."""
+        sample = []
+        size = cells = 0
         for record in self.table.records:
             record.check_size(self.path)
             sample.append(record)
-            size, cells = size + sum(map(len, record.cells)), cells + len(record.cells)
+            size += sum(map(len, record.cells))
+            cells += len(record.cells)
             if (len(sample) >= SAMPLE_ROWS and size) or size + 20 * cells > 4 * MAX_ROW_CHARACTERS:
                 break
-        self._first_line = next((record.line for record in sample if record.filled), 1)
-        if follows_positions and sample and SUGGESTED in sample[0].cells[1:-1]:
-            reading = self.reading = _by_names(self.reading)
-        if self.table.names is None and (self.table.may_have_header or self.reading.header):
-            settings = reading.model_copy(update={"header": self.reading.header})
-            index, guessed = find_header(sample, settings)
-            if index is not None:
-                self.header, self._first_line = sample[index].cells, sample[index].line
-                if guessed:
-                    self.warnings.append(
-                        f"{self.path}:{self._first_line}: took {some(self.header)} for a header. "
-                        "Set `header` to true or false to settle it."
-                    )
-                if titles := sum(record.filled > 1 for record in sample[:index]):
-                    self.warnings.append(
-                        f"{self.path}:{self._first_line}: this is the header, and {titles} rows "
-                        "above it were passed over. If they are data, set `header: false`."
-                    )
-                sample = sample[index + 1 :]
-        self.records = itertools.chain(sample, self.table.records)
         return sample
+
+    def _take_header(self, sample: list[Record], hint: Reading | None) -> list[Record]:
+        """Find the header in the sample, and return the records below it."""
+        self._first_line = next((record.line for record in sample if record.filled), 1)
+        named = self.reading if hint is None or self.reading.text is not None else hint
+        # A sheet of `mtl suggest` has its own layout, also if it follows a file without a header.
+        follows_positions = self.labelled and hint is not None and hint.label is None
+        if follows_positions and sample and SUGGESTED in sample[0].cells[1:-1]:
+            named = self.reading = _by_names(self.reading)
+        if self.table.names is not None or not (self.table.may_have_header or self.reading.header):
+            return sample
+        header = find_header(sample, named.model_copy(update={"header": self.reading.header}))
+        if header is None:
+            return sample
+        self.header = sample[header.position].cells
+        self._first_line = sample[header.position].line
+        if header.guessed:
+            self.warnings.append(
+                f"{self.path}:{self._first_line}: took {some(self.header)} for a header. "
+                "Set `header` to true or false to settle it."
+            )
+        if titles := sum(record.filled > 1 for record in sample[: header.position]):
+            self.warnings.append(
+                f"{self.path}:{self._first_line}: this is the header, and {titles} rows "
+                "above it were passed over. If they are data, set `header: false`."
+            )
+        return sample[header.position + 1 :]
+
+    def _no_rows(self, sample: list[Record]) -> InputError:
+        reasons = [f"line {record.line}: {record.fault}" for record in sample if record.fault]
+        reasons += self.table.notes
+        why = f" ({reasons[0]})" if reasons else ""
+        return InputError(f"{self.path}: holds no rows{why}. Give a file with texts and labels.")
+
+    def _measure(self, data: list[Record]) -> list[str] | None:
+        """Set the table's width from its first rows, and return its columns' names, if any."""
+        names = self.table.names or self.header
+        widths = Counter(len(record.cells) for record in data)
+        usual = widths.most_common(1)[0][0] if data else 1
+        unnamed_first = self.header is not None and usual == len(self.header) + 1
+        if unnamed_first and all(r.cells[0].isdigit() and r.cells[-1].strip() for r in data):
+            names = ["", *(self.header or ())]  # R writes no name above its row numbers
+        if self.ragged:
+            self.width = max(len(names or ()), max(widths, default=1))
+        else:
+            self.width = len(names) if names else usual
+        Record(self._first_line, [""] * self.width).check_size(self.path)
+        if names is not None and self.table.names is None:
+            names = [name.strip() for name in names] + [""] * (self.width - len(names))
+        # Where the last column is always filled, a short row has lost a field. Where it is not, a
+        # long one has been shifted even if it ends in empty fields.
+        last = [
+            r.cells[self.width - 1].strip() for r in data if len(r.cells) == usual >= self.width
+        ]
+        self._usual = usual
+        self.ends_filled = bool(last) and all(last)
+        return names
 
     def _assign(
         self, pair: bool | None, hint: Reading | None, extra: Mapping[str, Column | None]
     ) -> None:
-        reading, columns = self.reading, self.columns
-        if reading.label is None and self.table.label in (columns.names or ()):
-            reading = reading.model_copy(update={"label": self.table.label})
-        for key in ("text", "text_b", "label") if hint else ():
-            hinted = listed(getattr(hint, key))
-            present = all(map(columns.has, hinted))
-            if getattr(reading, key) is None and present:
-                reading = reading.model_copy(update={key: getattr(hint, key)})
-        for key, column in extra.items():
-            # Rows that are only scored need no groups, but their intervals go by any they have.
-            required = self.labelled and key != SCORED_GROUP
-            if column is not None and (required or columns.matches(column)):
-                self.extra[key] = columns.find(column, key)
-        for column, values in reading.where.items():
-            allowed = values if isinstance(values, list) else [values]
-            if self.labelled or self.width > 1 + bool(pair):
-                self.where[columns.find(column, "where")] = set(map(label_key, allowed))
-        taken = {*self.where, *(c for key, c in self.extra.items() if key == "split_by")}
+        """Give the columns their roles: texts, label, `extra` and `where`."""
+        columns = self.columns
+        reading = self._with_hints(hint)
+        self._find_extra(extra)
+        self._find_where(pair)
+        taken = set(self.where)
+        if "split_by" in self.extra:
+            taken.add(self.extra["split_by"])
         if self.labelled and reading.label is None:
             chosen = chosen_column(columns, taken | set(self.extra.values()), self.warnings)
             if chosen is not None:
@@ -155,6 +173,34 @@ class Layout:
                 f"a title and its body, set `text: {sides}`. If not, set `text` and `text_b`."
             )
 
+    def _with_hints(self, hint: Reading | None) -> Reading:
+        """Return the settings, with unset columns filled in from the format and from `hint`."""
+        reading = self.reading
+        if reading.label is None and self.table.label in (self.columns.names or ()):
+            reading = reading.model_copy(update={"label": self.table.label})
+        if hint is None:
+            return reading
+        for key in ("text", "text_b", "label"):
+            hinted = getattr(hint, key)
+            if getattr(reading, key) is None and all(map(self.columns.has, listed(hinted))):
+                reading = reading.model_copy(update={key: hinted})
+        return reading
+
+    def _find_extra(self, extra: Mapping[str, Column | None]) -> None:
+        for key, column in extra.items():
+            # Rows that are only scored need no groups, but their intervals go by any they have.
+            required = self.labelled and key != SCORED_GROUP
+            if column is not None and (required or self.columns.matches(column)):
+                self.extra[key] = self.columns.find(column, key)
+
+    def _find_where(self, pair: bool | None) -> None:
+        text_columns = 2 if pair else 1
+        if not self.labelled and self.width <= text_columns:
+            return  # a file of nothing but texts has no column to select by
+        for column, values in self.reading.where.items():
+            allowed = values if isinstance(values, list) else [values]
+            self.where[self.columns.find(column, "where")] = set(map(label_key, allowed))
+
     @property
     def has_room_for_several(self) -> bool:
         """Whether the columns themselves say that a row may have any number of labels."""
@@ -163,22 +209,31 @@ class Layout:
     @property
     def guessed_label(self) -> str | None:
         """The name of the label's column, if it was taken only because its values recur."""
-        names, column = self.columns.names, self.roles.label
+        names = self.columns.names
+        column = self.roles.label
         if self._label_is_given or self.columns.suggested or not names or column is None:
             return None
         return None if is_label_name(names[column]) else names[column]
 
     def used(self) -> Reading:
-        """The columns that were read, as settings that would select them."""
-        roles, name = self.roles, self.columns.name
-        label: Any = roles.indicators if roles.label is None else name(roles.label)
+        """Return the settings that would select the columns that were read."""
+        roles = self.roles
+        name = self.columns.name
+        label: Column | list[Column] | None
+        if roles.label is not None:
+            label = name(roles.label)
+        elif isinstance(roles.indicators, list):
+            label = [name(column) for column in roles.indicators]
+        else:
+            label = roles.indicators
         return Reading(
             text=[name(column) for column in roles.text],
             text_b=[name(column) for column in roles.text_b] or None,
-            label=list(map(name, label)) if isinstance(label, list) else label,
+            label=label,
         )
 
     def overflows(self, record: Record) -> bool:
+        """Return whether the record has more fields than the table has columns."""
         if self.ragged or len(record.cells) <= self.width:
             return False
         shifted = len(record.cells) > self._usual and not self.ends_filled
@@ -186,6 +241,7 @@ class Layout:
 
 
 def _by_names(reading: Reading) -> Reading:
+    """Return the settings without `header`, and without columns that are given by position."""
     keys = ("text", "text_b", "label")
     places = [key for key in keys if any(isinstance(c, int) for c in listed(getattr(reading, key)))]
     return reading.model_copy(update=dict.fromkeys([*places, "header"]))

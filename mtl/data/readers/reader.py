@@ -27,6 +27,8 @@ STORED_ROWS = re.compile(r"rows-[0-9a-f]{16}\.jsonl")  # the file of rows that c
 
 
 class Row(NamedTuple):
+    """One row as its texts and its label, with its cells and the place where it stands."""
+
     line: int
     text: str
     text_b: str | None
@@ -37,6 +39,7 @@ class Row(NamedTuple):
 
     @property
     def texts(self) -> tuple[str, ...]:
+        """The row's one text, or the two of its pair."""
         return (self.text,) if self.text_b is None else (self.text, self.text_b)
 
 
@@ -44,14 +47,18 @@ class Reader:
     """One pass over a file. `warnings` is complete when the pass has ended."""
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.path = layout, layout.path
+        self.layout = layout
+        self.path = layout.path
         self.warnings = list(layout.warnings)
         self.skipped = 0
         self._matched: dict[int, set[str]] = defaultdict(set)
 
     def rows(self) -> Iterator[Row]:
-        """The usable rows. Blank ones are passed over; the rest of the unusable are counted."""
-        good, unlabeled = 0, 0
+        """Yield the usable rows. Blank ones are passed over, and other unusable ones counted.
+
+        Raise `InputError` at the end if more were unusable than `max_skipped` allows.
+        """
+        good = unlabeled = 0
         examples: list[str] = []
         for record in self._checked():
             if not record.fault and not any(cell.strip() for cell in record.cells):
@@ -81,7 +88,7 @@ class Reader:
         self._settle(good, examples)
 
     def every_row(self) -> Iterator[Row]:
-        """A row for each record, blank or not, as prediction needs."""
+        """Yield a row for each record that `where` selects, blank or not, as prediction needs."""
         for record in self._checked():
             if record.fault or self.layout.overflows(record):
                 fault = record.fault or self._too_wide(record)
@@ -91,20 +98,22 @@ class Reader:
                 yield row
 
     def group_of(self, row: Row) -> int:
-        """The hash of the row's cell in the `group` column, or 0 if it has none."""
+        """Return the hash of the row's cell in the `group` column, or 0 if it has none."""
         column = self.layout.extra.get("group", self.layout.extra.get(SCORED_GROUP))
         if column is None or not row.cells[column].strip():
             return 0
         return text_hash(row.cells[column])
 
     def _checked(self) -> Iterator[Record]:
+        """Yield the records, checked for size, and add the warnings about the whole file."""
         layout = self.layout
-        rows, broken, first_broken = 0, 0, 0
+        rows = broken = first_broken = 0
         for record in layout.records:
             rows += 1
             record.check_size(self.path)
             if BROKEN in "".join(record.cells):
-                broken, first_broken = broken + 1, first_broken or record.line
+                broken += 1
+                first_broken = first_broken or record.line
             yield record
         self.warnings += layout.table.encoding_warnings()
         self.warnings += [f"{self.path}: {note}" for note in layout.table.notes]
@@ -125,7 +134,8 @@ class Reader:
 
     def _row(self, record: Record) -> Row:
         layout = self.layout
-        cells, roles = record.cells, layout.roles
+        roles = layout.roles
+        cells = record.cells
         if len(cells) < layout.width:
             # A blank line is an empty text, and a workbook does not store a row's last empty cells.
             gap = MISSING if record.filled and not layout.table.format.startswith("xls") else ""
@@ -133,15 +143,22 @@ class Reader:
         if layout.guarded:
             exact = {*roles.text, *roles.text_b} if layout.columns.suggested else ()
             cells = [unguarded(cell, column in exact) for column, cell in enumerate(cells)]
-        texts = _joined(cells, roles.text), _joined(cells, roles.text_b) if roles.text_b else None
+        text = _joined(cells, roles.text)
+        text_b = _joined(cells, roles.text_b) if roles.text_b else None
+        label = layout.labels.cell(cells)
         origin = record.origin or (self.path, record.line)
-        return Row(record.line, *texts, layout.labels.cell(cells), cells, self.path, origin)
+        return Row(record.line, text, text_b, label, cells, self.path, origin)
 
     def _selected(self, row: Row) -> bool:
-        found = {c: {label_key(row.cells[c])} & allowed for c, allowed in self.layout.where.items()}
-        for column, values in found.items():
-            self._matched[column] |= values
-        return all(found.values())
+        """Return whether `where` selects the row, and note which of its values were seen."""
+        selected = True
+        for column, allowed in self.layout.where.items():
+            value = label_key(row.cells[column])
+            if value in allowed:
+                self._matched[column].add(value)
+            else:
+                selected = False
+        return selected
 
     def _too_wide(self, record: Record) -> str:
         return (
@@ -150,6 +167,7 @@ class Reader:
         )
 
     def _fault(self, record: Record, row: Row) -> str:
+        """Return why the row cannot be used, or an empty string if it can."""
         layout = self.layout
         if record.fault:
             return record.fault
@@ -170,10 +188,13 @@ class Reader:
         return ""
 
     def _settle(self, good: int, examples: list[str]) -> None:
-        total, allowed = good + self.skipped, self.layout.reading.max_skipped
+        """Warn of the skipped rows, or raise `InputError` if they are too many."""
+        total = good + self.skipped
+        setting = self.layout.reading.max_skipped
+        allowed = min(max(5, total // 100), good) if setting == "auto" else setting
         message = f"{self.skipped:,} of {total:,} rows are unusable: {', '.join(examples)}"
         message += ", and more." if self.skipped > len(examples) else "."
-        if self.skipped > (min(max(5, total // 100), good) if allowed == "auto" else allowed):
+        if self.skipped > allowed:
             if all(example.endswith("(no label)") for example in examples):
                 message += " If a row may have no label, or several, set `multi_label: all`."
             message += (
@@ -192,6 +213,7 @@ class Reader:
 
 
 def _joined(cells: list[str], columns: list[int]) -> str:
+    """Return the text of these columns, with each on a line of its own."""
     if len(columns) == 1:
         return MISSING if cells[columns[0]] is MISSING else cells[columns[0]].strip()
     if all(cells[column] is MISSING for column in columns):
@@ -200,12 +222,16 @@ def _joined(cells: list[str], columns: list[int]) -> str:
 
 
 def group_setting(reading: Reading, trained_with: str | None) -> dict[str, Column | None]:
-    """The `extra` of a file to score. A `group` that is set must be there; the run's may be."""
+    """Return the `extra` argument of `open_rows` for a file that is to be scored.
+
+    A `group` in `reading` must be in the file. The column that the run was `trained_with` is used
+    only if it is there.
+    """
     return {SCORED_GROUP: trained_with} if reading.group is None else {"group": reading.group}
 
 
 def name_of(path: Path, argument: str) -> Path | str:
-    """For messages: rows that came from memory go by the argument that they were given as."""
+    """Return what messages call the file: its path, or `argument` for rows from memory."""
     return argument if argument and STORED_ROWS.fullmatch(path.name) else path
 
 
@@ -221,8 +247,11 @@ def open_rows(
     argument: str = "",
     known: Collection[str] = (),
 ) -> Iterator[Reader]:
-    """Open a corpus.
+    """Open a file or a folder, and yield a `Reader` for one pass over its rows.
 
+    `labelled` says whether the rows must have labels.
+    `pair` says whether a row has two texts, and is None where the file may decide.
+    `argument` is what the file was given as, such as `tasks.NAME.train`, for messages.
     `hint` has the columns of the task's training file, which are used where this file has them.
     `extra` has other columns to find, by the setting that names them.
     `known` has the labels that the config or the model names.
