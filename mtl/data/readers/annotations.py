@@ -25,39 +25,51 @@ class _Tool(NamedTuple):
 def settled(
     items: Iterator[Item], reading: Reading, path: Path | str, notes: list[str]
 ) -> tuple[Iterator[Item], str | None]:
-    """The items that have a label; and the label's column, if the tool tells it."""
+    """Return the items that have a label, and the label's column if the tool tells it.
+
+    Items that come from no known tool are all returned. Once the items have been read, `notes` says
+    how many were left out, and why.
+    """
     sample = list(itertools.islice(items, SAMPLE_ROWS))
     if all(_awaits_annotation(row) for _, row in sample):
         for item in items:
             sample.append(item)
             if not _awaits_annotation(item[1]):
                 break
-    rows, items = (
-        [row for _, row in sample if isinstance(row, dict)],
-        itertools.chain(sample, items),
-    )
-    found = (recognise(rows, reading, path) for recognise in (_prodigy, _label_studio) if rows)
-    if (tool := next(filter(None, found), None)) is None:
+    items = itertools.chain(sample, items)
+    rows = [row for _, row in sample if isinstance(row, dict)]
+    if not rows:
         return items, None
+    tool = _prodigy(rows, reading, path) or _label_studio(rows, reading, path)
+    if tool is None:
+        return items, None
+    return _settled_by(tool, items, notes), tool.label
 
-    def each() -> Iterator[Item]:
-        reasons, first = Counter[str](), dict[str, int]()
-        for line, row in items:
-            if isinstance(row, dict) and isinstance(row := tool.settle(row), str):
-                reasons[row] += 1
-                first.setdefault(row, line)
-            else:
-                yield line, row
-        for why, count in reasons.items():
-            notes.append(
-                f"left out {counted(count, 'row')} {why}. The first is on line {first[why]}."
-            )
 
-    return each(), tool.label
+def _settled_by(tool: _Tool, items: Iterator[Item], notes: list[str]) -> Iterator[Item]:
+    reasons: Counter[str] = Counter()
+    first_line: dict[str, int] = {}
+    for line, item in items:
+        if not isinstance(item, dict):
+            yield line, item
+            continue
+        outcome = tool.settle(item)
+        if isinstance(outcome, str):
+            reasons[outcome] += 1
+            first_line.setdefault(outcome, line)
+        else:
+            yield line, outcome
+    for why, count in reasons.items():
+        notes.append(
+            f"left out {counted(count, 'row')} {why}. The first is on line {first_line[why]}."
+        )
 
 
 def _prodigy(rows: list[Row], reading: Reading, path: Path | str) -> _Tool | None:
-    """A rejected row says only that its label is wrong."""
+    """Return how to read the rows if they are Prodigy's, or else None.
+
+    A rejected row is left out, since it says only that its label is wrong.
+    """
     if "answer" in reading.where or not all(str(row.get("answer")) in _ANSWERS for row in rows):
         return None
     if reading.label == "answer":
@@ -78,6 +90,7 @@ def _prodigy(rows: list[Row], reading: Reading, path: Path | str) -> _Tool | Non
 
 
 def _label_studio(rows: list[Row], reading: Reading, path: Path | str) -> _Tool | None:
+    """Return how to read the rows if they are Label Studio's, or else None."""
     if any("annotation_id" in row and "annotator" in row for row in rows):
         return _Tool(_without_choices)
     if not all(isinstance(row.get("data"), dict) for row in rows):
@@ -96,14 +109,12 @@ def _label_studio(rows: list[Row], reading: Reading, path: Path | str) -> _Tool 
 
 def _awaits_annotation(task: Any) -> bool:
     return (
-        isinstance(task, dict)
-        and {"data", "annotations"} <= task.keys()
-        and not (_annotations(task))
+        isinstance(task, dict) and {"data", "annotations"} <= task.keys() and not _annotations(task)
     )
 
 
 def _without_choices(row: Row) -> Row:
-    """The export JSON-MIN has one choice as a string, and several in an object."""
+    """Return a row of the export JSON-MIN with each object of several choices as their list."""
     return {k: v.get("choices", v) if isinstance(v, dict) else v for k, v in row.items()}
 
 
@@ -112,16 +123,17 @@ def _objects(value: Any) -> list[Row]:
 
 
 def _annotations(task: Row) -> list[Row]:
-    """A cancelled one is a task that its annotator skipped."""
+    """Return the task's annotations, less those cancelled by an annotator who skipped it."""
     found = _objects(task.get("annotations", task.get("completions")))
     return [annotation for annotation in found if not annotation.get("was_cancelled")]
 
 
 def _choices(annotation: Row) -> dict[str, list[str]]:
-    """By the name of the control that asked for them. A taxonomy's are paths."""
+    """Return the choices by the name of the control that asked. A taxonomy's are paths."""
     found: dict[str, list[str]] = {}
     for result in _objects(annotation.get("result")):
-        kind, value = result.get("type"), result.get("value")
+        kind = result.get("type")
+        value = result.get("value")
         if kind in ("choices", "taxonomy", "rating") and isinstance(value, dict):
             names = (" > ".join(map(str, listed(choice))) for choice in listed(value.get(kind)))
             found.setdefault(str(result.get("from_name")), []).extend(names)
@@ -129,12 +141,17 @@ def _choices(annotation: Row) -> dict[str, list[str]]:
 
 
 def _agreed(task: Row, control: str, reading: Reading) -> Row | str:
-    """The ground truth if one is marked, else what most annotators chose."""
+    """Return the task as a row with its labels under `control`, or why it has no label.
+
+    The labels are the ground truth if one is marked, and else what most annotators chose.
+    """
     annotations = _annotations(task)
     annotations = [a for a in annotations if a.get("ground_truth")] or annotations
     answers = [_choices(annotation).get(control, []) for annotation in annotations]
-    answers = answers if reading.multi_label == "all" else list(filter(None, answers))
-    if not answers or not isinstance(data := task.get("data"), dict):
+    if reading.multi_label != "all":
+        answers = [answer for answer in answers if answer]
+    data = task.get("data")
+    if not answers or not isinstance(data, dict):
         return "with no annotation, or only cancelled ones"
     if reading.multi_label == "all":
         votes = Counter(label for answer in answers for label in dict.fromkeys(answer))
@@ -144,5 +161,6 @@ def _agreed(task: Row, control: str, reading: Reading) -> Row | str:
         if others and others[0][1] == most:
             return "whose annotators disagree, with no majority"
         labels = next(answer for answer in answers if set(answer) == best)
-    nested = any(str(name).startswith("data.") for name in listed(reading.text))
-    return ({"data": data} if nested else data) | {control: labels}
+    if any(str(name).startswith("data.") for name in listed(reading.text)):
+        return {"data": data, control: labels}
+    return data | {control: labels}

@@ -5,7 +5,6 @@ import gzip
 import io
 import logging
 import zlib
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +20,7 @@ _BLOCK = 1 << 20
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """Open the file for its bytes, which are unpacked if it is gzipped."""
     with path.open("rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
         file.seek(0)
@@ -31,6 +31,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 def blocks(path: Path) -> Iterator[bytes]:
+    """Yield the file's unpacked bytes a block at a time, up to the limit on unpacking."""
     with open_bytes(path) as file:
         while block := file.read(_BLOCK):
             check_unpacked(path, file.tell())
@@ -38,17 +39,22 @@ def blocks(path: Path) -> Iterator[bytes]:
 
 
 def check_gzip(path: Path) -> None:
-    """Unpack it once before reading, so that one past the limit is refused in a moment."""
+    """Unpack a gzipped file once before it is read, so that one past the limit fails quickly."""
     with open_bytes(path) as file:
         zipped = isinstance(file, gzip.GzipFile)
-    for _ in blocks(path) if zipped else ():
-        pass
+    if zipped:
+        for _ in blocks(path):
+            pass
 
 
 def is_sound(path: Path, encoding: str) -> bool:
-    """A sound file can still hold BROKEN, from a program that it passed through."""
+    """Return whether all the file's bytes are valid in the encoding.
+
+    A sound file can still hold BROKEN, put there by a program that it passed through.
+    """
     try:
-        deque(codecs.iterdecode(blocks(path), encoding), 0)
+        for _ in codecs.iterdecode(blocks(path), encoding):
+            pass
     except UnicodeError:
         return False
     return True
@@ -56,7 +62,10 @@ def is_sound(path: Path, encoding: str) -> bool:
 
 @contextmanager
 def open_text(path: Path, encoding: str, errors: str = "replace") -> Iterator[TextIO]:
-    """Every line ending reads as a newline; Unicode's line separators stay in the text."""
+    """Open the file as text. By default, bytes that are not of the encoding read as BROKEN.
+
+    Every line ending reads as a newline. Unicode's line separators stay in the text.
+    """
     with open_bytes(path) as file:
         try:
             yield io.TextIOWrapper(file, encoding, errors)
@@ -72,31 +81,39 @@ def _line(line: str, name: Path | str, number: int) -> str:
 
 
 def read_lines(path: Path, encoding: str, name: str = "") -> Iterator[tuple[int, str]]:
+    """Yield each line's number and its text. `name` stands for the file in messages."""
     with open_text(path, encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 2), ""), 1):
             yield number, _line(line, name or path, number)
 
 
 def arriving_lines(stream: Any, encoding: str, name: str) -> Iterator[tuple[int, str, bool]]:
-    """Each line of a pipe with its number, and whether it is the last that has arrived so far."""
-    strict, sound, warned = codecs.getincrementaldecoder(encoding)(), True, False
+    """Yield each line of a pipe: its number, its text, and whether it is the last so far."""
+    # A second, strict decoder tells broken bytes from a BROKEN that the text really holds.
+    strict = codecs.getincrementaldecoder(encoding)()
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), True)
-    number, rest, block = 0, "", b"to come"
-    while block:
+    sound = True
+    warned = False
+    number = 0
+    rest = ""  # the start of a line whose end has not arrived
+    ended = False
+    while not ended:
         block = stream.read1(_BLOCK)
+        ended = not block
         try:
-            *lines, rest = (rest + decoder.decode(block, final=not block)).split("\n")
+            *lines, rest = (rest + decoder.decode(block, final=ended)).split("\n")
         except UnicodeError as error:
             raise InputError(f"{name}: not {encoding} ({error}). Change `encoding`.") from error
         try:
             if sound:
-                strict.decode(block, final=not block)
+                strict.decode(block, final=ended)
         except UnicodeError:
             sound = False
-        if rest and (not block or len(rest) > MAX_ROW_CHARACTERS + 1):
+        if rest and (ended or len(rest) > MAX_ROW_CHARACTERS + 1):
             lines.append(rest)
         for count, line in enumerate(lines, 1):
-            if not sound and not warned and (warned := BROKEN in line):
+            if not sound and not warned and BROKEN in line:
+                warned = True
                 message = "%s:%d: bytes that are not %s. Use --set encoding=NAME."
                 log.warning(message, name, number + count, encoding)
             yield number + count, _line(line, name, number + count), count == len(lines)
@@ -104,8 +121,9 @@ def arriving_lines(stream: Any, encoding: str, name: str) -> Iterator[tuple[int,
 
 
 def first_lines(lines: Iterable[tuple[int, str]], most: int) -> list[tuple[int, str]]:
-    """Up to `most` lines, and fewer where they are long."""
-    sample, size = [], 0
+    """Return the first `most` of the numbered lines, or fewer where they are long."""
+    sample = []
+    size = 0
     for numbered in lines:
         sample.append(numbered)
         size += len(numbered[1])

@@ -17,15 +17,19 @@ from mtl.data.readers.table import (
 )
 
 DELIMITERS = ("\t", ",", ";", "|")
-_MOST_SNIFFED_FIELDS = 50  # quoted ones below a row's first line, while the width is unknown
+# While the width is unknown, a row may have this many quoted fields below its first line.
+_MOST_SNIFFED_FIELDS = 50
 _QUOTED = re.compile(r'(?:^|(?<=[,;|]))"(?:[^"]|"")*+"(?=[,;|]|$)')
-_SWAPPED_QUOTES, _STAND_IN = str.maketrans("'\"", "\"'"), "\udfff"  # no decoded text holds that
-_PAST_THE_END = 2**62  # a line's number
+_SWAPPED_QUOTES = str.maketrans("'\"", "\"'")
+_STAND_IN = "\udfff"  # replaces a delimiter of several characters; no decoded text holds it
+_PAST_THE_END = 2**62  # the number of a line that stands for the file's end
 Line = tuple[int, str]
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a file separates and quotes its fields."""
+
     delimiter: str
     width: int | None = None  # the usual number of fields
     quotes_are_text: bool = False  # tried first, where a line can be read both ways
@@ -34,7 +38,7 @@ class Dialect:
 
 
 def whole_rows(sample: list[Line], below: Iterator[Line], delimiters: Sequence[str]) -> list[Line]:
-    """The sample, with as many of the lines `below` it as its last row's quoted cell still needs.
+    """Return the sample, with the lines `below` it that its last row's quoted cell still needs.
 
     Cut off inside a long cell, a sample would show each of that cell's lines as a row.
     """
@@ -52,7 +56,7 @@ def whole_rows(sample: list[Line], below: Iterator[Line], delimiters: Sequence[s
 
 
 def sniff(sample: Sequence[Line], delimiters: Sequence[str] = DELIMITERS) -> Dialect:
-    """The dialect under which most rows have the same number of fields, and more than one."""
+    """Return the dialect in which most rows have the same number of fields, and more than one."""
 
     def merit(dialect: Dialect) -> tuple[float, bool]:
         # Commas in prose are followed by a space; delimiters less often.
@@ -67,27 +71,48 @@ def sniff(sample: Sequence[Line], delimiters: Sequence[str] = DELIMITERS) -> Dia
         found = _survey([(n, x.replace(delimiters[0], _STAND_IN)) for n, x in sample], _STAND_IN)
         return replace(found, delimiter=delimiters[0])
     usual = max((_survey(sample, delimiter) for delimiter in delimiters), key=merit)
+    return _single_quoted(sample, delimiters, usual) or usual
+
+
+def _single_quoted(
+    sample: Sequence[Line], delimiters: Sequence[str], usual: Dialect
+) -> Dialect | None:
+    """Return a dialect with single quotes, if one fits the sample better than `usual` does."""
     swapped = [(number, line.translate(_SWAPPED_QUOTES)) for number, line in sample]
     for delimiter in delimiters:
         d = re.escape(delimiter)
         enclosed = re.compile(rf"(?:^|{d}) *'(?:[^'\\]|''|\\.)*+'(?={d}|$)")
-        if share := sum(bool(enclosed.search(line)) for _, line in sample) / len(sample):
-            # A few texts are quotations. A writer of such quotes uses them always, or to some end.
-            other = replace(_survey(swapped, delimiter), single_quotes=True)
-            gain = other.agreement - usual.agreement
-            quoting = other.agreement > 0.9 and not other.quotes_are_text
-            if quoting and (gain > 0 or (gain == 0 and share > 0.8)):
-                return other
-    return usual
+        share = sum(bool(enclosed.search(line)) for _, line in sample) / len(sample)
+        if not share:
+            continue
+        # A few texts may just be quotations. A program that quotes so does it in nearly every row,
+        # or where it keeps a row's fields together.
+        other = replace(_survey(swapped, delimiter), single_quotes=True)
+        gain = other.agreement - usual.agreement
+        quoting = other.agreement > 0.9 and not other.quotes_are_text
+        if quoting and (gain > 0 or (gain == 0 and share > 0.8)):
+            return other
+    return None
 
 
 def _survey(sample: Sequence[Line], delimiter: str) -> Dialect:
+    """Return the dialect that the sample has if `delimiter` is its delimiter."""
     rows = [r for r in parse(sample, Dialect(delimiter)) if r.filled]
     widths = Counter(len(r.cells) for r in rows if len(r.cells) > 1)
     if not widths:
         return Dialect(delimiter, 1)
     width, count = widths.most_common(1)[0]
-    # A writer that quotes would also have quoted every field that holds a quote.
+    quotes_are_text = _quotes_are_text(sample, rows, delimiter, width)
+    return Dialect(delimiter, width, quotes_are_text, agreement=count / len(rows))
+
+
+def _quotes_are_text(
+    sample: Sequence[Line], rows: list[Record], delimiter: str, width: int
+) -> bool:
+    """Return whether at least half of the `rows` that have quotes break CSV's rules for them.
+
+    A writer that quotes would also have quoted every field that holds a quote.
+    """
     lines = dict(sample)
     d = re.escape(delimiter)
     well_formed = re.compile(
@@ -108,18 +133,20 @@ def _survey(sample: Sequence[Line], delimiter: str) -> Dialect:
             stray += 1
         else:
             quoting += 1
-    dialect = Dialect(delimiter, width, stray > 0 and stray >= quoting)
-    return replace(dialect, agreement=count / len(rows))
+    return stray > 0 and stray >= quoting
 
 
 def parse(
     lines: Iterable[Line], dialect: Dialect, notes: list[str] | None = None
 ) -> Iterator[Record]:
-    """Records by CSV's rules where those give a sound row, and by plain splitting elsewhere.
+    """Yield records by CSV's rules where those give a sound row, and by splitting elsewhere.
 
-    Those rules know only double quotes and a delimiter of one character, so others are exchanged.
+    The first doubtful use of quotes is described in `notes`, if that list is given and empty. CSV's
+    rules know only double quotes and a delimiter of one character, so others are exchanged for
+    those while parsing.
     """
-    quotes, mark = _SWAPPED_QUOTES if dialect.single_quotes else {}, dialect.delimiter
+    quotes = _SWAPPED_QUOTES if dialect.single_quotes else {}
+    mark = dialect.delimiter
     if not quotes and len(mark) == 1:
         return _parse(lines, dialect, notes)
     lines = ((number, line.replace(mark, _STAND_IN).translate(quotes)) for number, line in lines)
@@ -153,9 +180,10 @@ def _parse(lines: Iterable[Line], dialect: Dialect, notes: list[str] | None) -> 
                     f"quotes join lines {number} to {number + extra} into one row, though each "
                     "looks like a row. If they are text, double them and quote the field."
                 )
-            yield (
-                Record(number, cells) if extra < MAX_LINES_IN_ROW else Record(number, [], TOO_LONG)
-            )
+            if extra < MAX_LINES_IN_ROW:
+                yield Record(number, cells)
+            else:
+                yield Record(number, [], TOO_LONG)
         else:
             if extra and notes == [] and not dialect.quotes_are_text and fits:
                 notes.append(
@@ -166,13 +194,14 @@ def _parse(lines: Iterable[Line], dialect: Dialect, notes: list[str] | None) -> 
 
 
 def _swallowed(lines: list[str], width: int) -> bool:
-    """Whether each line of a quoted stretch of a TSV is a whole row by itself."""
+    """Return whether each line of a quoted stretch of a TSV is a whole row by itself."""
     rows = [line.split("\t") for line in lines if line.strip()]
     return all(len(cells) == width and any(c.strip() for c in cells[1:]) for cells in rows)
 
 
 def _look_like_rows(lines: list[str], dialect: Dialect) -> bool:
-    delimiter, width = dialect.delimiter, dialect.width or 1
+    delimiter = dialect.delimiter
+    width = dialect.width or 1
     return width > 1 and all(
         x.count(delimiter) == width - 1 and f"{delimiter} " not in x for x in lines
     )
@@ -181,6 +210,10 @@ def _look_like_rows(lines: list[str], dialect: Dialect) -> bool:
 def _sound(
     cells: list[str], plain_fits: bool, extra: int, line: str, ahead: deque[Line], dialect: Dialect
 ) -> bool:
+    """Return whether to trust the `cells` that CSV's rules made of `line` and `extra` more lines.
+
+    `plain_fits` says whether splitting `line` at every delimiter gives the usual width.
+    """
     if dialect.width is None:
         return True
     if len(cells) != dialect.width:
@@ -195,15 +228,21 @@ def _sound(
 def _quoted(
     line: str, ahead: deque[Line], source: Iterator[Line], dialect: Dialect, escape: str | None
 ) -> tuple[list[str] | None, int]:
-    """The row that starts at `line` and how many more lines it takes, which stay in `ahead`."""
-    extra, delimiter = 0, dialect.delimiter
+    """Return the cells of the row that starts at `line`, and how many more lines it takes.
+
+    Those lines stay in `ahead`. The cells are None if the row breaks CSV's rules.
+    """
+    delimiter = dialect.delimiter
+    extra = 0
 
     def feed() -> Iterator[str]:
         nonlocal extra
-        size, fields = len(line), 0
+        size = len(line)
+        fields = 0
         yield line + "\n"
         for _, text in itertools.chain(ahead, read_ahead()):
-            extra, size = extra + 1, size + len(text) + 1
+            extra += 1
+            size += len(text) + 1
             yield text + "\n"
             fields += text.replace('""', "").replace('\\"', "").count(f'"{delimiter}')
             if size >= MAX_ROW_CHARACTERS or fields > (dialect.width or _MOST_SNIFFED_FIELDS):

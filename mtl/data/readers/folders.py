@@ -16,8 +16,6 @@ _NO_LABEL = re.compile(
     r"(.*[._-])?(train|test|dev|val|valid|validation|labels?)([._-].*)?|.*\.(jsonl?|xlsx?|[ct]sv)(\.gz)?",
     re.IGNORECASE,
 )
-
-
 _SPLIT = re.compile(
     r"(?<![a-z])(train|test|dev|val|valid|validation|eval|holdout|heldout)(?:ing|set)?(?![a-z])",
     re.IGNORECASE,
@@ -26,7 +24,10 @@ _TABLE = re.compile(r".*\.(parquet|arrow|jsonl?|xlsx?|[ct]sv)(\.gz)?", re.IGNORE
 
 
 def _refuse_splits(folder: Path, files: list[Path], reading: Reading) -> None:
-    """A dataset from a hub has its splits side by side, and only one of them is to train on."""
+    """Raise `InputError` if the files' names show that they belong to several splits.
+
+    A dataset from a hub has its splits side by side, and only one of them is to train on.
+    """
     first_of: dict[str, Path] = {}
     for path in files:
         name = path.relative_to(folder).as_posix()
@@ -53,16 +54,12 @@ def _is_parquet(path: Path) -> bool:
 def read_folder(
     folder: Path, reading: Reading, encodings: Encodings, *, labelled_rows: bool
 ) -> Table:
-    """A folder for each label and a file for each text. A row's line is its file's number."""
-    files = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file()
-        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-        and path.name.lower() not in ("thumbs.db", "desktop.ini")
-    ]
-    labelled = [path for path in files if path.parent != folder]
+    """Return the table of a folder: Parquet parts, a file for each label, or a file for each text.
 
+    Without `labelled_rows`, files that stand in no subfolder are one text each.
+    """
+    files = _visible_files(folder)
+    labelled = [path for path in files if path.parent != folder]
     tops = {path.relative_to(folder).parts[0].lower() for path in labelled}
     if "train" in tops and tops & {"test", "dev", "val", "valid", "validation"}:
         raise InputError(
@@ -84,26 +81,45 @@ def read_folder(
         )
 
     if labelled_rows and not labelled and len(files) > 1:
-        return _read_file_per_label(folder, files, encodings)
+        table = _read_file_per_label(folder, files, encodings)
+    else:
+        table = _read_file_per_text(folder, labelled or files, encodings)
+    table.is_sound = encodings.are_sound
+    table.encoding_warnings = encodings.warnings
+    if labelled and len(files) > len(labelled):
+        loose = counted(len(files) - len(labelled), "file")
+        table.notes.append(f"did not read {loose} outside the label folders.")
+    return table
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    """Return the files at any depth, less hidden ones and those that an operating system adds."""
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+        and path.name.lower() not in ("thumbs.db", "desktop.ini")
+    ]
+
+
+def _read_file_per_text(folder: Path, files: list[Path], encodings: Encodings) -> Table:
+    """Return a row for each file, labelled by its subfolder. A row's line is its file's number."""
 
     def record(number: int, path: Path) -> Record:
         name = path.relative_to(folder)
         try:
             text = "\n".join(line for _, line in _lines(path, encodings))
         except UncertainEncoding:
-            raise  # the file is sound, so it is not one to skip
+            raise  # a setting would read the file, so it is not one to skip
         except InputError as error:
             return Record(number, [], str(error))
-        label = name.parts[0] if labelled else ""
-        return Record(number, [text, label], "" if text.strip() else f"{name} is empty", (path, 1))
+        label = "" if path.parent == folder else name.parts[0]
+        fault = "" if text.strip() else f"{name} is empty"
+        return Record(number, [text, label], fault, origin=(path, 1))
 
-    records = (record(*numbered) for numbered in enumerate(labelled or files, 1))
-    table = Table("a folder per label", records, ["text", "label"])
-    table.is_sound = encodings.are_sound
-    table.encoding_warnings = encodings.warnings
-    if labelled and (loose := len(files) - len(labelled)):
-        table.notes.append(f"did not read {counted(loose, 'file')} outside the label folders.")
-    return table
+    records = (record(number, path) for number, path in enumerate(files, 1))
+    return Table("a folder per label", records, ["text", "label"])
 
 
 def _lines(path: Path, encodings: Encodings) -> Iterator[tuple[int, str]]:
@@ -112,11 +128,12 @@ def _lines(path: Path, encodings: Encodings) -> Iterator[tuple[int, str]]:
 
 
 def _read_file_per_label(folder: Path, files: list[Path], encodings: Encodings) -> Table:
-    """With a text on each line. The label is the part in which the files' names differ."""
+    """Return a row for each line. Its label is the part in which the files' names differ."""
     files = [path for path in files if not _ABOUT.fullmatch(path.name)]
     names = [Path(path.name.removesuffix(".gz")) for path in files]
     labels = [name.stem for name in names]
-    labels = labels if len(set(labels)) > 1 else [name.suffix[1:] for name in names]
+    if len(set(labels)) <= 1:
+        labels = [name.suffix[1:] for name in names]
     samples = [decoding.first_lines(_lines(path, encodings), SAMPLE_ROWS) for path in files]
     texts = [Counter(line for _, line in sample if line.strip()) for sample in samples]
     repetitive = any(4 * len(found) <= found.total() for found in texts)
@@ -132,7 +149,4 @@ def _read_file_per_label(folder: Path, files: list[Path], encodings: Encodings) 
         for path, label in zip(files, labels, strict=True)
         for number, line in _lines(path, encodings)
     )
-    table = Table("a file per label", records, ["text", "label"])
-    table.is_sound = encodings.are_sound
-    table.encoding_warnings = encodings.warnings
-    return table
+    return Table("a file per label", records, ["text", "label"])

@@ -35,22 +35,31 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def read_json(
     path: Path, encoding: str, sample: list[str], reading: Reading, *, labelled: bool
 ) -> Table:
-    """`sample` is the start of the file: some lines, or part of a very long one."""
+    """Return the table of a file of JSON or JSON Lines.
+
+    `sample` is the start of the file: some lines, or part of a very long one. With `labelled`, a
+    labelling tool's export gives only the rows that have a label.
+    """
     filled = [line for line in sample if line.strip()]
     whole = [_decode_line(line) for line in filled]
     several = len(filled) > 1 and 2 * sum(isinstance(v, dict | list) for v in whole) > len(filled)
     in_array = several and (filled[0].strip() == "[" or filled[0].rstrip().endswith(","))
     by_line = (several and not in_array) or all(isinstance(value, str) for value in whole)
     if by_line and reading.rows is None:
-        kind, items = "JSON Lines", _lines(path, encoding, str(path))
+        kind = "JSON Lines"
+        items = _lines(path, encoding, str(path))
     else:
-        kind, items = "JSON", _document(path, encoding, reading.rows)
+        kind = "JSON"
+        items = _document(path, encoding, reading.rows)
     notes: list[str] = []
-    items, label = settled(items, reading, path, notes) if labelled else (items, None)
+    label = None
+    if labelled:
+        items, label = settled(items, reading, path, notes)
     return replace(table_of(kind, items, path), notes=notes, label=label)
 
 
 def _decode_line(line: str) -> Any:
+    """Return the line's value, None if it is blank, or the error if it is not valid JSON."""
     try:
         return _DECODER.decode(line) if line.strip() else None
     except (ValueError, RecursionError) as error:
@@ -58,28 +67,35 @@ def _decode_line(line: str) -> Any:
 
 
 def read_json_lines(path: Path, encoding: str, name: str) -> Table:
-    """`name` stands for the file in messages."""
+    """Return the table of a file of JSON Lines. `name` stands for the file in messages."""
     return table_of("JSON Lines", _lines(path, encoding, name), name)
 
 
 def _lines(path: Path, encoding: str, name: str) -> Iterator[Item]:
     for number, line in read_lines(path, encoding, name):
-        if isinstance(value := _decode_line(line), RecursionError):
+        value = _decode_line(line)
+        if isinstance(value, RecursionError):
             raise _too_deep(name, number)
         yield number, value
 
 
 def _document(path: Path, encoding: str, rows: str | None) -> Iterator[Item]:
-    """The items of an array, read a block at a time; or objects that follow one another."""
+    """Yield the items of an array, or objects that follow one another, a block at a time.
+
+    `rows` is the dotted path to the rows inside each of them, if the user gave one.
+    """
     with open_text(path, encoding) as file:
         buffer = file.read(1 << 20).lstrip("\ufeff")
         in_array = buffer.lstrip().startswith("[")
         most = MAX_ROW_CHARACTERS if in_array else MAX_OBJECT_CHARACTERS
         at = buffer.index("[") + 1 if in_array else 0
-        line, counted, first = 1, 0, True
+        line = 1
+        counted = 0  # `line` includes the buffer's newlines up to here
+        first = True
         while True:
             at = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
-            line, counted = line + buffer.count("\n", counted, at), at
+            line += buffer.count("\n", counted, at)
+            counted = at
             if in_array and buffer[at : at + 1] == "]":
                 if (buffer[at + 1 :] + file.read(1 << 20)).strip():
                     raise InputError(f"{path}:{line}: text follows the array's end. Remove it.")
@@ -90,11 +106,14 @@ def _document(path: Path, encoding: str, rows: str | None) -> Iterator[Item]:
                 raise _too_deep(path, line) from None
             except json.JSONDecodeError as error:
                 unfinished = error.pos > len(buffer) - 10 or error.msg.startswith("Unterminated")
-                if unfinished and len(buffer) - at > most:
-                    raise too_long(path, line) from None
-                if unfinished and (more := file.read(max(1 << 20, len(buffer) - at))):
-                    buffer, at, counted = buffer[at:] + more, 0, 0
-                    continue
+                if unfinished:
+                    if len(buffer) - at > most:
+                        raise too_long(path, line) from None
+                    more = file.read(max(1 << 20, len(buffer) - at))
+                    if more:
+                        buffer = buffer[at:] + more
+                        at = counted = 0
+                        continue
                 if at == len(buffer) and not in_array:
                     return
                 line += buffer.count("\n", at, error.pos)
@@ -112,7 +131,7 @@ def _document(path: Path, encoding: str, rows: str | None) -> Iterator[Item]:
 
 
 def _rows_at(value: Any, rows: str, place: str) -> list[Any]:
-    """Those at a dotted path, which leads through every item of a list on its way."""
+    """Return the rows at a dotted path, which leads through every item of a list on its way."""
     found = listed(value)
     for key in rows.split("."):
         objects = [item for item in found if isinstance(item, dict)]
@@ -123,20 +142,32 @@ def _rows_at(value: Any, rows: str, place: str) -> list[Any]:
 
 
 def _lists_of_rows(document: dict[str, Any]) -> dict[str, list[Any]]:
-    """By path. Inside an object that only wraps another, those whose rows have a text."""
-    if len(document) == 1 and isinstance(inner := next(iter(document.values())), dict):
-        found = {f"{next(iter(document))}.{k}": v for k, v in inner.items() if isinstance(v, list)}
-        return {k: v for k, v in found.items() if v and isinstance(v[0], dict) and "text" in v[0]}
-    lists = {key: v for key, v in document.items() if isinstance(v, list) and v}
-    is_row = isinstance(document.get("text"), str)
-    return {key: v for key, v in lists.items() if isinstance(v[0], dict | list) and not is_row}
+    """Return the document's lists that may be its rows, by their dotted paths.
+
+    Inside an object that only wraps another, just the lists whose rows have a `text` count.
+    """
+    if len(document) == 1:
+        [(outer, inner)] = document.items()
+        if isinstance(inner, dict):
+            return {
+                f"{outer}.{key}": rows
+                for key, rows in inner.items()
+                if isinstance(rows, list) and rows
+                if isinstance(rows[0], dict) and "text" in rows[0]
+            }
+    if isinstance(document.get("text"), str):
+        return {}  # the document is itself a row
+    lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
+    return {key: rows for key, rows in lists.items() if isinstance(rows[0], dict | list)}
 
 
 def _unwrap(document: dict[str, Any], path: Path, line: int) -> Iterable[Item]:
-    """The rows of {"data": [row, ...]}, {"text": [...], "label": [...]} or {"0": row, ...}."""
-    values, lists = list(document.values()), _lists_of_rows(document)
+    """Return the rows of {"data": [row]}, {"text": [...], "label": [...]} or {"0": row}."""
+    values = list(document.values())
+    lists = _lists_of_rows(document)
     rows: Iterable[Any] = [document]
-    if isinstance(texts := document.get("text"), list) and all(isinstance(x, str) for x in texts):
+    texts = document.get("text")
+    if isinstance(texts, list) and all(isinstance(x, str) for x in texts):
         lists = {}  # they are columns, such as one with each row's labels
     if len(lists) > 1:
         raise InputError(
@@ -144,21 +175,25 @@ def _unwrap(document: dict[str, Any], path: Path, line: int) -> Iterable[Item]:
             f"`rows: {next(iter(lists)):.60}`."
         )
     if lists:
-        rows, names = next(iter(lists.values())), document.get("columns")
+        [rows] = lists.values()
+        names = document.get("columns")
         if isinstance(names, list) and all(isinstance(row, list) for row in rows):
             rows = [dict(zip(map(str, names), row, strict=False)) for row in rows]
     elif values and all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
         rows = [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     elif values and all(isinstance(v, dict) for v in values):
-        by_column = all(key.isdigit() for key in values[0])
-        rows = (
-            [{k: v.get(i) for k, v in document.items()} for i in values[0]] if by_column else values
-        )
+        if all(key.isdigit() for key in values[0]):  # columns, each with its cells by row number
+            rows = [{name: cells.get(i) for name, cells in document.items()} for i in values[0]]
+        else:
+            rows = values
     return enumerate(rows, line)
 
 
 def table_of(format_name: str, items: Iterator[Item], path: Path | str) -> Table:
-    """Objects become named columns, nested ones with dotted names; arrays, unnamed columns."""
+    """Return a table of numbered JSON values. `path` stands for their file in messages.
+
+    Objects become named columns, and nested ones get dotted names. Arrays become unnamed columns.
+    """
     sample = list(itertools.islice(items, SAMPLE_ROWS))
     named = any(isinstance(value, dict) for _, value in sample)
     names: list[str] = []
@@ -211,7 +246,10 @@ def _cell(value: Any, path: Path | str, line: int, depth: int) -> str:
 
 
 def _whole(text: str) -> str:
-    """Half an emoji, as left by cutting a tweet short, cannot be written as UTF-8."""
+    """Return the text with U+FFFD in place of each lone surrogate.
+
+    Half an emoji, as left by cutting a tweet short, cannot be written as UTF-8.
+    """
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 

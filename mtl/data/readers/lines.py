@@ -20,6 +20,10 @@ _LABEL_LIKE = re.compile(r"[-+]?\d{1,3}|\w+([:_][\w:]+)|[A-Z]{3,}|(?i:pos|neg|ne
 
 
 def is_fasttext(sample: Sequence[str], *, may_lack_labels: bool) -> bool:
+    """Return whether most of the sampled lines have a `__label__` mark.
+
+    With `may_lack_labels`, one such line is enough.
+    """
     marked = sum(
         bool(_FASTTEXT_LABEL.search(x)) and not re.match(r"__label__\w+[,;]\S", x) for x in sample
     )
@@ -27,6 +31,8 @@ def is_fasttext(sample: Sequence[str], *, may_lack_labels: bool) -> bool:
 
 
 def read_fasttext(lines: Lines) -> Table:
+    """Return a table of each line's `__label__` marks, and of its text without them."""
+
     def record(number: int, line: str) -> Record:
         labels = Several.of(_FASTTEXT_LABEL.findall(line))
         return Record(number, [labels, _FASTTEXT_LABEL.sub("", line)])
@@ -35,17 +41,25 @@ def read_fasttext(lines: Lines) -> Table:
 
 
 def begin_with_labels(sample: Sequence[str]) -> bool:
+    """Return whether each sampled line is one of a few label-like words, a space and a text."""
     firsts = [line.lstrip().partition(" ")[0] for line in sample]
     few = 1 < len(set(firsts)) <= len(firsts) / 2 and all(" " in line.strip() for line in sample)
     return few and all(map(_LABEL_LIKE.fullmatch, firsts))
 
 
 def read_label_first(lines: Lines) -> Table:
-    records = (Record(number, [*line.split(None, 1), "", ""][:2]) for number, line in lines)
+    """Return a table of each line's first word as its label, and the rest as its text."""
+
+    def record(number: int, line: str) -> Record:
+        label, text, *_ = [*line.split(None, 1), "", ""]  # either may be missing
+        return Record(number, [label, text])
+
+    records = itertools.starmap(record, lines)
     return Table("a label, a space and a text", records, ["label", "text"])
 
 
 def read_parallel(path: Path, lines: Lines, labels: Path, encodings: Encodings) -> Table:
+    """Return a table of the `lines` of `path`, each with the same line of the file `labels`."""
     require_file(labels)
     if not labels.is_file():
         raise InputError(f"{labels}: `label_file` is a file with a label on each line. Give one.")
@@ -53,15 +67,25 @@ def read_parallel(path: Path, lines: Lines, labels: Path, encodings: Encodings) 
     found = decoding.read_lines(labels, encodings.of(labels))
 
     def records() -> Iterator[Record]:
-        for text, label in itertools.zip_longest(lines, found):
-            if text and label:
-                header = text[0] == 1 and is_known_name(text[1]) and is_known_name(label[1])
-                yield Record(text[0], [] if header else [text[1], label[1]])
-            elif (surplus := text or label)[1].strip():
-                longer, shorter = (path, labels) if text else (labels, path)
-                raise InputError(
-                    f"{longer}:{surplus[0]}: it goes on where {shorter} has ended. Give both files "
-                    "as many lines, and keep each text on one."
-                )
+        for text_line, label_line in itertools.zip_longest(lines, found):
+            if label_line is None:
+                _refuse_surplus(text_line, longer=path, shorter=labels)
+            elif text_line is None:
+                _refuse_surplus(label_line, longer=labels, shorter=path)
+            else:
+                number, text = text_line
+                _, label = label_line
+                is_header = number == 1 and is_known_name(text) and is_known_name(label)
+                yield Record(number, [] if is_header else [text, label])
 
     return Table(f"a text a line, with labels in {labels.name}", records(), ["text", "label"])
+
+
+def _refuse_surplus(line: tuple[int, str], *, longer: Path, shorter: Path) -> None:
+    """Raise `InputError` for a line past the end of the other file, unless it is blank."""
+    number, text = line
+    if text.strip():
+        raise InputError(
+            f"{longer}:{number}: it goes on where {shorter} has ended. Give both files "
+            "as many lines, and keep each text on one."
+        )

@@ -17,12 +17,16 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_parquet(file: IO[bytes], path: Path) -> Table:
+    """Return the table of an open Parquet file. `path` names it in messages."""
     table = table_of("Parquet", enumerate(_rows(file, path), 1), path)
     return replace(table, class_names=_class_names(file))
 
 
 def read_parquet_folder(folder: Path, parts: Sequence[Path]) -> Table:
-    """A subfolder named COLUMN=VALUE gives that column to the rows inside it."""
+    """Return one table of all the Parquet `parts` in a folder.
+
+    A subfolder named COLUMN=VALUE gives that column to the rows inside it.
+    """
 
     def rows() -> Iterator[Any]:
         for part in parts:
@@ -37,7 +41,10 @@ def read_parquet_folder(folder: Path, parts: Sequence[Path]) -> Table:
 
 
 def _class_names(file: IO[bytes]) -> dict[str, list[str]]:
-    """Hugging Face's datasets store a ClassLabel's numbers, and its names beside the schema."""
+    """Return the names of each ClassLabel column's classes, in the order of their numbers.
+
+    Hugging Face's datasets store a ClassLabel's numbers, and its names beside the schema.
+    """
     import pyarrow.parquet
 
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -59,18 +66,22 @@ def _rows(file: IO[bytes], path: Path) -> Iterator[dict[str, Any]]:
     with readable(path, "Parquet file"):
         parquet = pyarrow.parquet.ParquetFile(file, coerce_int96_timestamp_unit="us")
         size = _unpacked_size(file, parquet.metadata, path)
-        rows = min(max(parquet.metadata.num_rows * 10_000_000 // max(size, 1), 1), 256)
+        rows_in_10_mb = parquet.metadata.num_rows * 10_000_000 // max(size, 1)
+        rows = min(max(rows_in_10_mb, 1), 256)
         for batch in parquet.iter_batches(batch_size=rows, use_threads=False):
             columns = list(map(_without_nanoseconds, batch.columns))
             yield from pyarrow.record_batch(columns, batch.schema.names).to_pylist()
 
 
 def _unpacked_size(file: IO[bytes], metadata: Any, path: Path) -> int:
-    """Checked as it grows. The stated sizes count a repeated value once, so texts are measured."""
+    """Return the bytes that the file unpacks to, and raise `InputError` once they are too many.
+
+    The stated sizes count a repeated value once, so texts are measured.
+    """
     import pyarrow.parquet
 
     size = 0
-    texts: dict[int, bool] = {}
+    texts: dict[int, bool] = {}  # for each column of texts, whether its values share prefixes
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         check_unpacked(path, size + group.total_byte_size)
         for number in range(group.num_columns):
@@ -105,7 +116,10 @@ def _text_bytes(array: Any) -> int:
 
 
 def _without_nanoseconds(array: Any) -> Any:
-    """Python's times end at microseconds. Finer ones become text, in which nothing is lost."""
+    """Return the array with its times in microseconds, which is as fine as Python's go.
+
+    Times that are really finer become text, in which nothing is lost.
+    """
     import pyarrow
     from pyarrow import types
 

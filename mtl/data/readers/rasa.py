@@ -16,6 +16,7 @@ _ENTITY = re.compile(r"\[([^\[\]]+)\](?:\([^()]+\)|\{[^{}]+\}|\[\{[^\[\]]+\}\])"
 
 
 def read_rasa(path: Path, encoding: str) -> Table:
+    """Return a table of the file's examples, with the columns `text` and `intent`."""
     with open_text(path, encoding) as file:
         document, places = parse_yaml(file.read(), str(path))
     if not isinstance(document, dict) or not isinstance(document.get("nlu"), list):
@@ -23,18 +24,21 @@ def read_rasa(path: Path, encoding: str) -> Table:
 
     def records() -> Iterator[Record]:
         for number, entry in enumerate(document["nlu"]):
-            if (
-                isinstance(entry, dict) and "intent" in entry
-            ):  # the others are synonyms and the like
+            # The other entries are synonyms and the like.
+            if isinstance(entry, dict) and "intent" in entry:
                 place = places.get(("nlu", str(number), "examples"), ":1")
-                for line, text in _examples(entry.get("examples"), int(place.rpartition(":")[2])):
+                first_line = int(place.rpartition(":")[2])
+                for line, text in _examples(entry.get("examples"), first_line):
                     yield Record(line, [_ENTITY.sub(r"\1", text), cell_of(entry["intent"])])
 
     return Table("Rasa", records(), ["text", "intent"])
 
 
 def _examples(examples: Any, line: int) -> Iterator[tuple[int, str]]:
-    """A block of lines, or a list whose items have a `text` beside their metadata."""
+    """Yield the line and the text of each of an intent's examples, which start at `line`.
+
+    They are a block of lines, or a list whose items have a `text` beside their metadata.
+    """
     if isinstance(examples, list):
         for item in examples:
             yield line, cell_of(item.get("text") if isinstance(item, dict) else item)

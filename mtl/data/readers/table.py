@@ -15,13 +15,16 @@ MAX_NESTING = 50
 MAX_LABELS = 10_000
 MAX_LABEL_CHARACTERS = 1_000
 # A packed file may grow to the larger of these.
-MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO = 256_000_000, 200
+MAX_UNPACKED_BYTES = 256_000_000
+MAX_UNPACKED_RATIO = 200
 SAMPLE_ROWS = 1_000
 TOO_LONG = "too long"  # the fault of a record that is past a limit
 Origin = tuple[Path | str, int]  # a file, and a line of it
 
 
 class Record(NamedTuple):
+    """One row of a file as its cells, before any column has a role. `line` is where it starts."""
+
     line: int
     cells: list[str]
     fault: str = ""  # why the record cannot be used
@@ -29,9 +32,11 @@ class Record(NamedTuple):
 
     @property
     def filled(self) -> int:
+        """The number of cells that are not blank."""
         return sum(map(bool, map(str.strip, self.cells)))
 
     def check_size(self, path: Path | str) -> None:
+        """Raise `InputError`, naming `path`, if the record is past a limit on size."""
         wide = len(self.cells) > MAX_COLUMNS
         if wide or self.fault == TOO_LONG or sum(map(len, self.cells)) > MAX_ROW_CHARACTERS:
             raise too_long(path, self.line)
@@ -39,6 +44,8 @@ class Record(NamedTuple):
 
 @dataclass
 class Table:
+    """A file's records, which can be read once, and what its format tells about them."""
+
     format: str
     records: Iterator[Record]
     names: list[str] | None = None  # given by formats that name their columns themselves
@@ -53,6 +60,7 @@ class Table:
 
 @contextmanager
 def readable(path: Path, kind: str) -> Iterator[None]:
+    """Turn any error of a library that reads `path`, a file of this `kind`, into `InputError`."""
     try:
         yield
     except InputError:
@@ -65,6 +73,7 @@ def readable(path: Path, kind: str) -> Iterator[None]:
 
 
 def too_long(path: Path | str, line: int) -> InputError:
+    """Return the error for a row that is past a limit on size."""
     return InputError(
         f"{path}:{line}: a row may hold at most {MAX_ROW_CHARACTERS:,} characters and "
         f"{MAX_COLUMNS:,} columns, on {MAX_LINES_IN_ROW:,} lines. Shorten it, or check the file's "
@@ -73,6 +82,7 @@ def too_long(path: Path | str, line: int) -> InputError:
 
 
 def check_unpacked(path: Path, size: int) -> None:
+    """Raise `InputError` if `size` unpacked bytes are too many for the packed file `path`."""
     if size > MAX_UNPACKED_BYTES and size > MAX_UNPACKED_RATIO * path.stat().st_size:
         raise InputError(
             f"{path}: unpacks to more than {MAX_UNPACKED_RATIO} times its size. "

@@ -25,6 +25,11 @@ _STRICT = {
 
 
 def read_xlsx(file: IO[bytes], path: Path, sheet: str | int | None) -> Table:
+    """Return the table of one sheet of an open .xlsx file. `path` names it in messages.
+
+    `sheet` is a name or a position. None takes the one visible sheet that holds a table.
+    """
+
     def rows_of(worksheet: Any) -> _Rows:
         worksheet.reset_dimensions()  # some writers state a wrong size
         return lambda: (list(map(_unescaped, _trimmed(row))) for row in worksheet.values)
@@ -53,8 +58,12 @@ def _load_workbook(file: IO[bytes]) -> Any:
 
     class Reader(ExcelReader):
         def read_strings(self) -> None:
-            """openpyxl's own deletes every `x005F_`, and so makes escapes of literal text."""
-            if (part := self.package.find(SHARED_STRINGS)) is not None:
+            """Read the shared strings as they are stored.
+
+            openpyxl's own method deletes every `x005F_`, and so makes escapes of literal text.
+            """
+            part = self.package.find(SHARED_STRINGS)
+            if part is not None:
                 for _, node in iterparse(self.archive.open(part.PartName[1:])):
                     if node.tag == f"{{{SHEET_MAIN_NS}}}si":
                         self.shared_strings.append(Text.from_tree(node).content)
@@ -66,6 +75,7 @@ def _load_workbook(file: IO[bytes]) -> Any:
 
 
 def _transitional(strict: zipfile.ZipFile) -> IO[bytes]:
+    """Return a copy of a Strict Open XML workbook under the namespaces that openpyxl knows."""
     copy = io.BytesIO()
     with zipfile.ZipFile(copy, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name in strict.namelist():
@@ -81,14 +91,18 @@ def _unescaped(value: Any) -> Any:
 
 
 def _trimmed(row: Sequence[Any]) -> Sequence[Any]:
-    """Without the empty cells at its end. A formatted row can have 16,384 of them."""
-    left, end = len(row) - row.count(None), 0
-    while left:
-        left, end = left - (row[end] is not None), end + 1
+    """Return the row without the empty cells at its end. Formatting can leave 16,384 of them."""
+    filled_left = len(row) - row.count(None)
+    end = 0
+    while filled_left:
+        if row[end] is not None:
+            filled_left -= 1
+        end += 1
     return row[:end]
 
 
 def read_xls(file: IO[bytes], path: Path, sheet: str | int | None) -> Table:
+    """Return the table of one sheet of an open .xls file, chosen as in `read_xlsx`."""
     import xlrd
 
     def value(cell: Any) -> Any:
@@ -107,14 +121,15 @@ def read_xls(file: IO[bytes], path: Path, sheet: str | int | None) -> Table:
             file_contents=file.read(), logfile=io.StringIO(), ragged_rows=True
         )
     sheets = {s.name: rows_of(s) for s in book.sheets()}
-    return _sheet_table("xls", sheets, {s.name for s in book.sheets() if s.visibility}, sheet, path)
+    hidden = {s.name for s in book.sheets() if s.visibility}
+    return _sheet_table("xls", sheets, hidden, sheet, path)
 
 
 def _sheet_table(
     kind: str, sheets: Mapping[str, _Rows], hidden: set[str], wanted: str | int | None, path: Path
 ) -> Table:
     def records(name: str) -> Iterator[Record]:
-        """Blank rows count only above a filled one: below, they are just formatted."""
+        """Yield the sheet's rows. Blank ones below the last filled row are just formatting."""
         last = 0
         with readable(path, f".{kind} workbook"):
             for number, row in enumerate(sheets[name](), 1):
@@ -123,7 +138,8 @@ def _sheet_table(
                     yield Record(number, ["" if value is None else cell_of(value) for value in row])
                     last = number
 
-    names, notes = list(sheets), []
+    names = list(sheets)
+    notes = []
     if isinstance(wanted, int) and wanted < len(names):
         wanted = names[wanted]
     if wanted is None:
@@ -137,7 +153,8 @@ def _sheet_table(
         if not tables:
             return Table(kind, iter(()))
         wanted = tables[0]
-        if others := [name for name, height in heights.items() if height > 1 and name != wanted]:
+        others = [name for name, height in heights.items() if height > 1 and name != wanted]
+        if others:
             notes.append(f"read the sheet {wanted!r}, and not {some(others)}. `sheet` chooses.")
     if str(wanted) not in sheets:
         raise InputError(f"{path}: has no sheet {wanted!r}. {suggest(str(wanted), names)}")
