@@ -12,118 +12,164 @@ import numpy as np
 from mtl.data.sketches import Sketches
 
 # The bigrams that near copies share, as a part of the shorter text's and of the longer one's.
-SHARE_OF_SHORTER, SHARE_OF_LONGER = 0.7, 0.5
-# In a shorter text one word can change the meaning, so it must stand whole in the other.
+SHARE_OF_SHORTER = 0.7
+SHARE_OF_LONGER = 0.5
+# In a text of fewer words, one word can change the meaning, so it must stand whole in the other.
 LONG_WORDS = 16
-# A still shorter text stands in others by chance.
+# A text of fewer words than this stands in others by chance.
 FEWEST_WORDS = 8
 # In a text shorter than this, one word more at an end can change the meaning too.
 COMMAND_WORDS = 12
 # A bigram in more texts than this, or than this share of one task's, is boilerplate.
-BOILERPLATE_TEXTS, BOILERPLATE_SHARE = 50, 0.1
-# A text with no more bigrams beside its boilerplate is a form letter, with its blanks filled in.
+BOILERPLATE_TEXTS = 50
+BOILERPLATE_SHARE = 0.1
+# A text with at most this many bigrams beside its boilerplate is a form letter, filled in.
 BLANK_BIGRAMS = 8
-# So many texts of a task are what it is about, or a chain whose ends have nothing in common.
+# A cluster with more than this share of a task's texts is not a set of copies. It is the task's
+# subject, or a chain of similar texts whose ends have nothing in common.
 LARGEST_SHARE = 1 / 3
-FEW_TEXTS = 10  # are never boilerplate or a chain, however small the task
-_PROBES = 12  # a text is compared only with those that share two of its lowest so many bigrams
-_BLOCK = 20_000
+# Up to this many texts are never taken for boilerplate or a chain, however small the task.
+FEW_TEXTS = 10
+# A text's probes are this many of its lowest bigrams. It is compared only with texts that share
+# two of them.
+_PROBES = 12
+_BLOCK = 20_000  # how many texts, or pairs of texts, are handled at once
 
 
 class Copies(NamedTuple):
-    """Numbers that are equal for near copies. Without any, a text or row has its own hash."""
+    """Cluster numbers for rows and their texts, which are equal for near copies.
+
+    A text or row without near copies has its own hash as its number.
+    """
 
     rows: np.ndarray  # [rows]; pairs are near copies if both their texts are
-    first: np.ndarray  # [rows]: of each row's first text
-    last: np.ndarray  # [rows]: of its second text, or of its only one
+    first: np.ndarray  # [rows]: the number of each row's first text
+    last: np.ndarray  # [rows]: the number of its second text, or of its only one
 
 
 class _Lists:
-    """Lists of numbers, end to end. SciPy's sparse matrices would slow the start of `mtl check`."""
+    """Lists of numbers, stored end to end in one array.
+
+    SciPy's sparse matrices would do, but would slow the start of `mtl check`.
+    """
 
     def __init__(self, values: np.ndarray, sizes: np.ndarray) -> None:
-        self.values, self.sizes = values, sizes
+        self.values = values
+        self.sizes = sizes
         self._ends = np.cumsum(sizes, dtype=np.int64)
 
     def owners(self) -> np.ndarray:
-        """For each value: the number of its list."""
+        """Return, for each value, the number of the list that it is in."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def places(self) -> np.ndarray:
-        """For each value: its place within its list."""
+        """Return, for each value, its place within its list."""
         return np.arange(len(self.values)) - np.repeat(self._ends - self.sizes, self.sizes)
 
     def where(self, mask: np.ndarray) -> "_Lists":
-        """The same lists with only the values in this mask."""
+        """Return the same lists with only the values that `mask` marks."""
         kept_before = np.concatenate([[0], np.cumsum(mask)])
         return _Lists(self.values[mask], np.diff(kept_before[self._ends], prepend=0))
 
     def __getitem__(self, numbers: np.ndarray) -> "_Lists":
+        """Return the lists that have these numbers, in that order."""
         sizes = self.sizes[numbers]
         shifts = np.repeat(self._ends[numbers] - np.cumsum(sizes, dtype=np.int64), sizes)
         return _Lists(self.values[shifts + np.arange(len(shifts))], sizes)
 
 
 def find_copies(parts: Sequence[Sketches]) -> list[Copies]:
-    """The near copies within and among the parts, such as a corpus's tasks. One result for each."""
+    """Find the near copies within and among `parts`, such as the tasks of a corpus.
+
+    Return one `Copies` for each part. Their numbers can be compared across the parts.
+    """
     every = Sketches.joined(parts)
     part_of = np.repeat(np.arange(len(parts)), [len(part.exact) for part in parts])
     texts = _lowest(every.exact, _clusters(every, part_of))
     ends = np.cumsum(every.sides, dtype=np.int64)
-    first, last = texts[ends - every.sides], texts[ends - 1]
-    first_number, last_number = (np.unique(x, return_inverse=True)[1] for x in (first, last))
-    combined = (first_number * len(every) + last_number) * 2 + every.sides
-    rows = _lowest(every.hashes[:, 0], np.unique(combined, return_inverse=True)[1])
-    bounds = np.cumsum([len(part) for part in parts])[:-1]
-    by_part = (np.split(numbers, bounds) for numbers in (rows, first, last))
-    return [Copies(*found) for found in zip(*by_part, strict=True)]
+    first = texts[ends - every.sides]
+    last = texts[ends - 1]
+    # Two rows get the same key if their first texts, last texts and numbers of texts all agree.
+    row_keys = (_ranks(first) * len(every) + _ranks(last)) * 2 + every.sides
+    rows = _lowest(every.hashes[:, 0], _ranks(row_keys))
+
+    found = []
+    start = 0
+    for part in parts:
+        own = slice(start, start + len(part))
+        found.append(Copies(rows=rows[own], first=first[own], last=last[own]))
+        start = own.stop
+    return found
 
 
 def groups_of(named: Sequence[int] | np.ndarray, copies: Copies) -> np.ndarray:
-    """Each row's group: the hash of its `group` cell or, where that is 0, `Copies.first`."""
+    """Return each row's group.
+
+    `named` has the hash of each row's `group` cell. Where that is 0, the group is `copies.first`.
+    """
     return np.where(np.asarray(named) != 0, named, copies.first)
 
 
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Return the values numbered from 0 up, so that equal values have equal numbers."""
+    return np.unique(values, return_inverse=True)[1]
+
+
 def _lowest(values: np.ndarray, cluster: np.ndarray) -> np.ndarray:
-    """For each value, the lowest of its cluster. That does not depend on the rows' order."""
+    """Return, for each value, the lowest in its cluster, which no order of the rows changes."""
     lowest = np.full(cluster.max(initial=0) + 1, np.iinfo(np.int64).max)
     np.minimum.at(lowest, cluster, values)
     return lowest[cluster]
 
 
 def _clusters(sketches: Sketches, part_of: np.ndarray) -> np.ndarray:
-    """A number for each text. A cluster that is too large falls back on a stricter rule."""
-    same_text = np.unique(sketches.exact, return_inverse=True)[1]
+    """Return a cluster number for each text. `part_of` has the number of each text's part."""
+    same_text = _ranks(sketches.exact)
     plain = _lowest(sketches.plain, same_text)  # spacing can change a text's words
+    # Of the texts that have the same plain words, only the first is compared with others.
     _, first, same_words = np.unique(plain, return_index=True, return_inverse=True)
-    members = _members(same_words, part_of)
     numbered = np.searchsorted(np.unique(sketches.bigrams), sketches.bigrams).astype(np.int32)
-    bigrams, words = _Lists(numbered, sketches.sizes)[first], sketches.words[first]
-    telling = _telling(bigrams, members)
-    similar, forms = _similar(bigrams, words, telling), _same_form(bigrams, words, telling)
-    cluster = _components(len(first), *np.hstack([similar, forms]))[same_words]
-    texts = _members(same_text, part_of)
-    for stricter in (_components(len(first), *similar)[same_words], same_words, same_text):
-        of_text = np.zeros(len(cluster), np.int64)
-        of_text[same_text] = cluster
-        too_large = [_frequent(of_text[own], LARGEST_SHARE * len(own)) for own in texts]
-        dissolved = np.isin(cluster, np.concatenate(too_large))
-        cluster = np.where(dissolved, cluster.max(initial=0) + 1 + stricter, cluster)
+    bigrams = _Lists(numbered, sketches.sizes)[first]
+    words = sketches.words[first]
+
+    telling = _telling(bigrams, _members(same_words, part_of))
+    similar = _similar(bigrams, words, telling)
+    forms = _same_form(bigrams, words, telling)
+    cluster = _components(len(first), np.hstack([similar, forms]))[same_words]
+    without_forms = _components(len(first), similar)[same_words]
+
+    # A cluster that is too large falls back on ever stricter rules.
+    texts_by_part = _members(same_text, part_of)
+    for stricter in (without_forms, same_words, same_text):
+        too_large = _in_large_cluster(cluster, same_text, texts_by_part)
+        unused_number = cluster.max(initial=0) + 1
+        cluster = np.where(too_large, unused_number + stricter, cluster)
     return cluster
 
 
+def _in_large_cluster(
+    cluster: np.ndarray, same_text: np.ndarray, texts_by_part: list[np.ndarray]
+) -> np.ndarray:
+    """Return, for each text, whether its cluster holds too many of some part's distinct texts."""
+    of_distinct_text = np.zeros(len(cluster), np.int64)
+    of_distinct_text[same_text] = cluster
+    large = [_frequent(of_distinct_text[own], LARGEST_SHARE * len(own)) for own in texts_by_part]
+    return np.isin(cluster, np.concatenate(large))
+
+
 def _members(numbers: np.ndarray, part_of: np.ndarray) -> list[np.ndarray]:
-    """The distinct numbers in each part."""
+    """Return the distinct numbers of each part."""
     return [np.unique(own) for own in np.split(numbers, np.flatnonzero(np.diff(part_of)) + 1)]
 
 
 def _frequent(values: np.ndarray, most: float) -> np.ndarray:
+    """Return the values that occur more than `most` times, and more than `FEW_TEXTS` times."""
     distinct, counts = np.unique(values, return_counts=True)
     return distinct[counts > max(most, FEW_TEXTS)]
 
 
 def _telling(bigrams: _Lists, members: list[np.ndarray]) -> np.ndarray:
-    """For each bigram: whether it is no boilerplate."""
+    """Return, for each bigram, whether it is *telling*, which means that it is no boilerplate."""
     telling = np.bincount(bigrams.values) <= BOILERPLATE_TEXTS
     for own in members:
         telling[_frequent(bigrams[own].values, BOILERPLATE_SHARE * len(own))] = False
@@ -131,7 +177,10 @@ def _telling(bigrams: _Lists, members: list[np.ndarray]) -> np.ndarray:
 
 
 def _same_form(bigrams: _Lists, words: np.ndarray, telling: np.ndarray) -> np.ndarray:
-    """[2, links] between the letters of a form that is so common that all of it is boilerplate."""
+    """Link the letters of a form that is so common that all of it is boilerplate.
+
+    Return the numbers of the linked texts, as [2, links].
+    """
     boilerplate = bigrams.where(~telling[bigrams.values])
     # A long text has only a sample of its bigrams here.
     blanks = (bigrams.sizes - boilerplate.sizes) * (words - 1) / bigrams.sizes.clip(1)
@@ -143,29 +192,38 @@ def _same_form(bigrams: _Lists, words: np.ndarray, telling: np.ndarray) -> np.nd
     # Each is compared with one other letter that has the same two of its lowest bigrams.
     for two in ([0, 1], [1, 2]):
         _, first, form = np.unique(lowest[:, two], axis=0, return_index=True, return_inverse=True)
-        a, b = letters, letters[first[form.ravel()]]
-        shared = _repeated(len(a), bigrams[a], bigrams[b]).sizes
+        a = letters
+        b = letters[first[form.ravel()]]
+        shared = _intersections(bigrams[a], bigrams[b]).sizes
         similar = shared >= SHARE_OF_SHORTER * np.maximum(bigrams.sizes[a], bigrams.sizes[b])
         found.append(np.stack([a[similar], b[similar]]))
     return np.hstack(found)
 
 
 def _similar(bigrams: _Lists, words: np.ndarray, telling: np.ndarray) -> np.ndarray:
-    """[2, links] between texts that share most of their bigrams, and of their telling ones."""
-    texts_with = np.bincount(bigrams.values)
-    sizes, telling_sizes = bigrams.sizes, bigrams.where(telling[bigrams.values]).sizes
-    usable = (telling & (texts_with > 1))[bigrams.values] & np.repeat(words >= FEWEST_WORDS, sizes)
+    """Link the texts that share most of their bigrams, and most of their telling ones.
+
+    Return the numbers of the linked texts, as [2, links].
+    """
+    sizes = bigrams.sizes
+    telling_sizes = bigrams.where(telling[bigrams.values]).sizes
+    in_several_texts = np.bincount(bigrams.values) > 1
+    usable = (telling & in_several_texts)[bigrams.values] & np.repeat(words >= FEWEST_WORDS, sizes)
 
     found = [np.zeros((2, 0), int)]
     for a, b in _candidates(bigrams.where(usable)):
-        both = _repeated(len(a), bigrams[a], bigrams[b])
-        shared, shared_telling = both.sizes, both.where(telling[both.values]).sizes
-        shorter, longer = np.minimum(sizes[a], sizes[b]), np.maximum(sizes[a], sizes[b])
+        both = _intersections(bigrams[a], bigrams[b])
+        shared = both.sizes
+        shared_telling = both.where(telling[both.values]).sizes
+        shorter = np.minimum(sizes[a], sizes[b])
+        longer = np.maximum(sizes[a], sizes[b])
         fewer_words = np.minimum(words[a], words[b])
+        fewer_telling = np.minimum(telling_sizes[a], telling_sizes[b])
+        more_telling = np.maximum(telling_sizes[a], telling_sizes[b])
+
         mostly = (fewer_words >= LONG_WORDS) & (shared >= SHARE_OF_SHORTER * shorter)
         adds_enough = (np.abs(words[a] - words[b]) > 1) | (fewer_words >= COMMAND_WORDS)
         contained = (shared == shorter) & adds_enough
-        fewer_telling, more_telling = np.sort([telling_sizes[a], telling_sizes[b]], axis=0)
         # What the longer text adds does not count if it is boilerplate, as a disclaimer is.
         adds_little = (shared >= SHARE_OF_LONGER * longer) | (
             shared_telling >= SHARE_OF_LONGER * more_telling
@@ -177,7 +235,10 @@ def _similar(bigrams: _Lists, words: np.ndarray, telling: np.ndarray) -> np.ndar
 
 
 def _candidates(bigrams: _Lists) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Pairs worth comparing, a block at a time. No bigram is boilerplate, so a text has few."""
+    """Yield the pairs of texts that share two probes, a block at a time, as two arrays.
+
+    `bigrams` must hold no boilerplate, so that each text is in few pairs.
+    """
     probes = bigrams.where(bigrams.places() < _PROBES)
     order = np.argsort(probes.values, kind="stable")
     texts_with = _Lists(probes.owners()[order], np.bincount(probes.values))
@@ -185,22 +246,27 @@ def _candidates(bigrams: _Lists) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for start in range(0, count, _BLOCK):
         block = probes[np.arange(start, min(start + _BLOCK, count))]
         others = texts_with[block.values]
-        a, b = start + np.repeat(block.owners(), others.sizes), others.values
+        a = start + np.repeat(block.owners(), others.sizes)
+        b = others.values
+        # A pair is packed into one number, so that it can be counted.
         pairs, common = np.unique((a * count + b)[a < b], return_counts=True)
         pairs = pairs[common > 1]
         for at in range(0, len(pairs), _BLOCK):
             yield np.divmod(pairs[at : at + _BLOCK], count)
 
 
-def _repeated(count: int, first: _Lists, second: _Lists) -> _Lists:
-    """For each of `count` places: the values that both have there."""
+def _intersections(first: _Lists, second: _Lists) -> _Lists:
+    """Return the values that each list of `first` shares with the matching list of `second`."""
+    # A key has the list's number in its high half, and the value in its low half.
     keys = np.sort(np.concatenate([(x.owners() << 32) + x.values for x in (first, second)]))
-    owners, values = np.divmod(keys[1:][keys[1:] == keys[:-1]], 1 << 32)
-    return _Lists(values, np.bincount(owners, minlength=count))
+    in_both = keys[1:][keys[1:] == keys[:-1]]
+    owners, values = np.divmod(in_both, 1 << 32)
+    return _Lists(values, np.bincount(owners, minlength=len(first.sizes)))
 
 
-def _components(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """For each of `count` texts: the first one that the links from `a` to `b` join it to."""
+def _components(count: int, links: np.ndarray) -> np.ndarray:
+    """Return, for each of `count` texts, the first text that a chain of `links` joins it to."""
+    a, b = links
     root = np.arange(count)
     while (root[a] != root[b]).any():
         np.minimum.at(root, np.maximum(root[a], root[b]), np.minimum(root[a], root[b]))
