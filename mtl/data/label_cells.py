@@ -1,4 +1,7 @@
-"""Which labels a cell holds: one, or several in a list or between separators."""
+"""Which labels a cell holds: one, or several in a list or between separators.
+
+Several functions take `alone`: the `label_key` of each spelling that is known to stand by itself.
+"""
 
 import html
 import json
@@ -21,84 +24,127 @@ _ESCAPE = re.compile(
     r"|[A-Za-z](?:acute|grave|uml|circ|tilde|cedil|ring|slash));"
 )
 _FLAGS = {"0": False, "1": True, "false": False, "true": True}
-_SURE, _COMMA, _HASH, _JOINER, _SPACE = r"[;|；\n]", "[,，、]", r"(?<=\S)#(?=\w)", "[/+&]", r"\s+"
-# These also occur in names. They separate where one part, or each, is a label elsewhere.
+
+# The patterns that may stand between labels.
+_SURE = r"[;|；\n]"
+_COMMA = "[,，、]"
+_HASH = r"(?<=\S)#(?=\w)"
+_JOINER = "[/+&]"
+_SPACE = r"\s+"
+# These also occur in names. Each separates only if `any` or `all` of the parts that it gives are
+# labels elsewhere.
 _DOUBTFUL = {_COMMA: any, _HASH: all, _JOINER: all}
 
 
 def as_cell(labels: Collection[str]) -> str:
+    """Return the labels as one cell that holds a JSON list."""
     return json.dumps(list(labels), ensure_ascii=False)
 
 
 def items_of(cell: str) -> list[str] | None:
-    """Of a list as JSON, Python or Label Studio spells it. None for any other cell."""
+    """Return the items of a list as JSON, Python or Label Studio spells it, or else None."""
     if cell[:1] not in ("[", "{", "("):
         return None
     with suppress(ValueError, RecursionError):
         value = json.loads(cell, parse_int=str, parse_float=str)
-        value = value.get("choices") if isinstance(value, dict) else value
+        if isinstance(value, dict):
+            value = value.get("choices")
         if isinstance(value, list) and all(isinstance(item, str | bool) for item in value):
-            return [item for item in map(str.strip, map(cell_of, value)) if item]
+            items = [cell_of(item).strip() for item in value]
+            return [item for item in items if item]
     if _PYTHON_LIST.fullmatch(cell) or _PYTHON_TUPLE_OR_SET.fullmatch(cell):
-        return [item for found in _QUOTED.findall(cell) if (item := "".join(found).strip())]
+        items = ["".join(groups).strip() for groups in _QUOTED.findall(cell)]
+        return [item for item in items if item]
     return None
 
 
 def _split(pattern: str, cell: str) -> list[str]:
+    """Return the cell's parts between matches of `pattern`, without quotes or empty parts."""
     text = cell
     if pattern == _SURE:
         text = _ESCAPE.sub(lambda found: html.unescape(found[0]), cell)
-    return [part for piece in re.split(pattern, text) if (part := piece.strip(" '\""))]
+    parts = [piece.strip(" '\"") for piece in re.split(pattern, text)]
+    return [part for part in parts if part]
 
 
 def _separates(pattern: str, cell: str, alone: set[str]) -> bool:
-    parts, enough = _split(pattern, cell), _DOUBTFUL.get(pattern, all)
-    return len(parts) > 1 and (pattern == _SURE or enough(label_key(x) in alone for x in parts))
+    """Return whether `pattern` cuts the cell into several parts that seem to be labels."""
+    parts = _split(pattern, cell)
+    if len(parts) < 2:
+        return False
+    if pattern == _SURE:
+        return True
+    enough = _DOUBTFUL.get(pattern, all)
+    return enough(label_key(part) in alone for part in parts)
 
 
 def seeming_labels(cell: str, alone: set[str]) -> list[str]:
-    """Where a row should have one label. `alone` has the keys of all cells and known labels."""
-    if len(items := items_of(cell) or ()) > 1:
-        return list(items)
-    found = (pattern for pattern in (_SURE, *_DOUBTFUL) if _separates(pattern, cell, alone))
-    return _split(pattern, cell) if (pattern := next(found, None)) else [cell]
+    """Return the labels that a cell seems to hold, in a task whose rows should have one each.
+
+    `alone` has the keys of all the task's cells and known labels.
+    """
+    items = items_of(cell)
+    if items is not None and len(items) > 1:
+        return items
+    for pattern in (_SURE, *_DOUBTFUL):
+        if _separates(pattern, cell, alone):
+            return _split(pattern, cell)
+    return [cell]
 
 
 def separator_of(cells: Collection[str], alone: set[str]) -> str:
-    """Where rows may have several labels: the pattern that parts them in all of a task's cells."""
+    """Return the one pattern that parts the labels in all the cells of a multi-label task."""
     plain = [_bare(cell) for cell in cells if items_of(cell) is None]
     alone = alone | set(map(label_key, plain))
     for pattern in (_SURE, *_DOUBTFUL, _SPACE):
         if any(_separates(pattern, cell, alone) for cell in plain):
             return pattern
-    hashed = (_split(_HASH, cell) for cell in plain if re.search(_HASH, cell))
-    return _HASH if any(label_key(x) in alone for parts in hashed for x in parts) else _COMMA
+    # As no other separator was found, one known label beside a # is enough.
+    for cell in plain:
+        if re.search(_HASH, cell) and any(label_key(x) in alone for x in _split(_HASH, cell)):
+            return _HASH
+    return _COMMA
 
 
 def labels_in(cell: str, separator: str) -> list[str]:
+    """Return the items of a cell that is a list, or else its parts between `separator`s."""
     items = items_of(cell)
     return _split(separator, _bare(cell)) if items is None else items
 
 
 def _bare(cell: str) -> str:
-    return found[1] if (found := _IN_BRACKETS.fullmatch(cell)) else cell
+    """Return the cell without the brackets around it, if it has any."""
+    found = _IN_BRACKETS.fullmatch(cell)
+    return found[1] if found else cell
 
 
 def other_separator(label: str, alone: set[str]) -> str | None:
-    """One that the task's did not cut, though it seems to join labels."""
-    found = (re.search(x, label) for x in _DOUBTFUL if _separates(x, label, alone))
-    return next((mark[0] for mark in found if mark), None)
+    """Return a mark that seems to join several labels within `label`, or None.
+
+    `label` is a part of a cell that was already cut at the task's separator.
+    """
+    for pattern in _DOUBTFUL:
+        mark = re.search(pattern, label)
+        if mark and _separates(pattern, label, alone):
+            return mark[0]
+    return None
 
 
 def possible_separator(label: str) -> str | None:
-    return found[0] if (found := re.search(_JOINER, label) or re.search(" ", label)) else None
+    """Return the label's first `/`, `+` or `&`, or else a space if it has one, or else None."""
+    found = re.search(_JOINER, label) or re.search(" ", label)
+    return found[0] if found else None
 
 
 def from_flags(rows: list[list[str]]) -> list[list[str]]:
-    """Equally long lists of 0 and 1 mark labels by their place. Other rows stay as they are."""
-    flags = [[_FLAGS.get(label_key(item)) for item in row] for row in rows]
-    if len(set(map(len, rows))) != 1 or {x for row in flags for x in row} != {False, True}:
+    """Return the places of each row's ones as its labels, if the rows are lists of 0 and 1.
+
+    The lists must all be equally long, and longer than one. Other rows are returned as they are.
+    """
+    lengths = set(map(len, rows))
+    if len(lengths) != 1 or lengths == {1}:
         return rows
-    if len(rows[0]) == 1:
+    flags = [[_FLAGS.get(label_key(item)) for item in row] for row in rows]
+    if {flag for row in flags for flag in row} != {False, True}:
         return rows
     return [[str(place) for place, flag in enumerate(row) if flag] for row in flags]

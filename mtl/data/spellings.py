@@ -22,11 +22,15 @@ from mtl.data.readers.table import MAX_LABEL_CHARACTERS, MAX_LABELS
 from mtl.errors import InputError, counted, some
 
 Meaning = tuple[str, ...] | None  # a cell's labels, or None to skip the row
-_NEVER_LABELS, _SELDOM_LABELS = {"-", "--", "–", "—", "?", "??"}, {"-1", "n/a", "#n/a", "nan"}
+# What people write for "no label".
+_NEVER_LABELS = {"-", "--", "–", "—", "?", "??"}
+_SELDOM_LABELS = {"-1", "n/a", "#n/a", "nan"}
 
 
 @dataclass
 class Labels:
+    """What a task's label cells stand for, as `Spellings.resolve` has decided it."""
+
     meaning: list[Meaning]  # for each spelling's number
     warnings: list[str]
     multi_label: bool
@@ -36,11 +40,12 @@ class Spellings:
     """Numbers each spelling of a task's label cells, and then decides what they stand for."""
 
     def __init__(self, reading: Reading) -> None:
-        self._reading, self._from_columns = reading, False
-        self.numbers: dict[str, int] = {}
-        self.counts: list[int] = []
-        self._trained: set[int] = set()
-        self.places: list[str] = []
+        self._reading = reading
+        self._from_columns = False
+        self._trained: set[int] = set()  # the numbers of the spellings that training rows have
+        self.numbers: dict[str, int] = {}  # by spelling
+        self.counts: list[int] = []  # by number: how many rows have the spelling
+        self.places: list[str] = []  # by number: the file and line of the first such row
         self.named: dict[str, str] = {}  # after `resolve`: each label before `label_map`, by key
 
     def add(
@@ -51,7 +56,13 @@ class Spellings:
         from_columns: bool = False,
         trains: bool = False,
     ) -> int:
-        self._from_columns |= from_columns
+        """Count the label cell at this line of `path`, and return the number of its spelling.
+
+        `from_columns` means that the file's columns themselves allow any number of labels in a row.
+        `trains` means that the row is in a training file.
+        """
+        if from_columns:
+            self._from_columns = True
         number = self.numbers.setdefault(spelling, len(self.numbers))
         if number == len(self.counts):
             if self._reading.multi_label != "all" and not from_columns:
@@ -64,51 +75,76 @@ class Spellings:
         return number
 
     def resolve(self, known: Sequence[str], may_be_several: bool = True) -> Labels:
-        """`known` labels keep their spelling. They and mapped ones are never taken for several."""
-        mode = self._reading.multi_label
+        """Decide which labels each spelling stands for, once all the rows have been added.
+
+        The `known` labels keep their spelling. They, and those in `label_map`, are never taken for
+        several. Without `may_be_several`, the error for a cell with several labels does not offer
+        `multi_label: all`.
+        """
         renamed = {label_key(old): new for old, new in self._reading.label_map.items()}
-        listed = {label_key(label): label for label in (*filter(None, renamed.values()), *known)}
-        cells = self._parts({*listed, *renamed}, {*map(label_key, self.numbers), *listed})
-        cells = from_flags(cells)
-        odd = [number for number, parts in enumerate(cells) if len(parts) != 1]
-        if self._trained.intersection(odd) and self._from_columns and mode == "error":
+        new_names = [new for new in renamed.values() if new]
+        listed = {label_key(label): label for label in (*new_names, *known)}
+        literal = {*listed, *renamed}
+        alone = {*map(label_key, self.numbers), *listed}
+        cells = from_flags(self._parts(literal, alone))
+
+        not_single = [number for number, parts in enumerate(cells) if len(parts) != 1]
+        mode = self._reading.multi_label
+        if mode == "error" and self._from_columns and self._trained.intersection(not_single):
             mode = "all"
-        warnings = [self._several(odd, mode, may_be_several)] if odd and mode != "all" else []
+        warnings = []
         if mode == "all":
-            warnings += self._check_separator(cells, {*listed, *renamed})
-        meant: list[Meaning] = []
+            warnings += self._check_separator(cells, literal)
+        elif not_single:
+            warnings.append(self._report_several(not_single, mode, may_be_several))
+
+        self._note_names(cells)
+        meant = [_meaning(parts, mode, renamed) for parts in cells]
+        meant = self._one_spelling(meant, listed, warnings)
+        warnings += self._placeholders(meant, listed)
+        return Labels(meaning=meant, warnings=warnings, multi_label=mode == "all")
+
+    def _note_names(self, cells: list[list[str]]) -> None:
+        """Fill `named`, and raise if the labels are too many or too long."""
         for parts, place in zip(cells, self.places, strict=True):
             for part in parts:
                 self.named.setdefault(label_key(part), part)
                 _check_limits(len(self.named), part, place)
-            used = parts if mode == "all" else parts[: len(parts) == 1 or mode != "skip"]
-            new = tuple(filter(None, (renamed.get(label_key(part), part) for part in used)))
-            meant.append(new if new or mode == "all" else None)
-        meant = self._one_spelling(meant, listed, warnings)
-        return Labels(meant, warnings + self._placeholders(meant, listed), mode == "all")
 
     def _parts(self, literal: set[str], alone: set[str]) -> list[list[str]]:
+        """Return each spelling cut into its labels. One whose key is in `literal` stays whole."""
         reading = self._reading
         doubtful = [cell for cell in self.numbers if label_key(cell) not in literal]
-        if reading.label_separator or reading.multi_label == "all" or self._from_columns:
-            pattern = re.escape(reading.label_separator or "") or separator_of(doubtful, alone)
+        if reading.label_separator:
+            pattern = re.escape(reading.label_separator)
+            found = {cell: labels_in(cell, pattern) for cell in doubtful}
+        elif reading.multi_label == "all" or self._from_columns:
+            pattern = separator_of(doubtful, alone)
             found = {cell: labels_in(cell, pattern) for cell in doubtful}
         elif reading.multi_label == "literal":
             found = {}
         else:
             found = {cell: seeming_labels(cell, alone) for cell in doubtful}
-            if any(len(parts) > 1 for parts in found.values()):  # so a list of one is a list too
-                found |= {x: items for x in doubtful if (items := items_of(x)) is not None}
+            # Where some cell has several labels, a list of one is read as a list too.
+            if any(len(parts) > 1 for parts in found.values()):
+                for cell in doubtful:
+                    if (items := items_of(cell)) is not None:
+                        found[cell] = items
         return [found.get(cell, [cell]) for cell in self.numbers]
 
     def _check_separator(self, cells: list[list[str]], literal: set[str]) -> list[str]:
-        """Whether the one that was found leaves labels joined."""
+        """Check that the guessed separator leaves no labels joined, and return the warnings.
+
+        Raise if a cell seems to use another separator.
+        """
         if self._reading.label_separator:
             return []
         alone = {label_key(part) for parts in cells for part in parts} | literal
         several = any(len(parts) > 1 for parts in cells)
         for cell, parts, place in zip(self.numbers, cells, self.places, strict=True):
-            for part in parts if items_of(cell) is None else ():
+            if items_of(cell) is not None:
+                continue
+            for part in parts:
                 if label_key(part) in literal:
                     continue
                 if mark := other_separator(part, alone):
@@ -124,14 +160,16 @@ class Spellings:
                     ]
         return []
 
-    def _several(self, numbers: list[int], mode: str, may_be_several: bool) -> str:
+    def _report_several(self, numbers: list[int], mode: str, may_be_several: bool) -> str:
+        """Return a warning about these spellings, which have several labels or none.
+
+        Raise instead if `mode` is `error`.
+        """
         spellings = list(self.numbers)
         rows = counted(sum(self.counts[n] for n in numbers), "row seems", "rows seem")
-        found = (
-            f"{self.places[numbers[0]]}: {rows} to have several labels"
-            f"{' or none' if self._from_columns else ''}, such as "
-            f"{some((spellings[n] for n in numbers), 3)}"
-        )
+        what = "several labels or none" if self._from_columns else "several labels"
+        examples = some((spellings[n] for n in numbers), 3)
+        found = f"{self.places[numbers[0]]}: {rows} to have {what}, such as {examples}"
         choices = (
             "first (use the first), skip (leave the row out) or literal (the cell is one label)"
         )
@@ -143,7 +181,7 @@ class Spellings:
         return f"{found}. {done}, as `multi_label` says."
 
     def _tally(self, meant: list[Meaning]) -> tuple[Counter[str], dict[str, str]]:
-        """Each label's rows, and its first place."""
+        """Return how many rows each label has, and the place of its first row."""
         rows: Counter[str] = Counter()
         first: dict[str, str] = {}
         for labels, count, place in zip(meant, self.counts, self.places, strict=True):
@@ -155,30 +193,31 @@ class Spellings:
     def _one_spelling(
         self, meant: list[Meaning], listed: dict[str, str], warnings: list[str]
     ) -> list[Meaning]:
-        (rows, first), variants = self._tally(meant), dict[str, list[str]]()
+        """Return `meant` with one spelling for each label, and warn of the others."""
+        rows, first = self._tally(meant)
+        variants: dict[str, list[str]] = {}
         for label in rows:
             variants.setdefault(label_key(label), []).append(label)
         chosen: dict[str, str] = {}
         for key, spellings in variants.items():
-            usual = min(spellings, key=lambda s: (bool(WHOLE_NUMBER.fullmatch(s)), -rows[s], s))
-            chosen |= dict.fromkeys(spellings, usual := listed.get(key) or usual)
+            usual = listed.get(key) or _usual_spelling(spellings, rows)
+            chosen |= dict.fromkeys(spellings, usual)
             if others := [spelling for spelling in spellings if spelling != usual]:
                 warnings.append(
                     f"{first[others[0]]}: read {some(others)} as the label {usual!r}. If they are "
                     "different labels, rename one."
                 )
-        return [labels and tuple(dict.fromkeys(chosen[x] for x in labels)) for labels in meant]
+        return [
+            None if labels is None else tuple(dict.fromkeys(chosen[label] for label in labels))
+            for labels in meant
+        ]
 
     def _placeholders(self, meant: list[Meaning], listed: dict[str, str]) -> list[str]:
-        """Marks for "no label", which would become a class."""
-        (rows, first), warnings = self._tally(meant), []
+        """Return a warning for each mark for "no label" that would become a class."""
+        rows, first = self._tally(meant)
+        warnings = []
         for label, count in rows.items():
-            if (key := label_key(label)) in listed or key not in _NEVER_LABELS | _SELDOM_LABELS:
-                continue
-            rare = 2 * count <= median([n for other, n in rows.items() if other != label] or [0])
-            if key == "-1" and rows.keys() == {"-1", "0", "1"}:
-                rare = rare and 20 * count <= rows.total()
-            if (rare or key in _NEVER_LABELS) and "+" not in rows:
+            if label_key(label) not in listed and _is_placeholder(label, rows):
                 warnings.append(
                     f"{first[label]}: {counted(count, 'row has', 'rows have')} the label "
                     f"{label!r}, which may only mark a missing one. "
@@ -187,7 +226,41 @@ class Spellings:
         return warnings
 
 
+def _meaning(parts: list[str], mode: str, renamed: dict[str, str | None]) -> Meaning:
+    """Return what a cell's parts mean under the `multi_label` mode and the `label_map`."""
+    if mode == "skip" and len(parts) != 1:
+        return None
+    used = parts if mode == "all" else parts[:1]
+    mapped = [renamed.get(label_key(part), part) for part in used]
+    labels = tuple(label for label in mapped if label)
+    if not labels and mode != "all":
+        return None
+    return labels
+
+
+def _usual_spelling(spellings: list[str], rows: Counter[str]) -> str:
+    """Return the spelling that most rows have, except that 1 always goes before 1.0."""
+    return min(spellings, key=lambda s: (bool(WHOLE_NUMBER.fullmatch(s)), -rows[s], s))
+
+
+def _is_placeholder(label: str, rows: Counter[str]) -> bool:
+    """Return whether the label seems to mark a missing one. `rows` counts each label's rows."""
+    if "+" in rows:  # beside it, a minus is a real label
+        return False
+    key = label_key(label)
+    if key in _NEVER_LABELS:
+        return True
+    if key not in _SELDOM_LABELS:
+        return False
+    # The labels -1, 0 and 1 are a common scale, so there -1 must be very rare.
+    if key == "-1" and rows.keys() == {"-1", "0", "1"} and 20 * rows[label] > rows.total():
+        return False
+    others = [count for other, count in rows.items() if other != label]
+    return 2 * rows[label] <= median(others or [0])
+
+
 def _check_limits(labels: int, spelling: str, place: str) -> None:
+    """Raise if a task has too many `labels`, or if this spelling is too long for one."""
     if labels > MAX_LABELS or len(spelling) > MAX_LABEL_CHARACTERS:
         raise InputError(
             f"{place}: a task has at most {MAX_LABELS:,} labels of {MAX_LABEL_CHARACTERS:,} "
