@@ -4,13 +4,13 @@ The texts go to a callback as they pass; what stays in memory is a few numbers f
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mtl.config.load import SPLITS, label_files_of, paths_of
-from mtl.config.schema import Config, Reading, Task, safe_name
+from mtl.config.schema import Column, Config, Reading, Task, safe_name
 from mtl.core.labels import label_key
 from mtl.data.holding_out import drop_trained, keep_apart, mark_copies, split_rows
 from mtl.data.labelling import check_label_map, check_labels, label_rows
@@ -29,20 +29,18 @@ Visit = Callable[[str, str, Row], None]  # task, the split that the file is give
 def read_corpus(
     config: Config, visit: Visit, seen: Seen = NOTHING_SEEN, *, must_split: bool = True
 ) -> Corpus:
-    """Without `must_split`, a task too small for its splits is only a warning."""
+    """Read all the config's files, and return each task's labels and splits.
+
+    `visit` is called with each row as it is read. `seen` has the rows that the run in `start_from`
+    has used. Without `must_split`, a task too small for its splits is only a warning.
+    """
     corpus = Corpus()
+    # Sources without training files come last, since they take their labels from the others.
     for source, settings in sorted(config.tasks.items(), key=lambda item: item[1].train is None):
-        labels_from = [] if settings.train else labelled_tasks(source, settings, corpus)
-        pair = labels_from[0].pair if labels_from else None
-        settings = reading_like(settings, labels_from[0], source) if labels_from else settings
-        tasks = read_source(source, settings, corpus, visit, pair)
-        for task in tasks:
-            task.labels_from = labels_from
-            task.finish()
-            label_rows(task, settings, corpus.warnings)
-        check_label_map(tasks, settings, corpus.warnings)
+        _read_and_label(source, settings, corpus, visit)
     refuse_doubtful_target(config, corpus)
     mark_copies(corpus, seen)
+    # The target is split first, so that the other tasks follow its split.
     for task in sorted(corpus.tasks.values(), key=lambda task: task.name != config.target):
         settings = config.tasks[task.source]
         try:
@@ -62,116 +60,192 @@ def read_corpus(
     return corpus
 
 
+def _read_and_label(source: str, settings: Task, corpus: Corpus, visit: Visit) -> None:
+    """Add the tasks of one source to the corpus, and decide the labels of their rows."""
+    labels_from = [] if settings.train else labelled_tasks(source, settings, corpus)
+    pair = None
+    if labels_from:
+        pair = labels_from[0].pair
+        settings = reading_like(settings, labels_from[0], source)
+    tasks = read_source(source, settings, corpus, visit, pair)
+    for task in tasks:
+        task.labels_from = labels_from
+        task.finish()
+        label_rows(task, settings, corpus.warnings)
+    check_label_map(tasks, settings, corpus.warnings)
+
+
 def read_source(
     source: str, settings: Task, corpus: Corpus, visit: Visit, pair: bool | None
 ) -> list[TaskCorpus]:
-    """`pair` is None where the first file decides."""
-    splits = SPLITS if settings.train else ("unlabeled", "test")
-    tasks: dict[str, TaskCorpus] = {}
-    files: dict[str, list[dict[str, Any]]] = {}
-    columns: Reading | None = None
+    """Read the files of the key `source` under `tasks`, add its tasks to `corpus`, and return them.
 
-    def task_for(row: Row, reader: Reader, split: str) -> TaskCorpus | None:
-        extra = reader.layout.extra
-        value = row.cells[extra["split_by"]].strip() if "split_by" in extra else ""
+    A source is one task, or one for each value in its `split_by` column. `pair` says whether its
+    rows are pairs, and is None where the first file decides.
+    """
+    return _SourceReader(source, settings, corpus, visit, pair).read()
+
+
+class _SourceReader:
+    """Reads the files of one source, and gives each row to its task."""
+
+    def __init__(
+        self, source: str, settings: Task, corpus: Corpus, visit: Visit, pair: bool | None
+    ) -> None:
+        self._source = source
+        self._settings = settings
+        self._corpus = corpus
+        self._visit = visit
+        self._pair = pair
+        # Only the rows of the first of these splits bring new tasks.
+        self._splits = SPLITS if settings.train else ("unlabeled", "test")
+        self._tasks: dict[str, TaskCorpus] = {}  # by the key of their `split_by` value
+        self._files: dict[str, list[dict[str, Any]]] = {}  # by split; all the tasks share it
+        self._hint: Reading | None = None  # the named columns of the first file
+        self._in_turn: Iterator[TaskCorpus] = iter(())  # takes the rows that name no task
+
+    def read(self) -> list[TaskCorpus]:
+        """Read the files of every split, and return the tasks that they hold."""
+        for split in self._splits:
+            self._in_turn = itertools.cycle(list(self._tasks.values()))
+            label_files = label_files_of(self._settings, split, self._source)
+            for path, label_file in zip(paths_of(self._settings, split), label_files, strict=True):
+                reader = self._read_file(path, label_file, split)
+            if not self._tasks:
+                raise InputError(f"{reader.path}: holds no rows. Give a file with texts.")
+        return list(self._tasks.values())
+
+    def _read_file(self, path: Path, label_file: str | None, split: str) -> Reader:
+        """Add each of the file's rows to its task, and return the finished reader."""
+        settings = self._settings.model_copy(update={"label_file": label_file})
+        strays = 0
+        with open_rows(
+            path,
+            _unlabeled_reading(settings, path) if split == "unlabeled" else settings,
+            labelled=split != "unlabeled",
+            pair=self._pair,
+            hint=self._hint,
+            extra=_extra_columns(settings, split),
+            argument=f"tasks.{self._source}.{split}",
+            known=_named_labels(settings),
+        ) as reader:
+            if self._hint is None:
+                columns = reader.layout.used()
+                self._hint = named_only(columns)
+                self._pair = columns.text_b is not None
+            for row in reader.rows():
+                task = self._task_for(row, reader, split)
+                if task is None:
+                    strays += 1
+                    continue
+                _add(task, row, reader, split)
+                self._visit(task.name, split, row)
+        self._corpus.warnings += reader.warnings
+        if strays:
+            self._corpus.warnings.append(
+                f"{reader.path}: left out {counted(strays, 'row')} with a `split_by` value "
+                "that no training row has. Add training rows for it."
+            )
+        self._files.setdefault(split, []).append(_describe(path, reader))
+        return reader
+
+    def _task_for(self, row: Row, reader: Reader, split: str) -> TaskCorpus | None:
+        """Return the row's task, or None if no row of the first split has its `split_by` value."""
+        column = reader.layout.extra.get("split_by")
+        value = "" if column is None else row.cells[column].strip()
         key = label_key(value)
-        if key not in tasks and split == splits[0]:
-            name = safe_name(f"{source}-{value}") if value else source
-            if name.casefold() in map(str.casefold, corpus.tasks) or len(corpus.tasks) >= MAX_TASKS:
-                raise InputError(
-                    f"{reader.path}:{row.line}: cannot add the task {name!r}. Tasks need names "
-                    f"that differ by more than case or punctuation, and {MAX_TASKS} is the most."
-                )
-            task = TaskCorpus(name, source, reader.layout.used(), files, Spellings(settings))
-            task.guessed_label = reader.layout.guessed_label
-            tasks[key] = corpus.tasks[name] = task
-        if split == "unlabeled" != splits[0] and "split_by" not in extra:
-            return next(in_turn)
-        return tasks.get(key)
+        if split == self._splits[0]:
+            if key not in self._tasks:
+                self._tasks[key] = self._new_task(value, row, reader)
+        elif split == "unlabeled" and column is None:
+            return next(self._in_turn)
+        return self._tasks.get(key)
 
-    for split in splits:
-        in_turn = itertools.cycle(list(tasks.values()))  # for rows that name no task
-        label_files = label_files_of(settings, split, source)
-        for path, labels in zip(paths_of(settings, split), label_files, strict=True):
-            reading = settings.model_copy(update={"label_file": labels})
-            with _open(path, source, reading, split, columns, pair) as reader:
-                columns = columns or reader.layout.used()
-                strays = 0
-                for row in reader.rows():
-                    if (task := task_for(row, reader, split)) is None:
-                        strays += 1
-                        continue
-                    _add(task, row, reader, split)
-                    visit(task.name, split, row)
-            corpus.warnings += reader.warnings
-            if strays:
-                corpus.warnings.append(
-                    f"{reader.path}: left out {counted(strays, 'row')} with a `split_by` value "
-                    "that no training row has. Add training rows for it."
-                )
-            files.setdefault(split, []).append(_describe(path, reader))
-        if not tasks:
-            raise InputError(f"{reader.path}: holds no rows. Give a file with texts.")
-    return list(tasks.values())
+    def _new_task(self, value: str, row: Row, reader: Reader) -> TaskCorpus:
+        """Add the task for this `split_by` value to the corpus, and return it."""
+        name = safe_name(f"{self._source}-{value}") if value else self._source
+        tasks = self._corpus.tasks
+        if name.casefold() in map(str.casefold, tasks) or len(tasks) >= MAX_TASKS:
+            raise InputError(
+                f"{reader.path}:{row.line}: cannot add the task {name!r}. Tasks need names "
+                f"that differ by more than case or punctuation, and {MAX_TASKS} is the most."
+            )
+        tasks[name] = TaskCorpus(
+            name=name,
+            source=self._source,
+            columns=reader.layout.used(),
+            files=self._files,
+            spellings=Spellings(self._settings),
+            guessed_label=reader.layout.guessed_label,
+        )
+        return tasks[name]
 
 
-def _open(
-    path: Path, source: str, settings: Task, split: str, columns: Reading | None, pair: bool | None
-) -> Any:
+def _extra_columns(settings: Task, split: str) -> dict[str, Column | None]:
+    """Return the columns to find in the split's files beside the texts and the label."""
     extra = {"split_by": settings.split_by}
     if split == "train":
-        extra |= {"group": settings.group, "sample_weight": settings.sample_weight}
+        extra["group"] = settings.group
+        extra["sample_weight"] = settings.sample_weight
     elif split != "unlabeled":
         extra[SCORED_GROUP] = settings.group
-    pair = pair if columns is None else columns.text_b is not None
-    hint = None if columns is None else named_only(columns)
-    reading: Reading = settings
-    if split == "unlabeled" and not settings.train:
-        reading = settings.model_copy(update={"label": None})
-    elif split == "unlabeled":
-        # The labelled files' layout need not be this one's.
-        tabular = path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
-        reading = Reading(encoding=settings.encoding, where=settings.where, sheet=settings.sheet)
-        reading.max_skipped = settings.max_skipped
-        reading.delimiter = settings.delimiter if tabular else None
-    labelled, key = split != "unlabeled", f"tasks.{source}.{split}"
-    weighted = settings.class_weights if isinstance(settings.class_weights, dict) else ()
-    known = [*(settings.labels or ()), *weighted]
-    return open_rows(
-        path,
-        reading,
-        labelled=labelled,
-        pair=pair,
-        hint=hint,
-        extra=extra,
-        argument=key,
-        known=known,
-    )
+    return extra
+
+
+def _unlabeled_reading(settings: Task, path: Path) -> Reading:
+    """Return the settings under which a file of unlabeled texts is read."""
+    if not settings.train:
+        return settings.model_copy(update={"label": None})
+    # The labelled files' layout need not be this one's.
+    tabular = path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+    reading = Reading(encoding=settings.encoding, where=settings.where, sheet=settings.sheet)
+    reading.max_skipped = settings.max_skipped
+    reading.delimiter = settings.delimiter if tabular else None
+    return reading
+
+
+def _named_labels(settings: Task) -> list[str]:
+    """Return the labels that `labels` and `class_weights` name."""
+    named = list(settings.labels or ())
+    if isinstance(settings.class_weights, dict):
+        named.extend(settings.class_weights)
+    return named
 
 
 def named_only(columns: Reading) -> Reading:
-    """A name carries over to another file; a position does not."""
-    named = {
-        key: value
-        for key, value in columns.model_dump(include={"text", "text_b", "label"}).items()
-        if all(isinstance(item, str) for item in (value if isinstance(value, list) else [value]))
-    }
+    """Return only the text and label columns that are given by name.
+
+    A name carries over to another file, and a position does not.
+    """
+    named = {}
+    for key, value in columns.model_dump(include={"text", "text_b", "label"}).items():
+        items = value if isinstance(value, list) else [value]
+        if all(isinstance(item, str) for item in items):
+            named[key] = value
     return Reading(**named)
 
 
 def _add(task: TaskCorpus, row: Row, reader: Reader, split: str) -> None:
-    spelling, layout = NO_LABEL, reader.layout
+    """Append the few numbers that stay in memory of a row to its task."""
+    layout = reader.layout
+    spelling = NO_LABEL
     if layout.labelled:
         spelling = task.spellings.add(
-            row.label, reader.path, row.line, layout.has_room_for_several, split == "train"
+            row.label,
+            reader.path,
+            row.line,
+            from_columns=layout.has_room_for_several,
+            trains=split == "train",
         )
     suggested = bool(layout.columns.suggested)
+    # `TaskCorpus.finish` reads them in this order.
     task.raw.extend((SPLITS.index(split), spelling, reader.group_of(row), row.line, suggested))
     task.sketcher.add(row.texts)
     task.weights.append(_weight(row, reader) if "sample_weight" in layout.extra else 1)
 
 
 def _weight(row: Row, reader: Reader) -> float:
+    """Return the number in the row's `sample_weight` column."""
     cell = row.cells[reader.layout.extra["sample_weight"]]
     with suppress(ValueError):
         if 0 <= float(cell) < 1e30:
@@ -182,6 +256,7 @@ def _weight(row: Row, reader: Reader) -> float:
 
 
 def _describe(path: Path, reader: Reader) -> dict[str, Any]:
+    """Return how the file was read, as an entry of `TaskCorpus.files`."""
     layout = reader.layout
     return {
         "path": str(path),

@@ -14,38 +14,55 @@ SERIOUS_SHARE = 0.02
 
 @dataclass(frozen=True)
 class Finding:
+    """One fault of a corpus, as a message for the user."""
+
     message: str
     serious: bool  # worth repeating when training starts
 
 
 def find_faults(corpus: Corpus) -> list[Finding]:
-    findings = []
+    """Return the faults of each task: repeated texts, thin classes, and leaked rows."""
+    findings: list[Finding] = []
     for task in corpus.tasks.values():
-        findings += [] if task.labels_from else _repeats(task) + _sizes(task)
+        if not task.labels_from:
+            findings += _repeats(task)
+            findings += _thin_labels(task)
         for split in (DEV, TEST):
             findings += _leaks(task, split, corpus)
     return findings
 
 
 def repeats(task: TaskCorpus, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of `rows`: those that repeat an earlier text, and those of them with another label."""
+    """Return those of `rows` that repeat an earlier text, and those that also change its label."""
     _, first, text = np.unique(task.content[rows], return_index=True, return_inverse=True)
     earlier = rows[first[text]]
-    return rows[earlier != rows], rows[task.label[earlier] != task.label[rows]]
+    duplicates = rows[earlier != rows]
+    conflicts = rows[task.label[earlier] != task.label[rows]]
+    return duplicates, conflicts
 
 
 def near_copies(task: TaskCorpus, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of `rows`: those that are near copies of an earlier row but repeat none, and those rows."""
-    rows = np.setdiff1d(rows, repeats(task, rows)[0])
+    """Return those of `rows` that are near copies of an earlier row, and that row for each.
+
+    Rows that repeat an earlier text exactly are left out.
+    """
+    duplicates, _ = repeats(task, rows)
+    rows = np.setdiff1d(rows, duplicates)
     _, first, cluster = np.unique(task.copies.rows[rows], return_index=True, return_inverse=True)
     earlier = rows[first[cluster]]
-    return rows[earlier != rows], earlier[earlier != rows]
+    is_copy = earlier != rows
+    return rows[is_copy], earlier[is_copy]
 
 
 def leaked(task: TaskCorpus, rows: np.ndarray, corpus: Corpus) -> dict[str, np.ndarray]:
-    """Of `rows`: those whose text, or a near copy of it, each task trains on."""
+    """Return, by the name of each task, those of `rows` that it trains on, or on a near copy of.
+
+    A task that trains on none of them is left out.
+    """
     hashes, names = corpus.trainers
-    starts, ends = (np.searchsorted(hashes, task.copies.rows[rows], x) for x in ("left", "right"))
+    copies = task.copies.rows[rows]
+    starts = np.searchsorted(hashes, copies, side="left")
+    ends = np.searchsorted(hashes, copies, side="right")
     found = defaultdict(list)
     for at in np.flatnonzero(ends > starts):
         for name in names[starts[at] : ends[at]]:
@@ -54,6 +71,7 @@ def leaked(task: TaskCorpus, rows: np.ndarray, corpus: Corpus) -> dict[str, np.n
 
 
 def _first(task: TaskCorpus, rows: np.ndarray) -> str:
+    """Return the words that tell the user where the first of `rows` stands."""
     given = task.given[rows[0]]
     several = len(task.files[SPLITS[given]]) > 1
     name = f"one of its {SPLITS[given]} files" if several else task.file(given)
@@ -61,11 +79,12 @@ def _first(task: TaskCorpus, rows: np.ndarray) -> str:
 
 
 def _labelled(task: TaskCorpus) -> np.ndarray:
-    """The training files' rows, without those that `multi_label` skips."""
+    """Return the training files' rows, without those that `multi_label` skips."""
     return np.flatnonzero((task.given == TRAIN) & (task.label >= 0))
 
 
 def _repeats(task: TaskCorpus) -> list[Finding]:
+    """Report the training rows that are duplicates, and those whose labels conflict."""
     rows = _labelled(task)
     duplicates, conflicts = repeats(task, rows)
     findings = []
@@ -77,32 +96,33 @@ def _repeats(task: TaskCorpus) -> list[Finding]:
             f"{task.name}: {found} of an earlier text, {_first(task, duplicates)}. "
             "Remove duplicates unless they are meant to count twice."
         )
-        findings.append(Finding(message, len(duplicates) > 0.25 * len(rows)))
+        findings.append(Finding(message, serious=len(duplicates) > 0.25 * len(rows)))
     if len(conflicts):
         found = counted(len(conflicts), "training row has", "training rows have")
         message = (
             f"{task.name}: {found} a conflicting label for an earlier text, "
             f"{_first(task, conflicts)}. Decide on one label for each text."
         )
-        findings.append(Finding(message, len(conflicts) > SERIOUS_SHARE * len(rows)))
+        findings.append(Finding(message, serious=len(conflicts) > SERIOUS_SHARE * len(rows)))
     return findings
 
 
-def _sizes(task: TaskCorpus) -> list[Finding]:
-    counts = task.counts(_labelled(task))
-    findings = []
-    if (thin := np.flatnonzero(counts < 3)).size:
-        first = repr(task.labels[thin[0]])
-        found = counted(thin.size, f"label, {first}, has", f"labels, such as {first}, have")
-        message = (
-            f"{task.name}: {found} fewer than 3 training rows. Check the spelling, add rows, or "
-            "merge labels."
-        )
-        findings.append(Finding(message, True))
-    return findings
+def _thin_labels(task: TaskCorpus) -> list[Finding]:
+    """Report the labels that have fewer than 3 training rows."""
+    thin = np.flatnonzero(task.counts(_labelled(task)) < 3)
+    if not thin.size:
+        return []
+    first = repr(task.labels[thin[0]])
+    found = counted(thin.size, f"label, {first}, has", f"labels, such as {first}, have")
+    message = (
+        f"{task.name}: {found} fewer than 3 training rows. Check the spelling, add rows, or "
+        "merge labels."
+    )
+    return [Finding(message, serious=True)]
 
 
 def _leaks(task: TaskCorpus, split: int, corpus: Corpus) -> list[Finding]:
+    """Report the split's rows that are also in some task's training data."""
     rows = np.flatnonzero(task.split == split)
     found = leaked(task, rows, corpus)
     if not found:
@@ -116,4 +136,4 @@ def _leaks(task: TaskCorpus, split: int, corpus: Corpus) -> list[Finding]:
         f"a near copy, is also in the training data of {sources}, {_first(task, every)}. The "
         "score will be too high; remove them from one side."
     )
-    return [Finding(message, len(every) > SERIOUS_SHARE * len(rows))]
+    return [Finding(message, serious=len(every) > SERIOUS_SHARE * len(rows))]

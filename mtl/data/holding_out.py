@@ -10,7 +10,10 @@ from mtl.data.splits import wanted_rows
 from mtl.data.tasks import DEV, TEST, TRAIN, UNLABELED, UNUSED, Corpus, TaskCorpus
 from mtl.errors import InputError
 
-ENCODED_ROWS, ENCODED_PER_TARGET_ROW = 10_000, 5
+# A backbone encodes this many rows of a helping task, or this many for each of the target's
+# training rows if that is more. A larger task is sampled, unless it sets `max_train`.
+ENCODED_ROWS = 10_000
+ENCODED_PER_TARGET_ROW = 5
 
 
 def mark_copies(corpus: Corpus, seen: Seen) -> None:
@@ -19,7 +22,10 @@ def mark_copies(corpus: Corpus, seen: Seen) -> None:
     *found, earlier = find_copies([*(task.sketches for task in tasks), seen.sketches])
     for task, copies in zip(tasks, found, strict=True):
         matches = Matches(
-            task.sketches.hashes, copies.rows, seen.sketches.hashes[:, 0], earlier.rows
+            hashes=task.sketches.hashes,
+            copies=copies.rows,
+            seen_hashes=seen.sketches.hashes[:, 0],
+            seen_copies=earlier.rows,
         )
         task.copies = copies
         task.trained_before = matches.among(seen.trained)
@@ -27,9 +33,14 @@ def mark_copies(corpus: Corpus, seen: Seen) -> None:
 
 
 def drop_trained(task: TaskCorpus, warnings: list[str]) -> None:
+    """Leave out the dev and test rows that the run in `start_from` was trained on.
+
+    Add a warning to `warnings` for each split that loses rows, and raise if it would lose all.
+    """
     for split in (DEV, TEST):
         rows = task.split == split
-        if not (trained := rows & task.trained_before).any():
+        trained = rows & task.trained_before
+        if not trained.any():
             continue
         found = (
             f"{task.file(split)}: the run in `start_from` was trained on "
@@ -43,66 +54,88 @@ def drop_trained(task: TaskCorpus, warnings: list[str]) -> None:
 
 
 def _held_out(corpus: Corpus, split: int) -> np.ndarray:
-    """The rows that have been split off some task's training files, as `Copies.rows`."""
+    """Return the rows that have been split off some task's training files, as `Copies.rows`."""
     tasks = corpus.tasks.values()
     return np.concatenate([t.copies.rows[(t.given == TRAIN) & (t.split == split)] for t in tasks])
 
 
 def split_rows(task: TaskCorpus, settings: Task, seed: int, corpus: Corpus) -> None:
-    """Texts that another task has split off come first, so tasks of the same texts split alike."""
+    """Move some of the task's training rows to test and to dev, where those have no files.
+
+    Texts that another task has split off come first, so tasks of the same texts split alike.
+    """
     total = int((task.split == TRAIN).sum())
     for split, size in ((TEST, settings.test), (DEV, settings.dev)):
-        rows, elsewhere = np.flatnonzero(task.split == TRAIN), _held_out(corpus, split)
-        if isinstance(size, str | list) or (size is None and split == TEST):
-            _leave_out(task, elsewhere)
-            continue
-        count, key = wanted_rows(size, total), f"tasks.{task.source}.{SPLITS[split]}"
-        if count >= len(rows):
-            raise InputError(f"{key} asks for {count} rows of the {len(rows)} left. Lower it.")
-        barred = task.trained_before[rows]
-        if split == TEST:
-            barred |= task.tuned_before[rows]
-        first = np.isin(task.copies.rows[rows], elsewhere)
-        held = task.hold_out(rows, task.group[rows], count, seed + split, barred, first)
-        if barred.any() and held.sum() < 0.8 * count:
-            found = (
-                f"{task.name}: {held.sum():,} of {count:,} {SPLITS[split]} rows could be split "
-                "off, since the run in `start_from` has used the others."
-            )
-            if not held.any():
-                raise InputError(f"{found} Add new rows, or give {key} a file.")
-            corpus.warnings.append(f"{found} Add new rows for a steadier score.")
-        if not held.any():
-            raise InputError(
-                f"{task.file(TRAIN)}: no {SPLITS[split]} rows can be split off the "
-                f"task {task.name!r}, since each label keeps a row and each group stays whole. "
-                f"Add rows, check the `label` and `group` columns, or give {key} a file."
-            )
-        task.split[rows[held]] = split
+        elsewhere = _held_out(corpus, split)
+        # A setting that names files asks for no rows, and only dev has a default size.
+        if isinstance(size, int | float) or (size is None and split == DEV):
+            _split_off(task, split, wanted_rows(size, total), seed, elsewhere, corpus.warnings)
         _leave_out(task, elsewhere)
 
 
+def _split_off(
+    task: TaskCorpus, split: int, count: int, seed: int, preferred: np.ndarray, warnings: list[str]
+) -> None:
+    """Move about `count` training rows to `split`, beginning with near copies of `preferred`."""
+    rows = np.flatnonzero(task.split == TRAIN)
+    key = f"tasks.{task.source}.{SPLITS[split]}"
+    if count >= len(rows):
+        raise InputError(f"{key} asks for {count} rows of the {len(rows)} left. Lower it.")
+    barred = task.trained_before[rows]
+    if split == TEST:
+        barred |= task.tuned_before[rows]
+    first = np.isin(task.copies.rows[rows], preferred)
+    held = task.hold_out(rows, task.group[rows], count, seed + split, barred, first)
+    if barred.any() and held.sum() < 0.8 * count:
+        found = (
+            f"{task.name}: {held.sum():,} of {count:,} {SPLITS[split]} rows could be split "
+            "off, since the run in `start_from` has used the others."
+        )
+        if not held.any():
+            raise InputError(f"{found} Add new rows, or give {key} a file.")
+        warnings.append(f"{found} Add new rows for a steadier score.")
+    if not held.any():
+        raise InputError(
+            f"{task.file(TRAIN)}: no {SPLITS[split]} rows can be split off the "
+            f"task {task.name!r}, since each label keeps a row and each group stays whole. "
+            f"Add rows, check the `label` and `group` columns, or give {key} a file."
+        )
+    task.split[rows[held]] = split
+
+
 def _leave_out(task: TaskCorpus, held_out: np.ndarray) -> None:
-    """A label that would lose all its rows keeps them, and the leak is then reported."""
+    """Stop training on near copies of the `held_out` rows, which are given as `Copies.rows`.
+
+    A label that would lose all its rows keeps them, and the leak is then reported.
+    """
     training = task.split == TRAIN
     leaving = training & np.isin(task.copies.rows, held_out)
     if leaving.any():
-        task.split[leaving & ~task.has_any(task.counts(training & ~leaving) == 0)] = UNUSED
+        emptied_labels = task.counts(training & ~leaving) == 0
+        task.split[leaving & ~task.has_any(emptied_labels)] = UNUSED
 
 
-def _worth_encoding(corpus: Corpus, config: Config, task: TaskCorpus, rows: int) -> int | None:
-    """The size of the sample, if the task is far larger than a backbone's target or unlabeled."""
-    target = corpus.tasks.get(str(config.target))
-    if config.backbone and task.labels_from:
-        return ENCODED_ROWS if rows > ENCODED_ROWS else None
-    if not config.backbone or target is None or target is task:
+def _worth_encoding(corpus: Corpus, config: Config, task: TaskCorpus) -> int | None:
+    """Return the most rows of the task that a backbone should encode, or None for no limit.
+
+    There is a limit for a task without labels, and for one that only helps the target.
+    """
+    if not config.backbone:
         return None
-    most = max(ENCODED_ROWS, ENCODED_PER_TARGET_ROW * int((target.split == TRAIN).sum()))
-    return most if most < rows else None
+    if task.labels_from:
+        return ENCODED_ROWS
+    target = corpus.tasks.get(str(config.target))
+    if target is None or target is task:
+        return None
+    return max(ENCODED_ROWS, ENCODED_PER_TARGET_ROW * int((target.split == TRAIN).sum()))
 
 
 def _drop_dev_copies_of_test(corpus: Corpus) -> None:
-    """A `group` column can part near copies, and the last model may train on its dev rows."""
+    """Leave out the split-off dev rows that are near copies of split-off test rows.
+
+    A `group` column can part near copies, and the last model may train on its dev rows. A task that
+    would lose all such dev rows keeps them.
+    """
     tested = _held_out(corpus, TEST)
     for task in corpus.tasks.values():
         dev = (task.given == TRAIN) & (task.split == DEV)
@@ -112,19 +145,30 @@ def _drop_dev_copies_of_test(corpus: Corpus) -> None:
 
 
 def keep_apart(corpus: Corpus, config: Config) -> None:
-    """No task trains on a near copy of a row that was split off. Then `max_train` samples."""
+    """See that no task trains on a near copy of a row that was split off.
+
+    Then sample the training rows of each task that has too many.
+    """
     _drop_dev_copies_of_test(corpus)
     held = np.concatenate([_held_out(corpus, split) for split in (DEV, TEST)])
     for task in corpus.tasks.values():
         _leave_out(task, held)
-        rows = np.flatnonzero(task.split == (UNLABELED if task.labels_from else TRAIN))
-        most = config.tasks[task.source].max_train
-        if most is None and (most := _worth_encoding(corpus, config, task, len(rows))):
-            corpus.warnings.append(
-                f"{task.name}: a sample of {most:,} of its {len(rows):,} training rows is used, "
-                f"since the backbone must encode each. Set tasks.{task.source}.max_train for more."
-            )
-        if most is not None and most < len(rows):
-            identity = task.content[rows] + np.arange(len(rows))
-            surplus = task.hold_out(rows, identity, len(rows) - most, config.split_seed)
-            task.split[rows[surplus]] = UNUSED
+        _sample(task, corpus, config)
+
+
+def _sample(task: TaskCorpus, corpus: Corpus, config: Config) -> None:
+    """Cut the task's training rows to `max_train`, or else to what a backbone should encode."""
+    rows = np.flatnonzero(task.split == (UNLABELED if task.labels_from else TRAIN))
+    asked = config.tasks[task.source].max_train
+    most = _worth_encoding(corpus, config, task) if asked is None else asked
+    if most is None or len(rows) <= most:
+        return
+    if asked is None:
+        corpus.warnings.append(
+            f"{task.name}: a sample of {most:,} of its {len(rows):,} training rows is used, "
+            f"since the backbone must encode each. Set tasks.{task.source}.max_train for more."
+        )
+    # Each row is a group of its own here, even if another has the same text.
+    groups = task.content[rows] + np.arange(len(rows))
+    surplus = task.hold_out(rows, groups, len(rows) - most, config.split_seed)
+    task.split[rows[surplus]] = UNUSED

@@ -1,6 +1,6 @@
 """Where a task's rows stand in its files. The records hold only their texts."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 
 from mtl.config.schema import Config
@@ -11,27 +11,45 @@ from mtl.data.readers.reader import Row
 from mtl.data.readers.table import Origin
 from mtl.data.tasks import Corpus
 
+_Key = tuple[Texts, frozenset[str]]
+
 
 def find_origins(
     config: Config, source: str, task: str, wanted: Sequence[tuple[Texts, Sequence[str]]]
 ) -> list[Origin | None]:
-    """For rows with their labels, in the files as they are now. None for one that is not there."""
-    texts, found = {row for row, _ in wanted}, list[Row]()
+    """Return the file and line of each `wanted` row, which is given as its texts and its labels.
+
+    `source` is the key under `tasks` that `task` comes from. Its files are read as they are now,
+    and a row that is no longer there gets None.
+    """
+    wanted_texts = {texts for texts, _ in wanted}
+    found: list[Row] = []
 
     def visit(name: str, split: str, row: Row) -> None:
-        if name == task and row.texts in texts:
+        if name == task and row.texts in wanted_texts:
             found.append(row)
 
     settings = config.tasks[source].model_copy(update={"test": None, "unlabeled": None})
-    read_source(source, settings, corpus := Corpus(), visit, None)
+    corpus = Corpus()
+    read_source(source, settings, corpus, visit, pair=None)
     if not found:
         return [None] * len(wanted)
+
     spellings = corpus.tasks[task].spellings
     meaning = spellings.resolve(settings.labels or ()).meaning
-    places: dict[tuple[Texts, frozenset[str]], list[Origin]] = defaultdict(list)
+    places: dict[_Key, deque[Origin]] = defaultdict(deque)
     for row in found:
-        labels = meaning[spellings.numbers[row.label]]
-        places[row.texts, frozenset(map(label_key, labels or ()))].append(row.origin)
-    offers = {key: iter(origins) for key, origins in places.items()}
-    keys = ((row, frozenset(map(label_key, labels))) for row, labels in wanted)
-    return [next(offers[key], None) if key in offers else None for key in keys]
+        labels = meaning[spellings.numbers[row.label]] or ()
+        places[_key(row.texts, labels)].append(row.origin)
+
+    # Each place is given out once, so that equal rows get different lines.
+    origins = []
+    for texts, wanted_labels in wanted:
+        left = places[_key(texts, wanted_labels)]
+        origins.append(left.popleft() if left else None)
+    return origins
+
+
+def _key(texts: Texts, labels: Sequence[str]) -> _Key:
+    """Return a key that is equal for rows with the same texts and the same labels."""
+    return texts, frozenset(map(label_key, labels))

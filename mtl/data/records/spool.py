@@ -19,13 +19,16 @@ from mtl.data.readers.reader import Row
 from mtl.data.seen import Seen
 from mtl.data.tasks import DEV, NO_LABEL, TRAIN, UNUSED, Corpus, TaskCorpus
 
-SHARD_ROWS, SHARD_CHARACTERS = 25_000, 16_000_000
+SHARD_ROWS = 25_000
+SHARD_CHARACTERS = 16_000_000
 _BUFFERED_CHARACTERS = 50_000_000
-# For each row: its shard, its rank there, what else is stored of it, and its weight.
-Places = Iterator[tuple[np.ndarray, float]]
+_LINE_OVERHEAD = 150  # about what a buffered line takes beside its texts, in characters
+_NO_SHARD = -1
 
 
 class SpooledRow(NamedTuple):
+    """One row of a shard, with all that the records need of it."""
+
     classes: tuple[int, ...]
     row: int  # its number in the files that it came from
     group: int
@@ -36,8 +39,43 @@ class SpooledRow(NamedTuple):
     texts: list[str]
 
 
+class _Place(NamedTuple):
+    """Where a row goes, and the numbers that are stored with it."""
+
+    shard: int  # its index in the list of all shards, or `_NO_SHARD` for an unused row
+    rank: int  # the row's position in that shard
+    label: int  # an index into `Shard.classes`
+    row: int  # this and the rest are as in `SpooledRow`
+    group: int
+    copy: int
+    suggested: int
+    weight: float
+
+
+# The places of all a task's rows are kept in one array, which has a column for each field.
+_PLACE_COLUMNS = np.dtype(
+    [(name, np.float64 if name == "weight" else np.int64) for name in _Place._fields]
+)
+
+
+class _Line(NamedTuple):
+    """The tab-separated fields of a line in a shard's spool file. Most come from `_Place`."""
+
+    rank: str
+    label: str
+    row: str
+    group: str
+    copy: str
+    suggested: str  # 0 or 1
+    weight: str
+    public: str  # a JSON list, or empty where the texts are public as they are
+    texts: str  # a JSON list, and the line ending
+
+
 @dataclass(frozen=True)
 class Shard:
+    """A part of one split of one task, whose rows wait in the file `spool`."""
+
     task: str
     split: str
     name: str  # of its TFRecord file
@@ -47,46 +85,70 @@ class Shard:
 
     @property
     def answers(self) -> Path:
-        """Where a teacher's probabilities wait, if there are any. A row of zeros is no answer."""
+        """The file where a teacher's probabilities wait, if any. A row of zeros is no answer."""
         return self.spool.with_suffix(".npy")
 
     def read(self) -> Iterator[SpooledRow]:
-        """In the order that the records will have."""
+        """Yield the shard's rows in the order that the records will have."""
         with self.spool.open(encoding="utf-8", newline="\n") as file:
-            lines = sorted((line.split("\t") for line in file), key=lambda parts: int(parts[0]))
-        for _, label, row, group, copy, suggested, weight, public, spelled in lines:
-            texts = json.loads(spelled)
+            lines = [_Line._make(line.split("\t")) for line in file]
+        lines.sort(key=lambda line: int(line.rank))
+        for line in lines:
+            texts = json.loads(line.texts)
             yield SpooledRow(
-                classes=self.classes[int(label)],
-                row=int(row),
-                group=int(group),
-                copy=int(copy),
-                suggested=suggested == "1",
-                weight=float(weight),
-                public=json.loads(public) if public else texts,
+                classes=self.classes[int(line.label)],
+                row=int(line.row),
+                group=int(line.group),
+                copy=int(line.copy),
+                suggested=line.suggested == "1",
+                weight=float(line.weight),
+                public=json.loads(line.public) if line.public else texts,
                 texts=texts,
             )
 
 
 def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list[Shard]]:
-    """Read every file once, and deal its rows out to shards."""
+    """Read every file once, and deal its rows out to shards in `folder`.
+
+    `seen` has the rows that the run in `start_from` has used. Return the corpus and the shards.
+    """
+    # The splits are known only after the last row, so until then all the rows wait in one file.
     everything = folder / "all"
     characters: Counter[str] = Counter()
     identifiers = Identifiers()
     with everything.open("w", encoding="utf-8", newline="\n") as file:
 
         def keep(task: str, split: str, row: Row) -> None:
-            spans, texts = identifiers.add(task, row.texts), _json(row.texts)
-            file.write(f"{task}\t{_json(spans) if any(spans) else ''}\t{texts}\n")
-            characters[task] += len(task) + len(texts) + 2
+            spans = identifiers.add(task, row.texts)
+            spans_json = _json(spans) if any(spans) else ""
+            texts_json = _json(row.texts)
+            file.write(f"{task}\t{spans_json}\t{texts_json}\n")
+            characters[task] += len(task) + len(texts_json) + 2
 
         corpus = read_corpus(config, keep, seen)
 
     shards: list[Shard] = []
-    places: dict[str, list[Places]] = defaultdict(list)  # a row may serve tasks without labels too
+    # A row has a place in its own task, and one in each task without labels that borrows it.
+    places: dict[str, list[Iterator[_Place]]] = defaultdict(list)
     for task in corpus.tasks.values():
-        for name, found in _deal(task, characters, config.split_seed, shards, folder).items():
-            places[name].append(found)
+        for owner, found in _deal(task, characters, config.split_seed, shards, folder).items():
+            places[owner].append(found)
+    _fill_shards(everything, shards, places, identifiers.shared(corpus))
+    everything.unlink()
+    return corpus, shards
+
+
+def _fill_shards(
+    everything: Path,
+    shards: list[Shard],
+    places: dict[str, list[Iterator[_Place]]],
+    shared: set[int],
+) -> None:
+    """Copy each row of the file `everything` to the spool files of the shards that it is in.
+
+    `places` has the places of each task's rows, in the order read. `shared` has the hashes of the
+    identifiers that may stay in public texts.
+    """
     buffers: dict[int, list[str]] = defaultdict(list)
     buffered = 0
 
@@ -96,21 +158,27 @@ def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list
                 spool.writelines(lines)
         buffers.clear()
 
-    shared = identifiers.shared(corpus)
     with everything.open(encoding="utf-8", newline="\n") as file:
         for line in file:
-            name, spans, texts = line.split("\t")
+            task, spans, texts = line.split("\t")
             public = _public(texts, spans, shared)
-            for (shard, *numbers), weight in map(next, places[name]):
-                if shard >= 0:
-                    buffers[shard].append("\t".join(map(str, [*numbers, weight, public, texts])))
-                    buffered += len(public) + len(texts) + 150
+            for upcoming in places[task]:
+                place = next(upcoming)
+                if place.shard != _NO_SHARD:
+                    buffers[place.shard].append(_line(place, public, texts))
+                    buffered += len(public) + len(texts) + _LINE_OVERHEAD
             if buffered > _BUFFERED_CHARACTERS:
                 flush()
                 buffered = 0
     flush()
-    everything.unlink()
-    return corpus, shards
+
+
+def _line(place: _Place, public: str, texts: str) -> str:
+    """Return a row's line for a spool file, with the fields of `_Line` in their order."""
+    return (
+        f"{place.rank}\t{place.label}\t{place.row}\t{place.group}\t{place.copy}\t"
+        f"{place.suggested}\t{place.weight}\t{public}\t{texts}"
+    )
 
 
 def _json(value: object) -> str:
@@ -118,49 +186,101 @@ def _json(value: object) -> str:
 
 
 def _public(texts: str, spans: str, shared: set[int]) -> str:
-    """From JSON to JSON. It is empty where the texts are public as they are."""
+    """Return a row's public texts as JSON, or nothing where its texts are public as they are.
+
+    `texts` and `spans` are JSON too, and `spans` is empty for a row without identifiers.
+    """
     if not spans:
         return ""
     given = json.loads(texts)
-    public = [public_text(*side, shared) for side in zip(given, json.loads(spans), strict=True)]
+    public = [
+        public_text(text, inside, shared)
+        for text, inside in zip(given, json.loads(spans), strict=True)
+    ]
     return _json(public) if public != given else ""
 
 
 def _deal(
     task: TaskCorpus, characters: Counter[str], seed: int, shards: list[Shard], folder: Path
-) -> dict[str, Places]:
-    """Add the task's shards. Returns the places of its own rows, and of those that it borrows."""
-    owners, classes, parts = [task, *task.labels_from], list[tuple[int, ...]](), []
+) -> dict[str, Iterator[_Place]]:
+    """Append the task's shards to `shards`, and return the place of each row in them.
+
+    A task without labels also borrows the training and dev rows of the tasks in `labels_from`. So
+    the places are returned by the name of the rows' owner, and in the order read.
+    """
+    owners = [task, *task.labels_from]
+    classes: list[tuple[int, ...]] = []
+    parts = []
     for owner in owners:
-        parts.append(found := np.full((len(owner.split), 7), -1))
-        found[:, 5], found[:, 6] = owner.copies.rows, owner.suggested
-        found[:, 2], found[:, 4] = owner.label % len(owner.classes) + len(classes), owner.group
-        for code in range(len(SPLITS)):
-            found[owner.given == code, 3] = np.arange((owner.given == code).sum())
-        own = [*LabelMap.by_name(owner.labels, task.labels).classes, len(task.labels), NO_LABEL]
-        classes += [tuple(sorted(own[number] for number in each)) for each in owner.classes]
-    borrowed = (np.where(o.split <= DEV, o.split, UNUSED) for o in task.labels_from)
-    places, splits = np.concatenate(parts), np.concatenate([task.split, *borrowed])
+        parts.append(_undealt_places(owner, first_label=len(classes)))
+        classes += _classes_in(task, owner)
+    places = np.concatenate(parts)
+    borrowed = [np.where(owner.split <= DEV, owner.split, UNUSED) for owner in task.labels_from]
+    splits = np.concatenate([task.split, *borrowed])
+
     size = sum(characters[owner.name] for owner in owners)
-    most = max(1, min(SHARD_ROWS, SHARD_CHARACTERS * len(splits) // size))
+    most_rows = max(1, min(SHARD_ROWS, SHARD_CHARACTERS * len(splits) // size))
     for code, split in enumerate(SPLITS):
         rows = np.flatnonzero(splits == code)
+        if len(rows) == 0:
+            continue
         if split in ("train", "unlabeled"):
             rows = np.random.default_rng([seed, code]).permutation(rows)
-        count = math.ceil(len(rows) / most)
-        for index, part in enumerate(np.array_split(rows, count) if count else ()):
-            places[part, 0], places[part, 1] = len(shards), np.arange(len(part))
-            name = f"{task.name}.{split}.{index:05d}.tfrecord"
-            shards.append(
-                Shard(task.name, split, name, len(part), folder / str(len(shards)), classes)
+        for index, members in enumerate(np.array_split(rows, math.ceil(len(rows) / most_rows))):
+            places["shard"][members] = len(shards)
+            places["rank"][members] = np.arange(len(members))
+            shard = Shard(
+                task=task.name,
+                split=split,
+                name=f"{task.name}.{split}.{index:05d}.tfrecord",
+                rows=len(members),
+                spool=folder / str(len(shards)),
+                classes=classes,
             )
-    by_owner = zip(owners, np.split(places, np.cumsum(list(map(len, parts)))[:-1]), strict=True)
-    return {owner.name: zip(found, _weights(owner), strict=True) for owner, found in by_owner}
+            shards.append(shard)
+
+    ends = np.cumsum([len(part) for part in parts])
+    by_owner = zip(owners, np.split(places, ends[:-1]), strict=True)
+    return {owner.name: _each_place(own) for owner, own in by_owner}
 
 
-def _weights(task: TaskCorpus) -> list[float]:
-    """Those of the training rows have a mean of 1."""
+def _undealt_places(owner: TaskCorpus, first_label: int) -> np.ndarray:
+    """Return a place for each of the owner's rows, with all but its shard and rank filled in.
+
+    `first_label` is where the owner's entries begin in `Shard.classes`.
+    """
+    places = np.zeros(len(owner.split), _PLACE_COLUMNS)
+    places["shard"] = _NO_SHARD
+    # The remainder turns NO_LABEL into the index of the owner's last entry, which serves it.
+    places["label"] = first_label + owner.label % len(owner.classes)
+    for code in range(len(SPLITS)):
+        in_files = owner.given == code
+        places["row"][in_files] = np.arange(in_files.sum())
+    places["group"] = owner.group
+    places["copy"] = owner.copies.rows
+    places["suggested"] = owner.suggested
+    places["weight"] = _weights(owner)
+    return places
+
+
+def _classes_in(task: TaskCorpus, owner: TaskCorpus) -> list[tuple[int, ...]]:
+    """Return `owner.classes`, with each class numbered as `task` numbers it."""
+    known = LabelMap.by_name(owner.labels, task.labels).classes
+    # The last two serve a label that training never saw, and NO_LABEL, which is -1.
+    renumbered = [*known, len(task.labels), NO_LABEL]
+    return [tuple(sorted(renumbered[number] for number in each)) for each in owner.classes]
+
+
+def _each_place(places: np.ndarray) -> Iterator[_Place]:
+    """Yield the array's places. They are converted in blocks, which is quick and saves memory."""
+    block = 256
+    for start in range(0, len(places), block):
+        yield from map(_Place._make, places[start : start + block].tolist())
+
+
+def _weights(task: TaskCorpus) -> np.ndarray:
+    """Return each row's weight, scaled so that the training rows have a mean of 1."""
     weights = np.array(task.weights)
     if not task.labels_from:
         weights[task.given == TRAIN] /= weights[task.split == TRAIN].mean()
-    return weights.tolist()
+    return weights
