@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -11,15 +12,16 @@ from mtl.config.schema import Reading
 from mtl.core.cells import MISSING
 from mtl.core.task import INPUTS, Input, Texts
 from mtl.data.readers.decoding import arriving_lines
-from mtl.data.readers.formats import open_table
 from mtl.data.readers.layout import Layout
-from mtl.data.readers.reader import open_rows
+from mtl.data.readers.reader import Reader, open_rows
 from mtl.errors import InputError, counted, some
 
 log = logging.getLogger(__name__)
 
 
 class Item(NamedTuple):
+    """One row to predict: its line, its texts, and all the cells that it came with."""
+
     line: int
     texts: Texts
     cells: list[str]
@@ -27,11 +29,14 @@ class Item(NamedTuple):
 
     @property
     def lacks_text(self) -> bool:
+        """Whether the row lacks the field of one of its texts. An empty text is not lacking."""
         return any(text is MISSING for text in self.texts)
 
 
 class Source(NamedTuple):
-    names: list[str]  # distinct
+    """The rows to predict, with what is known of their columns."""
+
+    names: list[str]  # of the columns, all distinct
     items: Iterator[Item]
     texts: tuple[list[int], ...] = ()  # in a file: each text's columns
     has_header: bool = False
@@ -39,68 +44,92 @@ class Source(NamedTuple):
 
 
 def file_source(path: Path, reading: Reading, hint: Reading, *, pair: bool) -> Source:
-    opened = partial(
+    """Find the columns of a file, and return its rows, which are read as they are asked for.
+
+    `hint` has the columns of the task's training file, which are used where this file has them.
+    """
+    open_file = partial(
         open_rows, path, reading, labelled=False, pair=pair, hint=hint, argument="data"
     )
-    with opened() as reader:
-        path, layout = Path(reader.path), reader.layout
-        # These formats can bring a new column at any row.
-        width = max((len(r.cells) for r in reader.every_row()), default=0) if layout.ragged else 0
-        names = _names(layout, max(width, layout.width))
+    with open_file() as reader:
+        name = Path(reader.path)
+        layout = reader.layout
+        roles = layout.roles
+        width = layout.width
+        if layout.ragged:  # such a format can bring a new column at any row
+            widest = max((len(row.cells) for row in reader.every_row()), default=0)
+            width = max(width, widest)
+        names = _names(layout, width)
         if layout.width > 1:
-            used = [names[column] for column in (*layout.roles.text, *layout.roles.text_b)]
-            log.info("%s: reading %s as text.", path, some(used))
-
-    def items() -> Iterator[Item]:
-        lacking = first = 0
-        with opened() as reader:
-            for row in reader.every_row():
-                item = Item(row.line, row.texts, (row.cells + [MISSING] * len(names))[: len(names)])
-                if item.lacks_text:
-                    lacking += 1
-                    first = first or row.line
-                yield item
-        if lacking:
-            log.warning(
-                "%s:%d: no answer for %s without the text's field. Mend the file, or check "
-                "`text` and `delimiter`.",
-                *(path, first, counted(lacking, "row")),
-            )
-        for warning in reader.warnings:
-            log.warning("%s", warning)
-
-    roles = layout.roles
-    return Source(names, items(), (roles.text, roles.text_b), bool(layout.columns.names), path)
+            used = [names[column] for column in (*roles.text, *roles.text_b)]
+            log.info("%s: reading %s as text.", name, some(used))
+    return Source(
+        names=names,
+        items=_file_items(open_file, name, len(names)),
+        texts=(roles.text, roles.text_b),
+        has_header=bool(layout.columns.names),
+        name=name,
+    )
 
 
-def table_of(path: Path) -> Iterator[list[str]]:
-    """Every row's cells, with the header first."""
-    with open_table(path, Reading(), may_be_plain=False) as table:
-        yield from [table.names] if table.names else ()
-        yield from (record.cells for record in table.records)
+def _file_items(
+    open_file: Callable[[], AbstractContextManager[Reader]], name: Path, width: int
+) -> Iterator[Item]:
+    """Yield each row with exactly `width` cells, and log the file's warnings after the last."""
+    lacking = 0
+    first_lacking = 0
+    with open_file() as reader:
+        for row in reader.every_row():
+            padded = row.cells + [MISSING] * width
+            item = Item(row.line, row.texts, padded[:width])
+            if item.lacks_text:
+                lacking += 1
+                if not first_lacking:
+                    first_lacking = row.line
+            yield item
+    if lacking:
+        log.warning(
+            "%s:%d: no answer for %s without the text's field. Mend the file, or check "
+            "`text` and `delimiter`.",
+            name,
+            first_lacking,
+            counted(lacking, "row"),
+        )
+    for warning in reader.warnings:
+        log.warning("%s", warning)
 
 
 def _names(layout: Layout, width: int) -> list[str]:
+    """Return a name for each column: its header, or else its role, or else its number."""
     given = dict(enumerate(layout.columns.names or ()))
     roles = dict(zip((*layout.roles.text[:1], *layout.roles.text_b[:1]), INPUTS, strict=False))
     return distinct(given.get(c) or roles.get(c) or f"column_{c}" for c in range(width))
 
 
 def distinct(names: Iterable[str]) -> list[str]:
-    """A name that stands again gets an underscore, then two, and from then on its number."""
+    """Return the names, with each repeated one changed so that all differ.
+
+    A name that stands again gets an underscore, then two, and from then on its number.
+    """
     taken: dict[str, None] = {}
     repeats: Counter[str] = Counter()
     for name in names:
         changed = name
         while changed in taken:
             repeats[name] += 1
-            changed = name + ("_" * repeats[name] if repeats[name] < 3 else f"_{repeats[name] + 1}")
+            if repeats[name] < 3:
+                changed = name + "_" * repeats[name]
+            else:
+                changed = f"{name}_{repeats[name] + 1}"
         taken[changed] = None
     return list(taken)
 
 
 def stream_source(stream: IO[bytes], reading: Reading, *, pair: bool) -> Source:
-    """A text a line; for a pair, two with a tab between."""
+    """Return the rows of standard input, which are read as they arrive.
+
+    Each line is one text or, with `pair`, two texts with a tab between them.
+    """
     if reading.model_fields_set - {"encoding"}:
         raise InputError(
             "Standard input is a text a line, and takes only --set encoding. Give a FILE."
@@ -109,12 +138,19 @@ def stream_source(stream: IO[bytes], reading: Reading, *, pair: bool) -> Source:
 
     def items() -> Iterator[Item]:
         for number, line, last in arriving_lines(stream, encoding, "standard input"):
-            texts = [line] if not pair else line.split("\t") if line.strip(" ") else ["", ""]
-            if len(texts) != 1 + pair:
-                raise InputError(
-                    f"standard input:{number}: the model takes pairs. Put one tab between the "
-                    "two texts."
-                )
-            yield Item(number, tuple(texts), texts, last)
+            texts = _pair_in(line, number) if pair else [line]
+            yield Item(line=number, texts=tuple(texts), cells=texts, awaited=last)
 
-    return Source(list(Input(pair).names), items())
+    return Source(names=list(Input(pair).names), items=items())
+
+
+def _pair_in(line: str, number: int) -> list[str]:
+    """Return the two texts of a line of standard input. A blank line has two empty ones."""
+    if not line.strip(" "):
+        return ["", ""]
+    texts = line.split("\t")
+    if len(texts) != 2:
+        raise InputError(
+            f"standard input:{number}: the model takes pairs. Put one tab between the two texts."
+        )
+    return texts

@@ -19,32 +19,39 @@ from mtl.errors import InputError, option, some
 from mtl.files import SAVED_MODEL
 from mtl.runs.folder import refuse_part_of_run
 
-# From a file that exists to the reason why it must stay, or to None if it may be replaced.
+# Takes a file that exists, and returns the reason why it must stay, or None if it may be replaced.
 Objection = Callable[[Path], str | None]
-_START, _META = 10_000_000, b'{"format_version":'
+_START_BYTES = 10_000_000  # how much of a file is read in order to recognise it
+_META_BYTES = 100_000_000  # the most that is read of an export's `meta`
+_META_START = b'{"format_version":'
 
 
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(_START)
+        return file.read(_START_BYTES)
 
 
 def unless_request_log(path: Path) -> str | None:
+    """Return the reason to keep the file, or None if it is a log of the server's requests."""
     is_log = re.match(rb'{"time": "[^"]+", "model"', _start(path))
     return None if is_log else "it is no request log"
 
 
 def unless_schema(path: Path) -> str | None:
+    """Return the reason to keep the file, or None if it is the schema of mtl's config."""
     return None if b'"title": "mtl config"' in _start(path) else "it is no schema of mtl's"
 
 
 def always(_: Path) -> str:
-    """People work in configs and sheets, so those stay."""
+    """Return a reason to keep any file. This is for configs and sheets, which people work in."""
     return "it may hold your work"
 
 
 def unless_model_of(task: str, labels: Iterable[str]) -> Objection:
-    """For an export. Tasks are often named alike, so half the old labels must be in `labels`."""
+    """Return an objection to replacing any file but an earlier export of `task`.
+
+    Tasks are often named alike, so half the old export's labels must also be in `labels`.
+    """
     known = set(map(label_key, labels))
 
     def objection(path: Path) -> str | None:
@@ -53,7 +60,8 @@ def unless_model_of(task: str, labels: Iterable[str]) -> Objection:
             return "it is no model that mtl exported"
         if meta["task"] != task:
             return f"it is the model of another task, {meta['task']!r}"
-        if 2 * len(known.intersection(map(label_key, meta["labels"]))) < len(meta["labels"]):
+        shared = known.intersection(map(label_key, meta["labels"]))
+        if 2 * len(shared) < len(meta["labels"]):
             return f"it is a model of other labels, {some(meta['labels'])}"
         return None
 
@@ -61,14 +69,18 @@ def unless_model_of(task: str, labels: Iterable[str]) -> Objection:
 
 
 def _meta_in(path: Path) -> Mapping[str, Any] | None:
-    """An export's `meta`, which stands in every format as plain JSON."""
+    """Return the task and the labels of an export, or None if the file is no export.
+
+    They are in its `meta`, which stands in every format as plain JSON.
+    """
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        start = content.find(_META)
-        if content[:1] not in (b"\x08", b"\x0a") or start < 0:
+        start = content.find(_META_START)
+        is_protobuf = content[:1] in (b"\x08", b"\x0a")
+        if not is_protobuf or start < 0:
             return None
-        text = content[start : start + 10 * _START].decode(errors="replace")
+        text = content[start : start + _META_BYTES].decode(errors="replace")
     with suppress(ValueError, KeyError, TypeError, RecursionError):
-        meta = json.JSONDecoder().raw_decode(text)[0]
+        meta, _ = json.JSONDecoder().raw_decode(text)
         return {"task": meta["task"], "labels": list(map(str, meta["labels"]))}
     return None
 
@@ -79,7 +91,11 @@ def check_output(
     inputs: Iterable[Path | IO[bytes] | None] = (),
     overwrite: bool | None = None,
 ) -> None:
-    """Raise if `out` must not be written. `overwrite` is None for a command that lacks it."""
+    """Raise if the file `out` must not be written.
+
+    `objection` decides whether a file that is already there may be replaced, and `inputs` are what
+    the command reads. `overwrite` is None for a command that lacks that option.
+    """
     refuse_part_of_run(out)
     if any(_is_same(out, source) for source in inputs if source is not None):
         raise InputError(f"{out} would overwrite the input. Choose another name.")
@@ -95,12 +111,14 @@ def check_output(
 
 
 def check_saved_model(out: Path, objection: Objection, overwrite: bool) -> None:
+    """Raise if a SavedModel must not be written to the folder `out`, as `check_output` would."""
     if out.is_file() or any(path.name != SAVED_MODEL for path in out.glob("[!.]*")):
         raise InputError(f"{out} holds something else. Give a new folder for the SavedModel.")
     check_output(out / SAVED_MODEL, objection, overwrite=overwrite)
 
 
 def _is_same(out: Path, source: Path | IO[bytes]) -> bool:
+    """Return whether `out` is the very file that `source` names or reads from."""
     with suppress(OSError, ValueError):  # one of them is no file
         status = source.stat() if isinstance(source, Path) else os.fstat(source.fileno())
         return os.path.samestat(out.stat(), status)

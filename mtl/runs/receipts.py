@@ -21,6 +21,7 @@ MOST_RECEIPTS = 2_000  # the newest stay
 
 
 def _receipt_of(path: Path) -> Path:
+    """Return where the receipt for the file `path` is stored."""
     return cache_folder() / "receipts" / f"{value_hash(str(real_path(path)))[:32]}.json"
 
 
@@ -31,15 +32,18 @@ def write_receipt(path: Path, job: list[str]) -> None:
         make_cache_folder()
         receipt.parent.mkdir(0o700, exist_ok=True)
         write_json(receipt, {"job": value_hash(job), "content": content_hash(path)})
-        if len(receipts := list(receipt.parent.glob("*.json"))) > MOST_RECEIPTS:
-            min(receipts, key=lambda each: each.stat().st_mtime).unlink()
+        receipts = list(receipt.parent.glob("*.json"))
+        if len(receipts) > MOST_RECEIPTS:
+            oldest = min(receipts, key=lambda each: each.stat().st_mtime)
+            oldest.unlink()
 
 
 def why_not_own(path: Path, job: list[str]) -> str | None:
-    """None if `job` wrote this file and nobody has changed it. Else the reason, for a message."""
+    """Return why the file is not the untouched output of `job`, for a message, or None if it is."""
     try:
         receipt = read_json(_receipt_of(path))
-        content, written_by = receipt["content"], receipt["job"]
+        content = receipt["content"]
+        written_by = receipt["job"]
     except (DamagedFile, OSError, KeyError, TypeError):
         return "mtl cannot tell that it holds none of your work"
     if content != content_hash(path):

@@ -6,7 +6,7 @@ import os
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mtl.config.load import all_keys, map_paths, paths_of
 from mtl.config.safe_yaml import dump_yaml
@@ -23,19 +23,39 @@ SCHEMA = "mtl.schema.json"
 _TASK_KEYS = {"text": "COLUMN", "label": "COLUMN", "dev": "0.1", "test": "0.2", "unlabeled": "FILE"}
 _EXAMPLES = {"backbone": "auto", "teacher": "hf:intfloat/e5-small-v2", "start_from": "runs/earlier"}
 _KEYS = (
-    *("target", "seed", "backbone", "teacher", "start_from", "vectors.source"),
-    *("model.sharing", "model.adversarial", "train.metric", "train.max_epochs", "train.patience"),
+    "target",
+    "seed",
+    "backbone",
+    "teacher",
+    "start_from",
+    "vectors.source",
+    "model.sharing",
+    "model.adversarial",
+    "train.metric",
+    "train.max_epochs",
+    "train.patience",
 )
 
 
+class _Survey(NamedTuple):
+    """What was found in one task's files."""
+
+    columns: dict[str, Any]  # the settings that name its columns
+    note: str  # for a comment above the task
+
+
 def init(config: Config, out: Path) -> Path:
-    """Returns the path of the schema, which is written beside the config."""
+    """Write `config` to `out` as YAML with comments, and with the columns that its files have.
+
+    Return the path of the schema, which is written beside the config.
+    """
     if out.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"--out {out}: name the config .yaml.")
+    schema = out.with_name(SCHEMA)
     outputs.check_output(out, outputs.always)
-    outputs.check_output(out.with_name(SCHEMA), outputs.unless_schema)
+    outputs.check_output(schema, outputs.unless_schema)
     config = with_unlabeled_target(config)
-    notes = {name: _survey(config, name) for name in config.tasks}
+    surveys = {name: _survey(config, name) for name in config.tasks}
     plain = config.model_dump(exclude_defaults=True)
     map_paths(plain, lambda path: os.path.relpath(path, out.absolute().parent))
     lines = [
@@ -44,65 +64,96 @@ def init(config: Config, out: Path) -> Path:
         "tasks:",
     ]
     for number, (name, task) in enumerate(plain.pop("tasks").items()):
-        found, note = notes[name]
-        lines += [*_comment(note, 1), *_yaml({name: task | found}, 1)]
-        for key, example in _TASK_KEYS.items():
-            if key not in task | found:
-                meaning = _comment(all_keys(Config)[f"tasks.NAME.{key}"].description, 2)
-                lines += [*(meaning if number == 0 else ()), f"    # {key}: {example}"]
+        lines += _task_lines(name, task, surveys[name], explain=number == 0)
     target = json.dumps(list(config.tasks)[-1], ensure_ascii=False)
-    lines += _settings(plain, _EXAMPLES | {"target": target})
-    write_text(out.with_name(SCHEMA), json_schema())
+    lines += _setting_lines(plain, _EXAMPLES | {"target": target})
+    write_text(schema, json_schema())
     write_text(out, "\n".join(lines) + "\n")
-    return out.with_name(SCHEMA)
+    return schema
 
 
-def _survey(config: Config, name: str) -> tuple[dict[str, Any], str]:
-    """The columns that were found, and a note. A config is where a doubt about them is settled."""
-    if not config.tasks[name].train:
-        return {}, "It has no labels, and takes the other tasks'."
-    alone = config.model_copy(update={"tasks": {name: config.tasks[name]}, "target": None})
+def _survey(config: Config, name: str) -> _Survey:
+    """Read the files of the task `name`, and return its columns and a note on its rows.
+
+    A file that exists but cannot be read is only noted, since a config is where a doubt about its
+    columns is settled.
+    """
+    settings = config.tasks[name]
+    if not settings.train:
+        return _Survey({}, "It has no labels, and takes the other tasks'.")
+    alone = config.model_copy(update={"tasks": {name: settings}, "target": None})
     try:
-        tasks = list(read_corpus(alone, lambda *_: None, must_split=False).tasks.values())
+        corpus = read_corpus(alone, lambda *_: None, must_split=False)
     except InputError as error:
-        if not all(path.exists() for path in paths_of(config.tasks[name], "train")):
+        if not all(path.exists() for path in paths_of(settings, "train")):
             raise
         log.warning("%s", error)
-        return {}, f"TO MEND: {error}"
+        return _Survey({}, f"TO MEND: {error}")
+    tasks = list(corpus.tasks.values())
     columns = tasks[0].columns.model_dump(exclude_defaults=True)
-    found = {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in columns.items()}
+    for key, value in columns.items():
+        if isinstance(value, list) and len(value) == 1:
+            columns[key] = value[0]
     rows = sum(len(task.label) for task in tasks)
-    return found, f"{rows:,} rows, with the labels {some(tasks[0].labels, 8)}."
+    return _Survey(columns, f"{rows:,} rows, with the labels {some(tasks[0].labels, 8)}.")
 
 
-def _settings(plain: dict[str, Any], examples: dict[str, str]) -> Iterator[str]:
-    fields, sections = all_keys(Config), dict.fromkeys(key.split(".")[0] for key in _KEYS)
-    for section in dict.fromkeys([*sections, *plain]):
+def _task_lines(name: str, given: dict[str, Any], survey: _Survey, explain: bool) -> Iterator[str]:
+    """Yield a task's lines, with a commented example for each common key that it does not set.
+
+    With `explain`, each example also gets the key's description.
+    """
+    settings = given | survey.columns
+    yield from _comment(survey.note, depth=1)
+    yield from _yaml({name: settings}, depth=1)
+    for key, example in _TASK_KEYS.items():
+        if key in settings:
+            continue
+        if explain:
+            yield from _comment(all_keys(Config)[f"tasks.NAME.{key}"].description, depth=2)
+        yield f"    # {key}: {example}"
+
+
+def _setting_lines(plain: dict[str, Any], examples: dict[str, str]) -> Iterator[str]:
+    """Yield the lines after the tasks: the common keys, and whatever else `plain` sets."""
+    fields = all_keys(Config)
+    common = [key.split(".")[0] for key in _KEYS]
+    for name in dict.fromkeys([*common, *plain]):
         yield ""
-        keys = [key for key in _KEYS if key.split(".")[0] == section]
-        if keys == [section]:
-            yield from _comment(fields[section].description, 0)
-            example = examples.get(section, fields[section].default)
-            unset = [f"# {section}: {example}"]
-            yield from _yaml({section: plain[section]}, 0) if section in plain else unset
-            continue
-        # A section with only comments under it would be null, so its defaults are written out.
-        given = plain.get(section, {})
-        if not keys:
-            yield from _yaml({section: given}, 0)
-            continue
-        yield f"{section}:"
-        for name, value in ({k.split(".")[1]: fields[k].default for k in keys} | given).items():
-            if field := fields.get(f"{section}.{name}"):
-                yield from _comment(field.description, 1)
-            yield from _yaml({name: value}, 1)
+        if name in _KEYS:  # a common key at the top level
+            yield from _comment(fields[name].description, depth=0)
+            if name in plain:
+                yield from _yaml({name: plain[name]}, depth=0)
+            else:
+                yield f"# {name}: {examples.get(name, fields[name].default)}"
+        elif name in common:  # a section with common keys
+            yield from _section_lines(name, plain.get(name, {}))
+        else:
+            yield from _yaml({name: plain[name]}, depth=0)
+
+
+def _section_lines(section: str, given: dict[str, Any]) -> Iterator[str]:
+    """Yield the lines of a section: its common keys and the `given` ones, with descriptions."""
+    fields = all_keys(Config)
+    prefix = f"{section}."
+    # A section with only comments under it would be null, so its defaults are written out.
+    defaults = {
+        key.removeprefix(prefix): fields[key].default for key in _KEYS if key.startswith(prefix)
+    }
+    yield f"{section}:"
+    for name, value in (defaults | given).items():
+        if field := fields.get(prefix + name):
+            yield from _comment(field.description, depth=1)
+        yield from _yaml({name: value}, depth=1)
 
 
 def _comment(text: str, depth: int) -> list[str]:
+    """Return the text as the lines of a YAML comment, indented by `depth` levels."""
     indent = "  " * depth + "# "
     shown = printable(text).replace("\u2028", " ").replace("\u2029", " ")
     return textwrap.wrap(shown, 100, initial_indent=indent, subsequent_indent=indent)
 
 
 def _yaml(value: Any, depth: int) -> list[str]:
+    """Return the value as lines of YAML, indented by `depth` levels."""
     return ["  " * depth + line for line in dump_yaml(value).rstrip("\n").split("\n")]
