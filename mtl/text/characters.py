@@ -20,10 +20,12 @@ from unicodedata import ucd_3_2_0
 from mtl.text import unicode14
 
 DEFAULT_RULE = "keep_accents"
+# A character's class: it ends a token, joins its neighbours into a word, or is a token by itself.
 SPACE, JOIN, SINGLE = range(3)
-Classed = tuple[tuple[int, str], ...]  # characters, each after its class
+Classed = tuple[tuple[int, str], ...]  # pairs of a class and a character
 
-ACCENTS, VOICING_MARKS = range(0x300, 0x370), range(0x3099, 0x309B)
+ACCENTS = range(0x300, 0x370)
+VOICING_MARKS = range(0x3099, 0x309B)
 TAGS = range(0xE0000, 0xE1000)  # with the variation selectors of Han
 _UNSPACED = frozenset().union(
     range(0x0E00, 0x10A0),  # Thai, Lao, Tibetan, Myanmar
@@ -31,8 +33,11 @@ _UNSPACED = frozenset().union(
     range(0x2E80, 0x3130),  # radicals, kana, bopomofo
     range(0x31F0, 0x3400),  # more kana
 )
-HAN, _HAN_FORMS, _RARE_HAN = range(0x3400, 0xA000), range(0xF900, 0xFB00), 0x20000
-_SEMITIC, _HAMZA = range(0x591, 0x750), range(0x653, 0x656)
+HAN = range(0x3400, 0xA000)
+_HAN_FORMS = range(0xF900, 0xFB00)
+_RARE_HAN = 0x20000  # and all later code points
+_SEMITIC = range(0x591, 0x750)
+_HAMZA = range(0x653, 0x656)
 # The soft hyphen, variation selectors, and the mark of broken bytes.
 _INVISIBLE = frozenset([0xAD, *range(0xFE00, 0xFE10), 0xFFFD])
 _FILLERS = frozenset([0x34F, 0x640])  # the grapheme joiner and the tatweel
@@ -43,7 +48,10 @@ _STROKES = str.maketrans("đøłħ", "dolh")
 
 
 def replacement(code: int, rule: str) -> Classed:
-    """Nothing for a character that vanishes."""
+    """Return the characters that the code point `code` becomes under `rule`, with their classes.
+
+    The result is empty for a character that vanishes.
+    """
     character = chr(code)
     if rule == "v1":
         return _as_in_v1(character)
@@ -53,12 +61,20 @@ def replacement(code: int, rule: str) -> Classed:
     if len(plain) > 1 and unicodedata.category(character)[0] not in "LM":
         plain = unicodedata.normalize("NFD", character)  # ™ and ½ stay symbols
     plain = unicodedata.normalize("NFD", plain.casefold()).translate(_ALIKE)
-    plain = plain.translate(_STROKES) if rule == "fold_accents" else plain
-    return tuple((kind, c) for c in plain if (kind := _class_of(c, rule)) is not None)
+    if rule == "fold_accents":
+        plain = plain.translate(_STROKES)
+    classed = []
+    for part in plain:
+        kind = _class_of(part, rule)
+        if kind is not None:
+            classed.append((kind, part))
+    return tuple(classed)
 
 
 def _class_of(character: str, rule: str) -> int | None:
-    code, category = ord(character), unicodedata.category(character)
+    """Return the class of a folded character, or None if it vanishes."""
+    code = ord(character)
+    category = unicodedata.category(character)
     if category[0] == "Z" or category == "Cc":
         return SPACE
     if category in ("Cf", "Cs") or code in _INVISIBLE or code in _FILLERS:
@@ -72,11 +88,14 @@ def _class_of(character: str, rule: str) -> int | None:
 
 
 def _is_spaced(code: int) -> bool:
+    """Return whether the character's script puts spaces between words."""
     return not (code in _UNSPACED or code in HAN or code in _HAN_FORMS or code >= _RARE_HAN)
 
 
 def _as_in_v1(character: str) -> Classed:
-    code, category = ord(character), ucd_3_2_0.category(character)
+    """Return what `character` becomes under the rule `v1`."""
+    code = ord(character)
+    category = ucd_3_2_0.category(character)
     if code > 0xFFFF:
         return ((SINGLE, character),)
     if category[0] == "Z" or category == "Cc":

@@ -4,6 +4,8 @@ The hash starts at 0, and each symbol makes it (hash + symbol + 1) × MULTIPLIER
 are words 1 to 3 long, then stems 1 and 2 long, and for single texts CHARACTERS.
 """
 
-PRIME, MULTIPLIER = 268_435_399, 1_000_000_007
-KINDS = CHARACTERS = 5
-LONGEST = 5  # of the character n-grams
+PRIME = 268_435_399
+MULTIPLIER = 1_000_000_007
+KINDS = 5  # how many kinds the words and the stems have together
+CHARACTERS = KINDS  # the kind of all character n-grams
+LONGEST = 5  # the length of the longest character n-gram

@@ -6,7 +6,7 @@ the longest hit and Unigram the best by Viterbi. The pieces are those on the pat
 
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,88 +15,151 @@ import numpy as np
 from mtl.backend import tf
 from mtl.text.character_graph import indices, running_count
 from mtl.text.graph import find_sorted, owners, within_head_and_tail
-from mtl.text.pieces import LONGEST_WORD, WORD_MARK, PieceTokenizer
+from mtl.text.pieces import LONGEST_WORD, SURROGATES, WORD_MARK, PieceTokenizer
 from mtl.text.vocabulary import code_points
 
-_SPACE, _ITSELF, _BLOCK = ord(" "), -1, 256
+_SPACE = ord(" ")
+_ITSELF = -1  # in a replacement, this stands for the code point that is replaced
+_BLOCK = 256  # so many code points are first tried together
+_CODE_BITS = 21  # enough for any code point
 _UNKNOWN_PENALTY = 10.0  # below the rarest piece, as in SentencePiece
 
 
 class _Words(NamedTuple):
-    """For each character."""
+    """The characters of all words. Each field has one value per character."""
 
     code: tf.Tensor
-    text: tf.Tensor
+    text: tf.Tensor  # the number of its text
     offset: tf.Tensor  # within its word
-    left: tf.Tensor  # the characters after it in its word
+    left: tf.Tensor  # how many characters follow it in its word
 
 
 class _Table(NamedTuple):
-    keys: np.ndarray  # sorted
-    ids: np.ndarray
+    """A tokenizer's pieces, to be looked up by their hashes."""
+
+    keys: np.ndarray  # the hashes, sorted
+    ids: np.ndarray  # of the pieces, in the same order
     multipliers: np.ndarray  # one for each place in a piece, and one for a piece inside a word
 
 
-def encode_pieces(texts: tf.Tensor, tokenizer: PieceTokenizer) -> tuple[tf.Tensor, tf.Tensor]:
-    """All ids end to end, and each text's number of them."""
-    count, (model, table) = tf.size(texts), _pieces(tokenizer)
-    longest = LONGEST_WORD if tokenizer.unigram else model["max_input_chars_per_word"]
-    words = _words(*_normalised(texts, tokenizer), count, tokenizer, longest)
-    ids, first = (_unigram if tokenizer.unigram else _wordpiece)(words, model, table, longest)
-    ids, text = tf.gather(ids, indices(first)), tf.gather(words.text, indices(first))
+class _Replacements(NamedTuple):
+    """What each code point becomes. A run of code points with the same rule is stored once."""
 
-    kept, position, lengths = within_head_and_tail(text, count, tokenizer.room)
+    starts: np.ndarray  # each run's first code point
+    sizes: np.ndarray  # for each run: how many code points its rule has
+    codes: np.ndarray  # the code points of all rules, end to end
+
+
+class _Choices(NamedTuple):
+    """How the words are cut. Each field has one value per character."""
+
+    ids: tf.Tensor  # of the piece that was chosen at this character
+    used: tf.Tensor  # whether that piece is one of the text's
+
+
+def encode_pieces(texts: tf.Tensor, tokenizer: PieceTokenizer) -> tuple[tf.Tensor, tf.Tensor]:
+    """Cut a vector of strings into pieces. Return all ids end to end, and each text's count."""
+    count = tf.size(texts)
+    model, table = _pieces(tokenizer)
+    if tokenizer.unigram:
+        choose = _unigram
+        longest = LONGEST_WORD
+    else:
+        choose = _wordpiece
+        longest = model["max_input_chars_per_word"]
+    code, text = _normalised(texts, tokenizer)
+    words = _words(code, text, count, tokenizer, longest)
+    choices = choose(words, model, table, longest)
+    ids = tf.gather(choices.ids, indices(choices.used))
+    text = tf.gather(words.text, indices(choices.used))
+    return _framed(ids, text, count, tokenizer)
+
+
+def _framed(
+    ids: tf.Tensor, text: tf.Tensor, count: tf.Tensor, tokenizer: PieceTokenizer
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Put each text's head and tail between the special pieces. Return the ids and the lengths."""
+    cut = within_head_and_tail(text, count, tokenizer.room)
     before = np.array(tokenizer.before, np.int32)
-    lengths = tf.minimum(lengths, tokenizer.room) + (len(before) + 1)
+    lengths = tf.minimum(cut.full_lengths, tokenizer.room) + (len(before) + 1)
     starts = tf.cumsum(lengths, exclusive=True)
+    # Both lists have the pieces before the texts, the texts' own, and those after the texts.
     slots = [
         tf.reshape(starts[:, None] + np.arange(len(before), dtype=np.int32), [-1]),
-        tf.gather(starts, tf.gather(text, kept)) + len(before) + position,
+        tf.gather(starts, tf.gather(text, cut.kept)) + len(before) + cut.position,
         starts + lengths - 1,
     ]
-    values = [tf.tile(before, [count]), tf.gather(ids, kept), tf.fill([count], tokenizer.after)]
+    values = [tf.tile(before, [count]), tf.gather(ids, cut.kept), tf.fill([count], tokenizer.after)]
     return tf.dynamic_stitch(slots, values), lengths
 
 
 @lru_cache(2)
-def _replacements(tokenizer: PieceTokenizer) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Runs of code points with one rule: where each begins, its rule's size, and the rules."""
-    rules: list[tuple[int, list[int]]] = []
+def _replacements(tokenizer: PieceTokenizer) -> _Replacements:
+    """Ask `tokenizer` what every code point becomes."""
+    starts: list[int] = []
+    rules: list[list[int]] = []
     for first in range(0, sys.maxunicode, _BLOCK):
-        block = "".join(chr(c) for c in range(first, first + _BLOCK) if not 0xD800 <= c < 0xE000)
-        alike = tokenizer.replacement(block) in (block, "")  # most blocks need only one question
-        for code in range(first, first + (1 if alike else _BLOCK)):
+        codes = range(first, first + _BLOCK)
+        block = "".join(chr(code) for code in codes if code not in SURROGATES)
+        # Most blocks stay or vanish as a whole, and their first code point speaks for the rest.
+        if tokenizer.replacement(block) in (block, ""):
+            codes = codes[:1]
+        for code in codes:
             replaced = tokenizer.replacement(chr(code)) if block else ""
             rule = [_ITSELF if ord(c) == code else ord(c) for c in replaced]
-            if not rules or rules[-1][1] != rule:
-                rules.append((code, rule))
-    starts, codes = zip(*rules, strict=True)
-    columns = starts, list(map(len, codes)), list(itertools.chain(*codes))
-    return tuple(np.array(column, np.int32) for column in columns)  # type: ignore[return-value]
+            if not rules or rules[-1] != rule:
+                starts.append(code)
+                rules.append(rule)
+    return _Replacements(
+        starts=np.array(starts, np.int32),
+        sizes=np.array([len(rule) for rule in rules], np.int32),
+        codes=np.array(list(itertools.chain.from_iterable(rules)), np.int32),
+    )
 
 
 def _normalised(texts: tf.Tensor, tokenizer: PieceTokenizer) -> tuple[tf.Tensor, tf.Tensor]:
-    """The characters, each text's after a space, and the text that each belongs to."""
+    """Return the composed and replaced code points of all texts, and the text that each is in.
+
+    Each text begins with a space.
+    """
     splits, code = tf.raw_ops.UnicodeDecode(
         input=tf.strings.join([" ", texts]), input_encoding="UTF-8", Tsplits=tf.int32
     )
     text = owners(splits, tf.range(tf.size(code)))
-    pairs = sorted((ord(p[0]) << 21 | ord(p[1]), ord(c)) for p, c in tokenizer.compositions.items())
-    for _ in range(2 if pairs else 0):  # a letter may have two accents
-        keys, wholes = zip(*pairs, strict=True)
-        long = tf.cast(code, tf.int64)
-        place, found = find_sorted(tf.constant(keys, tf.int64), long * 2**21 + _next(long, 0))
-        kept = indices(~_previous(found, False))
-        code = tf.gather(tf.where(found, tf.gather(wholes, place), code), kept)
-        text = tf.gather(text, kept)
+    if tokenizer.compositions:
+        for _ in range(2):  # a letter may have two accents
+            code, text = _composed(code, text, tokenizer.compositions)
+    return _replaced(code, text, _replacements(tokenizer))
 
-    starts, sizes, rules = _replacements(tokenizer)
-    rule = owners(tf.constant(starts), code)
-    size = tf.gather(sizes, rule)
-    begins, new = tf.cumsum(size, exclusive=True), tf.range(tf.reduce_sum(size))
-    source = owners(begins, new)
-    place = tf.gather(tf.gather(np.cumsum(sizes, dtype=np.int32) - sizes, rule) - begins, source)
-    replaced = tf.gather(rules, place + new)
+
+def _composed(
+    code: tf.Tensor, text: tf.Tensor, compositions: dict[str, str]
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Join each letter with the accent after it. Return the new `code` and `text`."""
+    pairs = sorted(
+        (ord(pair[0]) << _CODE_BITS | ord(pair[1]), ord(whole))
+        for pair, whole in compositions.items()
+    )
+    keys, wholes = zip(*pairs, strict=True)
+    wide = tf.cast(code, tf.int64)
+    place, found = find_sorted(tf.constant(keys, tf.int64), wide * 2**_CODE_BITS + _next(wide, 0))
+    kept = indices(~_previous(found, False))
+    code = tf.where(found, tf.gather(wholes, place), code)
+    return tf.gather(code, kept), tf.gather(text, kept)
+
+
+def _replaced(
+    code: tf.Tensor, text: tf.Tensor, rules: _Replacements
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Replace each code point by those of its rule. Return the new `code` and `text`."""
+    rule = owners(tf.constant(rules.starts), code)
+    size = tf.gather(rules.sizes, rule)
+    begins = tf.cumsum(size, exclusive=True)
+    new_place = tf.range(tf.reduce_sum(size))
+    source = owners(begins, new_place)
+    rule_begins = np.cumsum(rules.sizes, dtype=np.int32) - rules.sizes
+    shift = tf.gather(tf.gather(rule_begins, rule) - begins, source)
+    replaced = tf.gather(rules.codes, shift + new_place)
     code = tf.where(tf.equal(replaced, _ITSELF), tf.gather(code, source), replaced)
     return code, tf.gather(text, source)
 
@@ -104,58 +167,87 @@ def _normalised(texts: tf.Tensor, tokenizer: PieceTokenizer) -> tuple[tf.Tensor,
 def _words(
     code: tf.Tensor, text: tf.Tensor, count: tf.Tensor, tokenizer: PieceTokenizer, longest: int
 ) -> _Words:
-    """Only the words that can reach the head or the tail, so that a huge text costs little."""
+    """Split the characters of `count` texts into words.
+
+    Only the words that can reach a text's head or tail are kept, so that a huge text costs little.
+    """
     solid = tf.not_equal(code, _SPACE)
     if tokenizer.unigram:
+        # The space before a word becomes its first character, the word mark.
         begins = ~solid & _next(solid, False)
-        inside, code = indices(solid | begins), tf.where(solid, code, ord(WORD_MARK))
+        inside = indices(solid | begins)
+        code = tf.where(solid, code, ord(WORD_MARK))
     else:
-        begins, inside = solid & ~_previous(solid, False), indices(solid)
+        begins = solid & ~_previous(solid, False)
+        inside = indices(solid)
     code, text, begins = (tf.gather(x, inside) for x in (code, text, begins))
 
-    def places(begins: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        word = running_count(begins) - 1
-        return word, tf.range(tf.size(word)) - tf.gather(indices(begins), word)
-
     if tokenizer.unigram:
-        begins = tf.equal(places(begins)[1] % longest, 0)
-    (word, offset), first = places(begins), indices(begins)
-    wanted = within_head_and_tail(tf.gather(text, first), count, tokenizer.room)[0]
-    wanted = tf.math.unsorted_segment_sum(tf.ones_like(wanted), wanted, tf.size(first)) > 0
-    kept = indices(tf.gather(wanted, word) & (offset <= longest))
+        # A word of over `longest` characters is read as several.
+        _, offset = _word_and_offset(begins)
+        begins = tf.equal(offset % longest, 0)
+    word, offset = _word_and_offset(begins)
+    first = indices(begins)
+    wanted = within_head_and_tail(tf.gather(text, first), count, tokenizer.room).kept
+    is_wanted = tf.math.unsorted_segment_sum(tf.ones_like(wanted), wanted, tf.size(first)) > 0
+    kept = indices(tf.gather(is_wanted, word) & (offset <= longest))
     code, text, word, offset = (tf.gather(x, kept) for x in (code, text, word, offset))
     last = tf.gather(tf.math.unsorted_segment_max(offset, word, tf.size(first)), word)
-    return _Words(code, text, offset, last - offset)
+    return _Words(code=code, text=text, offset=offset, left=last - offset)
+
+
+def _word_and_offset(begins: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return each character's word and its offset there, given where words begin."""
+    word = running_count(begins) - 1
+    return word, tf.range(tf.size(word)) - tf.gather(indices(begins), word)
 
 
 @lru_cache(2)
 def _pieces(tokenizer: PieceTokenizer) -> tuple[dict[str, Any], _Table]:
-    """Viterbi looks back from a piece's end, so Unigram's pieces are hashed in reverse."""
+    """Return the settings of the tokenizer's model, and the table of its pieces.
+
+    The settings always have `unk_id`. Those of Unigram also have `scores`, by id.
+    """
     model = tokenizer.model()
+    vocabulary = model.pop("vocab")
     if tokenizer.unigram:
-        found = [(piece[::-1], False, id) for id, (piece, _) in enumerate(model["vocab"])]
-        model["scores"] = np.array([score for _, score in model.pop("vocab")])
+        # Viterbi looks back from a piece's end, so Unigram's pieces are hashed in reverse.
+        entries = [(piece[::-1], False, id) for id, (piece, _) in enumerate(vocabulary)]
+        model["scores"] = np.array([score for _, score in vocabulary])
     else:
-        mark, vocabulary = model["continuing_subword_prefix"], model.pop("vocab")
-        found = [(piece, False, id) for piece, id in vocabulary.items()]
-        found += [(p[len(mark) :], True, id) for p, id in vocabulary.items() if p.startswith(mark)]
+        mark = model["continuing_subword_prefix"]
+        entries = [(piece, False, id) for piece, id in vocabulary.items()]
+        for piece, id in vocabulary.items():
+            if piece.startswith(mark):
+                entries.append((piece.removeprefix(mark), True, id))
         model["unk_id"] = vocabulary[model["unk_token"]]
-    pieces, inner, ids = zip(*(entry for entry in found if entry[0]), strict=True)
-    sizes = np.array(list(map(len, pieces)))
+    return model, _hashed(entries)
+
+
+def _hashed(entries: list[tuple[str, bool, int]]) -> _Table:
+    """Build the table. An entry has a piece, whether it stands inside a word, and its id."""
+    pieces, inner, ids = zip(*(entry for entry in entries if entry[0]), strict=True)
+    sizes = np.array([len(piece) for piece in pieces])
     multipliers = np.random.PCG64(0).random_raw(sizes.max() + 1)
     starts = np.cumsum(sizes) - sizes
     place = np.arange(sizes.sum()) - np.repeat(starts, sizes)
-    terms = (code_points("".join(pieces)).astype(np.uint64) + 1) * multipliers[place]  # NUL counts
+    # Adding 1 makes the character NUL count too.
+    terms = (code_points("".join(pieces)).astype(np.uint64) + 1) * multipliers[place]
     keys = (np.add.reduceat(terms, starts) + multipliers[-1] * np.array(inner)).view(np.int64)
     order = np.argsort(keys, kind="stable")
-    return model, _Table(keys[order], np.array(ids, np.int32)[order], multipliers)
+    return _Table(keys=keys[order], ids=np.array(ids, np.int32)[order], multipliers=multipliers)
 
 
 def _hits(words: _Words, table: _Table, step: int) -> tf.Tensor:
-    """[characters, sizes]: the id of the piece that runs from here in that direction, or -1."""
-    count, sizes = tf.size(words.code), np.arange(len(table.multipliers) - 1, dtype=np.int32)
-    fits = sizes <= (words.left if step > 0 else words.offset)[:, None]
-    codes = tf.gather(words.code, tf.where(fits, tf.range(count)[:, None] + step * sizes, 0))
+    """Return [characters, sizes]: the id of the piece of each size from each character, or -1.
+
+    With a `step` of 1 the piece begins at that character, and with -1 it ends there.
+    """
+    count = tf.size(words.code)
+    distances = np.arange(len(table.multipliers) - 1, dtype=np.int32)
+    room = words.left if step > 0 else words.offset
+    fits = distances <= room[:, None]
+    codes = tf.gather(words.code, tf.where(fits, tf.range(count)[:, None] + step * distances, 0))
     keys = tf.cumsum(tf.cast(codes + 1, tf.uint64) * table.multipliers[:-1], 1)
     if step > 0:
         keys += tf.cast(words.offset > 0, tf.uint64)[:, None] * table.multipliers[-1]
@@ -167,34 +259,47 @@ def _hits(words: _Words, table: _Table, step: int) -> tf.Tensor:
 
 
 def _path(origin: tf.Tensor, jump: tf.Tensor, longest: int) -> tf.Tensor:
-    """What is reached from `origin` by jumps, which double in each round. An end jumps by 0."""
-    reached, target = tf.cast(origin, tf.int32), tf.range(tf.size(jump)) + jump
+    """Return which places are reached by following `jump` from those that `origin` marks.
+
+    `jump` has each place's distance to the next, and 0 where a path ends. Each round doubles the
+    jumps, so a few rounds cover a word of `longest` characters.
+    """
+    reached = tf.cast(origin, tf.int32)
+    target = tf.range(tf.size(jump)) + jump
     for _ in range(longest.bit_length()):
         reached = tf.maximum(reached, tf.math.unsorted_segment_max(reached, target, tf.size(jump)))
         target = tf.gather(target, target)
     return reached > 0
 
 
-def _wordpiece(words: _Words, model: Any, table: _Table, longest: int) -> Sequence[tf.Tensor]:
-    """For each character: a piece's id, and whether that piece is one of the text's."""
-    hits, begins = _hits(words, table, 1), tf.equal(words.offset, 0)
+def _wordpiece(words: _Words, model: Any, table: _Table, longest: int) -> _Choices:
+    """Cut each word from its start, always taking the longest piece that begins there."""
+    hits = _hits(words, table, step=1)
+    begins = tf.equal(words.offset, 0)
     sizes = np.arange(1, len(table.multipliers), dtype=np.int32)
     size = tf.reduce_max(tf.where(hits >= 0, sizes, 0), 1)
     used = _path(begins, tf.where(size > words.left, 0, size), longest)
+
+    # A word that is too long, or in which no piece fits somewhere, is one unknown piece.
     stuck = (used & tf.equal(size, 0)) | (words.offset >= longest)
-    start = tf.range(tf.size(size)) - words.offset
-    failed = tf.math.unsorted_segment_sum(tf.cast(stuck, tf.int32), start, tf.size(size))
-    failed, ids = tf.gather(failed, start) > 0, _column(hits, tf.maximum(size - 1, 0))
-    return tf.where(failed, model["unk_id"], ids), tf.where(failed, begins, used)
+    word_start = tf.range(tf.size(size)) - words.offset
+    failures = tf.math.unsorted_segment_sum(tf.cast(stuck, tf.int32), word_start, tf.size(size))
+    failed = tf.gather(failures, word_start) > 0
+    ids = _column(hits, tf.maximum(size - 1, 0))
+    return _Choices(ids=tf.where(failed, model["unk_id"], ids), used=tf.where(failed, begins, used))
 
 
-def _unigram(words: _Words, model: Any, table: _Table, longest: int) -> Sequence[tf.Tensor]:
-    """As `_wordpiece`. Sizes run from the largest down, since that one wins a tie."""
-    hits, count, unknown = _hits(words, table, -1)[:, ::-1], tf.size(words.code), model["unk_id"]
+def _unigram(words: _Words, model: Any, table: _Table, longest: int) -> _Choices:
+    """Cut each word into the pieces whose scores have the highest sum, by Viterbi."""
+    # Sizes run from the largest down, since the largest wins a tie.
+    hits = _hits(words, table, step=-1)[:, ::-1]
+    count = tf.size(words.code)
+    unknown = model["unk_id"]
     sizes = np.arange(len(table.multipliers) - 1, 0, -1, dtype=np.int32)
     missing = np.where(sizes == 1, model["scores"].min() - _UNKNOWN_PENALTY, -np.inf)
     scores = tf.where(hits >= 0, tf.gather(model["scores"], tf.maximum(hits, 0)), missing)
-    # The last entry of `best` stays 0, and stands before every word.
+    # `best` has the best score of each word up to each character, and `before` says which entry of
+    # it each piece follows. The last entry stays 0, and stands before every word.
     before = tf.where(sizes <= words.offset[:, None], tf.range(count)[:, None] - sizes, count)
 
     def advance(offset: tf.Tensor, best: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -203,34 +308,46 @@ def _unigram(words: _Words, model: Any, table: _Table, longest: int) -> Sequence
         return offset + 1, tf.tensor_scatter_nd_update(best, at[:, None], found)
 
     last = tf.reduce_max(words.offset)
-    _, best = _loop(lambda offset, _: offset <= last, advance, [0, tf.zeros([count + 1], "double")])
+    _, best = _loop(
+        lambda offset, _: offset <= last, advance, [0, tf.zeros([count + 1], tf.float64)]
+    )
     choice = tf.argmax(scores + tf.gather(best, before), 1, tf.int32)
-    size, ids = tf.gather(sizes, choice), _column(hits, choice)
+    size = tf.gather(sizes, choice)
+    ids = _column(hits, choice)
     ids = tf.where(ids < 0, unknown, ids)
     used = _path(tf.equal(words.left, 0), tf.where(size > words.offset, 0, -size), longest)
-    # Unknown pieces in a row are one.
+    # Several unknown pieces in a row count as one.
     earlier = tf.gather(tf.pad(ids, [[0, 1]], constant_values=-1), _column(before, choice))
-    return ids, used & ~(tf.equal(ids, unknown) & tf.equal(earlier, unknown))
+    repeated = tf.equal(ids, unknown) & tf.equal(earlier, unknown)
+    return _Choices(ids=ids, used=used & ~repeated)
 
 
-def _loop(*arguments: Any) -> Any:
-    """Of plain nodes. The newer kind needs functions, which `mtl.load` refuses in a graph."""
+def _loop(condition: Callable[..., Any], body: Callable[..., Any], initial: list[Any]) -> Any:
+    """Build a while loop of plain nodes, and return its last values.
+
+    TensorFlow's newer kind of loop needs functions, which `mtl.load` refuses in a graph.
+    """
     newer = tf.compat.v1.control_flow_v2_enabled()
     tf.compat.v1.disable_control_flow_v2()
     try:
-        return tf.compat.v1.while_loop(*arguments, parallel_iterations=1, back_prop=False)
+        return tf.compat.v1.while_loop(
+            condition, body, initial, parallel_iterations=1, back_prop=False
+        )
     finally:
         if newer:
             tf.compat.v1.enable_control_flow_v2()
 
 
 def _column(matrix: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
+    """Return one value of each row of `matrix`, from the column that `column` gives for it."""
     return tf.gather(tf.reshape(matrix, [-1]), tf.range(tf.size(column)) * matrix.shape[1] + column)
 
 
 def _next(x: tf.Tensor, last: Any) -> tf.Tensor:
+    """Return the value after each of `x`, with `last` at the end."""
     return tf.concat([x, tf.constant([last], x.dtype)], 0)[1:]
 
 
 def _previous(x: tf.Tensor, first: Any) -> tf.Tensor:
+    """Return the value before each of `x`, with `first` at the start."""
     return tf.concat([tf.constant([first], x.dtype), x], 0)[:-1]

@@ -13,6 +13,12 @@ from mtl.text.vocabulary import Vocabulary, code_points, spell
 
 @dataclass(frozen=True)
 class Rows:
+    """Rows of one or two texts, as token ids, with each row's target and weight.
+
+    A row's first and second text are its sides. Indexing by a slice, a mask or row numbers selects
+    rows without copying the ids.
+    """
+
     ids: np.ndarray  # int32; selections share it
     starts: np.ndarray  # [rows, sides]: where in `ids` each text begins
     lengths: np.ndarray  # [rows, sides]
@@ -27,16 +33,27 @@ class Rows:
 
     @classmethod
     def from_packed(cls, ids: np.ndarray, lengths: np.ndarray, labels: np.ndarray) -> "Rows":
-        """The inverse of `packed`. `lengths` is [sides, rows]."""
+        """Return the rows of `ids`, which lie end to end as `packed` gives them.
+
+        `lengths` is [sides, rows]. Each row gets the weight 1 and a group of its own.
+        """
         starts = (np.cumsum(lengths) - lengths.ravel()).reshape(lengths.shape)
-        ids, lengths = ids.astype(np.int32), lengths.astype(np.int32)
-        weights, apart = np.ones(len(labels), np.float32), np.arange(len(labels))
-        return cls(ids, starts.T, lengths.T, labels, weights, groups=apart, copies=apart)
+        row_numbers = np.arange(len(labels))
+        return cls(
+            ids=ids.astype(np.int32),
+            starts=starts.T,
+            lengths=lengths.astype(np.int32).T,
+            labels=labels,
+            weights=np.ones(len(labels), np.float32),
+            groups=row_numbers,
+            copies=row_numbers,
+        )
 
     @classmethod
     def from_texts(
         cls, rows: Sequence[tuple[str, ...]], tokenizer: Tokenizer, vocabulary: Vocabulary
     ) -> "Rows":
+        """Tokenize and encode `rows`, each a tuple of texts. The result is unlabeled."""
         sides = [
             [vocabulary.encode(tokenizer(t)) for t in side] for side in zip(*rows, strict=True)
         ]
@@ -46,22 +63,32 @@ class Rows:
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Return the rows of all `parts`, in order.
+
+        An optional field is kept only if every part has it.
+        """
         if len(parts) == 1:
             return parts[0]
         sides = range(parts[0].lengths.shape[1])
         ids = np.concatenate([part._side(side) for side in sides for part in parts])
         lengths = np.concatenate([part.lengths for part in parts]).T
         rows = cls.from_packed(ids, lengths, np.concatenate([part.labels for part in parts]))
-        joins: dict[str, Any] = dict.fromkeys(("characters", "pieces", "public"), cls.joined)
-        joins |= dict.fromkeys(("weights", "groups", "copies", "teacher"), np.concatenate)
         found: dict[str, Any] = {}
-        for name, join in joins.items():
-            if all(getattr(part, name) is not None for part in parts):
-                found[name] = join([getattr(part, name) for part in parts])
+        for name in ("characters", "pieces", "public"):
+            views = [getattr(part, name) for part in parts]
+            if all(view is not None for view in views):
+                found[name] = cls.joined(views)
+        for name in ("weights", "groups", "copies", "teacher"):
+            arrays = [getattr(part, name) for part in parts]
+            if all(array is not None for array in arrays):
+                found[name] = np.concatenate(arrays)
         return replace(rows, **found)
 
     def spelled(self, texts: Sequence[tuple[str, ...]] | None, tokenizer: Tokenizer) -> "Rows":
-        """With the characters of these single texts. Without `texts`, each token has none."""
+        """Return these rows with `characters` taken from `texts`, which has one text per row.
+
+        Without `texts`, each token is spelled as if it had no characters.
+        """
         if texts is None:
             spellings = [" " * tokens for tokens in self.lengths[:, 0]]
         else:
@@ -73,7 +100,10 @@ class Rows:
         return replace(self, characters=characters)
 
     def unlabeled(self) -> "Rows":
-        """Rows of tasks with different kinds of targets can then be joined."""
+        """Return the rows without labels or a teacher's answers.
+
+        Rows of tasks with different kinds of targets can then be joined.
+        """
         return replace(self, labels=np.full(len(self), -1, np.int32), teacher=None)
 
     def windowed(self, most: int | None) -> "Rows":
@@ -83,7 +113,9 @@ class Rows:
         ids, lengths = self.packed()
         starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
         position = np.arange(len(ids)) - starts
-        kept = (position < most - most // 2) | (position >= np.repeat(lengths, lengths) - most // 2)
+        in_head = position < most - most // 2
+        in_tail = position >= np.repeat(lengths, lengths) - most // 2
+        kept = in_head | in_tail
         cut = Rows.from_packed(ids[kept], self.lengths.T.clip(max=most), self.labels)
         return replace(self, ids=cut.ids, starts=cut.starts, lengths=cut.lengths, characters=None)
 
@@ -91,39 +123,52 @@ class Rows:
         return len(self.labels)
 
     def __getitem__(self, index: np.ndarray | slice) -> "Rows":
-        parts = {k: v[index] for k, v in vars(self).items() if k != "ids" and v is not None}
-        return replace(self, **parts)
+        selected = {
+            name: value[index]
+            for name, value in vars(self).items()
+            if name != "ids" and value is not None
+        }
+        return replace(self, **selected)
 
     def _side(self, side: int) -> np.ndarray:
+        """Return the ids of each row's text number `side`, end to end."""
         lengths = self.lengths[:, side]
         shift = np.repeat(self.starts[:, side] - (np.cumsum(lengths) - lengths), lengths)
         return self.ids[shift + np.arange(len(shift))]
 
     def packed(self) -> tuple[np.ndarray, np.ndarray]:
-        """All ids end to end and each text's length: every first text, then every second."""
+        """Return all ids end to end, and each text's length.
+
+        Every row's first text comes first, and then every row's second.
+        """
         sides = [self._side(side) for side in range(self.lengths.shape[1])]
         return np.concatenate(sides), self.lengths.T.ravel()
 
     def each(self) -> list[bytes]:
-        """Each row's ids, as a key that tells equal rows."""
+        """Return each row's ids as bytes, a key by which equal rows can be found."""
         spans = np.stack([self.starts, self.starts + self.lengths], 2).tolist()
-        return [b" ".join(self.ids[a:b].tobytes() for a, b in row) for row in spans]
+        return [b" ".join(self.ids[start:end].tobytes() for start, end in row) for row in spans]
 
     def inputs(self) -> tuple[np.ndarray, ...]:
-        """What a model reads: `packed`, and then all characters end to end if there are any."""
-        return (*self.packed(), *(self.characters.packed()[:1] if self.characters else ()))
+        """Return what a model reads: `packed`, and all characters end to end if there are any."""
+        ids, lengths = self.packed()
+        if not self.characters:
+            return ids, lengths
+        characters, _ = self.characters.packed()
+        return ids, lengths, characters
 
     def chunks(self, tokens: int, window: int | None = None) -> Iterator["Rows"]:
-        """Consecutive parts of about `tokens` tokens, or fewer where texts get padded.
+        """Yield consecutive parts of about `tokens` tokens, or fewer where texts get padded.
 
         No text is padded to more than `window` tokens.
         """
-        lengths = (self.pieces or self).lengths
+        lengths = self.pieces.lengths if self.pieces else self.lengths
         cost = lengths.sum(1)
         if self.pieces or lengths.shape[1] == 2:
             # Attention and alignment pad to the longest text, and take the square of that.
             longest = int(lengths.max(initial=1))
-            longest = min(longest, window or longest)
+            if window:
+                longest = min(longest, window)
             cost = np.maximum(cost, longest * longest // 1000 + longest // 4)
         bounds = np.flatnonzero(np.diff(np.cumsum(cost) // tokens)) + 1
         for start, end in itertools.pairwise([0, *bounds.tolist(), len(self)]):

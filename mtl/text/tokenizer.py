@@ -1,4 +1,4 @@
-"""The tokenizer's Python body. `mtl.text.graph` takes the same steps in graph ops.
+"""The tokenizer, in Python. `mtl.text.graph` takes the same steps in graph ops.
 
 1. Each character is replaced as `mtl.text.characters` says. In whitespace mode, those that would
    be a token each join into words too.
@@ -20,7 +20,8 @@ from typing import Any, Self, TypeVar
 from mtl.core.unicode import normalize
 from mtl.text.characters import DEFAULT_RULE, JOIN, SINGLE, SPACE, Classed, replacement
 
-MOST_TOKENS = 20_000  # that a model reads of a text, unless `text.max_tokens` is still higher
+# A model reads at most so many tokens of a text, unless `text.max_tokens` is still higher.
+MOST_TOKENS = 20_000
 
 _MARKS = "[\u0300-\u036f\u3099\u309a]+"
 _NEEDLESS = re.compile(f"(?<![^ α-ω]){_MARKS}|(?<=i)\u0307")
@@ -30,6 +31,7 @@ _Item = TypeVar("_Item")
 
 
 def classed(code: int, mode: str, rule: str) -> Classed:
+    """Return the characters that `code` becomes under `mode` and `rule`, with their classes."""
     found = replacement(code, rule)
     if mode == "whitespace":
         return tuple((JOIN if kind == SINGLE else kind, c) for kind, c in found)
@@ -37,15 +39,27 @@ def classed(code: int, mode: str, rule: str) -> Classed:
 
 
 class _Replacements(dict[int, str]):
-    """The table for `str.translate`, filled as characters turn up. A tab ends a single one."""
+    """The table for `str.translate`, filled as characters turn up.
+
+    A character that is a token by itself gets a space before it and a tab after it. The tab lets
+    `_AFTER_A_SINGLE` find the marks that belong to it.
+    """
 
     def __init__(self, mode: str, rule: str) -> None:
-        self._settings = mode, rule
+        self._mode = mode
+        self._rule = rule
 
     def __missing__(self, code: int) -> str:
-        found = classed(code, *self._settings)
-        self[code] = "".join((" ", c, f" {c}\t")[kind] for kind, c in found)
-        return self[code]
+        replaced = ""
+        for kind, character in classed(code, self._mode, self._rule):
+            if kind == SPACE:
+                replaced += " "
+            elif kind == JOIN:
+                replaced += character
+            else:
+                replaced += f" {character}\t"
+        self[code] = replaced
+        return replaced
 
 
 _replacements = cache(_Replacements)
@@ -53,7 +67,7 @@ _replacements = cache(_Replacements)
 
 @cache
 def _ascii_rules(mode: str, rule: str) -> tuple[bytes, bytes]:
-    """A table for `bytes.translate`, and the characters that are no token by themselves."""
+    """Return a table for `bytes.translate`, and the characters that are no token by themselves."""
     found = [classed(code, mode, rule)[0] for code in range(128)]
     table = "".join(" " if kind == SPACE else character for kind, character in found)
     others = "".join(x for x, (kind, _) in zip(table, found, strict=True) if kind != SINGLE)
@@ -61,44 +75,57 @@ def _ascii_rules(mode: str, rule: str) -> tuple[bytes, bytes]:
 
 
 def _split_ascii(text: str, table: bytes, others: bytes) -> list[str]:
-    """The same tokens, several times as fast."""
-    text = (folded := text.encode().translate(table)).decode()
+    """Return the tokens of an ASCII text, several times as fast as the general way would."""
+    folded = text.encode().translate(table)
+    text = folded.decode()
     for single in set(folded.translate(None, others).decode()):
         text = text.replace(single, f" {single} ")
     return text.split()
 
 
 def head_and_tail(items: list[_Item], most: int) -> list[_Item]:
-    return items if len(items) <= most else items[: most - most // 2] + items[-(most // 2) :]
+    """Return at most `most` of `items`: half from the start, and half from the end."""
+    if len(items) <= most:
+        return items
+    tail = most // 2
+    return items[: most - tail] + items[-tail:]
 
 
 @dataclass(frozen=True)
 class Tokenizer:
+    """Splits texts into folded tokens, by the steps at the top of this file."""
+
     mode: str
     max_tokens: int
     rule: str = DEFAULT_RULE
 
     @classmethod
     def of(cls, text: dict[str, Any]) -> Self:
-        """From a config's section `text`."""
+        """Return the tokenizer that a config's section `text` describes."""
         rule = DEFAULT_RULE if text["rule"] == "auto" else text["rule"]
-        return cls(text["tokenizer"], max(text["max_tokens"], MOST_TOKENS), rule)
+        return cls(
+            mode=text["tokenizer"], max_tokens=max(text["max_tokens"], MOST_TOKENS), rule=rule
+        )
 
     def to_json(self) -> dict[str, Any]:
+        """Return the settings in the form in which they are stored."""
         return {"mode": self.mode, "max_tokens": self.max_tokens, "rule": self.rule}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Return the tokenizer that `to_json` stored. One stored without a rule has `v1`."""
         return cls(stored["mode"], stored["max_tokens"], stored.get("rule", "v1"))
 
     @property
     def decomposes(self) -> bool:
+        """Whether tokens hold a letter and its marks as separate characters."""
         return self.rule != "v1"
 
     def split(self, text: str) -> list[str]:
-        """Every token of `text`, however many."""
+        """Return every token of `text`, however many there are."""
         if text.isascii():
-            return _split_ascii(text, *_ascii_rules(self.mode, self.rule))
+            table, others = _ascii_rules(self.mode, self.rule)
+            return _split_ascii(text, table, others)
         text = text.translate(_replacements(self.mode, self.rule))
         if self.decomposes and not text.isascii():
             text = normalize("NFD", text)
@@ -107,17 +134,21 @@ class Tokenizer:
         return text.split()
 
     def word_of(self, token: str) -> str:
-        """A token as people write it."""
+        """Return `token` as people write it, with its letters and marks composed."""
         return normalize("NFC", token) if self.decomposes else token
 
     def token_of(self, word: str) -> str:
-        """The inverse of `word_of`."""
+        """Return `word` with its letters and marks as tokens hold them. It undoes `word_of`."""
         return normalize("NFD", word) if self.decomposes else word
 
     def spans(self, text: str) -> list[tuple[str, str | None]]:
-        """The text cut at its tokens' ends. Each part has its token, or None between tokens."""
+        """Cut `text` at its tokens' ends, and return each part with its token.
+
+        A part between two tokens has None.
+        """
         table = _replacements(self.mode, self.rule)
-        bounds, word_start = [0], 0
+        bounds = [0]
+        word_start = 0
         for at, character in enumerate(text):
             replaced = table[ord(character)]
             if " " in replaced:
@@ -125,11 +156,14 @@ class Tokenizer:
                 word_start = at + 1
             elif word_start == at and _ONLY_MARKS.fullmatch(replaced):
                 word_start = at + 1  # the mark stays with what stands before it
-        parts = (text[a:b] for a, b in itertools.pairwise([*bounds, word_start, len(text)]))
+        bounds += [word_start, len(text)]
+        parts = (text[start:end] for start, end in itertools.pairwise(bounds))
         return [(part, " ".join(self.split(part)) or None) for part in parts if part]
 
     def truncate(self, tokens: list[_Item]) -> list[_Item]:
+        """Return the head and the tail of `tokens`, at most `max_tokens` in all."""
         return head_and_tail(tokens, self.max_tokens)
 
     def __call__(self, text: str) -> list[str]:
+        """Return the tokens of `text` that a model reads."""
         return self.truncate(self.split(text))

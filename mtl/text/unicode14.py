@@ -90,8 +90,10 @@ _BOUNDS = [int(bound, 16) for bound in _STRETCHES.split()]
 
 
 def assigned() -> list[int]:
+    """Return the assigned code points that the table above lists, in ascending order."""
     return [c for stretch in map(range, _BOUNDS[::2], _BOUNDS[1::2]) for c in stretch]
 
 
 def is_assigned(code: int) -> bool:
+    """Return whether the table above lists `code` as assigned."""
     return bisect_right(_BOUNDS, code) % 2 == 1

@@ -18,22 +18,26 @@ from mtl.text.tokenizer import Tokenizer
 
 MAX_DIM = 10_000
 _MAX_LINE = 1 << 20
-# Its magic number; the oldest models start with two small integers instead.
+# A fastText model starts with its magic number. The oldest start with two small integers instead.
 _FASTTEXT_START = re.compile(rb"\xba\x16\x4f\x2f|..\0\0.\0\0\0", re.DOTALL)
 _NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.I)
 
-# A word, where it stands, and a function that parses its vector: most are never parsed.
+# A word, its place for error messages, and a function that parses its vector. Most vectors are
+# never parsed. It is a plain tuple because a file has millions of them.
 _Entry = tuple[str, str, Callable[[], np.ndarray]]
 
 
 @dataclass
 class FileVectors:
+    """The vectors that were taken from a file, and counts of the words that it holds."""
+
     dim: int = 0
     vectors: dict[str, np.ndarray] = field(default_factory=dict)  # by token, in the file's order
     words: int = 0
     unreachable: int = 0  # words that the tokenizer would split
 
     def warnings(self, path: Path) -> list[str]:
+        """Return a warning if the tokenizer splits most words of the file at `path`."""
         if self.unreachable <= self.words / 2:
             return []
         return [
@@ -46,10 +50,14 @@ class FileVectors:
 def read_vectors(
     path: Path, tokenizer: Tokenizer, wanted: Container[str], most_others: int, dim: int | str
 ) -> FileVectors:
-    """The vectors of the wanted tokens, and of the file's first `most_others` other words."""
+    """Read the vectors of the `wanted` tokens, and of the first `most_others` other words.
+
+    `dim` is the size that the vectors must have, or "auto" for any. Raise `InputError` if the file
+    is damaged or has no usable word.
+    """
     require_file(path)
     found = FileVectors()
-    recased: set[str] = set()
+    recased: set[str] = set()  # tokens whose vector so far is that of another spelling
     others = 0
     try:
         for word, place, parse in _entries(path):
@@ -58,7 +66,8 @@ def read_vectors(
             if len(tokens) != 1:
                 found.unreachable += 1
                 continue
-            token, as_folded = tokens[0], tokens[0] == tokenizer.token_of(word)
+            token = tokens[0]
+            as_folded = token == tokenizer.token_of(word)
             if token in found.vectors:
                 # The first entry wins, except that "apple" replaces an earlier "Apple".
                 if not as_folded or token not in recased:
@@ -68,7 +77,10 @@ def read_vectors(
                     continue
                 others += 1
             found.vectors[token] = _checked(parse, place)
-            (recased.discard if as_folded else recased.add)(token)
+            if as_folded:
+                recased.discard(token)
+            else:
+                recased.add(token)
             found.dim = len(found.vectors[token])
             if dim not in ("auto", found.dim):
                 raise InputError(
@@ -86,6 +98,7 @@ def read_vectors(
 
 
 def _checked(parse: Callable[[], np.ndarray], place: str) -> np.ndarray:
+    """Return the vector that `parse` gives, and refuse one with anything but finite numbers."""
     try:
         with np.errstate(over="ignore"):
             vector = parse()
@@ -97,61 +110,89 @@ def _checked(parse: Callable[[], np.ndarray], place: str) -> np.ndarray:
 
 
 def _entries(path: Path) -> Iterator[_Entry]:
+    """Yield the entries of a vector file, whose format is told from its content."""
     with path.open("rb") as raw:
         zipped = raw.read(2) == b"\x1f\x8b"
     with cast(IO[bytes], gzip.open(path) if zipped else path.open("rb")) as file:
         start = file.read(4096)
         file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
-        if re.match(rb"\x80[\x02-\x05]|\x93NUMPY", start):
-            raise InputError(
-                f"{path}: this is one of gensim's own files, a pickle, which can run code when "
-                "opened. If you trust it, convert it: gensim.models.KeyedVectors.load(PATH)"
-                ".save_word2vec_format('vectors.txt') (for a whole model, Word2Vec.load(PATH).wv)."
-            )
-        if archive := archive_kind(start):
-            raise InputError(
-                f"{path}: this is a {archive} archive. Unpack it, and give one of its vector files "
-                "as vectors.source."
-            )
+        _refuse_pickles_and_archives(start, path)
         if _FASTTEXT_START.match(start):
             yield from _fasttext_entries(path, zipped)
             return
-        after_bom = file.tell()
-        header = re.fullmatch(rb"\s*(\d{1,12})[ \t]+(\d{1,9})\s*", file.readline(100))
+        header = _read_header(file, path)
         if header is None:
-            file.seek(after_bom)
-            yield from _text_entries(file, path, None, None)
+            yield from _text_entries(file, path, count=None, dim=None)
             return
-        count, dim = int(header[1]), int(header[2])
-        if not 1 <= dim <= MAX_DIM:
-            raise InputError(f"{path}:1: {dim} dimensions; from 1 to {MAX_DIM:,} are supported.")
-        body = file.tell()
-        last = file.readline(_MAX_LINE).split()[-2:]
-        is_text = bool(last) and all(_NUMBER.fullmatch(x) for x in last[-min(dim, 2) :])
-        file.seek(body)
-        yield from (_text_entries if is_text else _binary_entries)(file, path, count, dim)
+        count, dim = header
+        if _continues_as_text(file, dim):
+            yield from _text_entries(file, path, count, dim)
+        else:
+            yield from _binary_entries(file, path, count, dim)
+
+
+def _refuse_pickles_and_archives(start: bytes, path: Path) -> None:
+    """Raise `InputError` if `start`, a file's first bytes, shows it to be one of those."""
+    if re.match(rb"\x80[\x02-\x05]|\x93NUMPY", start):
+        raise InputError(
+            f"{path}: this is one of gensim's own files, a pickle, which can run code when "
+            "opened. If you trust it, convert it: gensim.models.KeyedVectors.load(PATH)"
+            ".save_word2vec_format('vectors.txt') (for a whole model, Word2Vec.load(PATH).wv)."
+        )
+    if archive := archive_kind(start):
+        raise InputError(
+            f"{path}: this is a {archive} archive. Unpack it, and give one of its vector files "
+            "as vectors.source."
+        )
+
+
+def _read_header(file: IO[bytes], path: Path) -> tuple[int, int] | None:
+    """Read the numbers of words and dimensions. Without a header, stay in place and return None."""
+    position = file.tell()
+    header = re.fullmatch(rb"\s*(\d{1,12})[ \t]+(\d{1,9})\s*", file.readline(100))
+    if header is None:
+        file.seek(position)
+        return None
+    count = int(header[1])
+    dim = int(header[2])
+    if not 1 <= dim <= MAX_DIM:
+        raise InputError(f"{path}:1: {dim} dimensions; from 1 to {MAX_DIM:,} are supported.")
+    return count, dim
+
+
+def _continues_as_text(file: IO[bytes], dim: int) -> bool:
+    """Return whether the next line ends in numbers that are written out. The file stays put."""
+    position = file.tell()
+    last_fields = file.readline(_MAX_LINE).split()[-min(dim, 2) :]
+    file.seek(position)
+    return bool(last_fields) and all(_NUMBER.fullmatch(value) for value in last_fields)
 
 
 def _text_entries(
     file: IO[bytes], path: Path, count: int | None, dim: int | None
 ) -> Iterator[_Entry]:
+    """Yield an entry for each line. `count` and `dim` are None if the file has no header."""
     seen = 0
     lines = iter(lambda: file.readline(_MAX_LINE), b"")
-    for number, line in enumerate(lines, 1 if count is None else 2):
-        if not (fields := line.split()):
+    first_line = 1 if count is None else 2
+    for number, line in enumerate(lines, first_line):
+        fields = line.split()
+        if not fields:
             continue
         seen += 1
         place = f"{path}:{number}"
-        dim = dim or _trailing_numbers(fields[1:])
+        if dim is None:
+            dim = _trailing_numbers(fields[1:])
         if not 1 <= dim <= MAX_DIM:
             raise InputError(
                 f"{place}: expected a word and then its numbers. Give a UTF-8 word2vec, GloVe or "
                 "fastText vector file as vectors.source."
             )
         name = fields[:-dim]
-        # A word may hold spaces ("at name@x.com"), or be one; but it does not end in a fraction.
+        # A word may hold spaces ("at name@x.com"), or be a space, but ends in no fraction.
         too_many = len(name) > 1 and b"." in name[-1] and _NUMBER.fullmatch(name[-1])
-        if too_many or (not name and not (len(fields) == dim and line[:1].isspace())):
+        too_few = not name and not (len(fields) == dim and line[:1].isspace())
+        if too_many or too_few:
             raise InputError(
                 f"{place}: {_trailing_numbers(fields[1:])} values where the file has {dim} "
                 "dimensions. Mend or remove this line."
@@ -163,14 +204,19 @@ def _text_entries(
 
 
 def _trailing_numbers(fields: list[bytes]) -> int:
+    """Return how many fields at the end of `fields` are numbers."""
     return sum(1 for _ in itertools.takewhile(_NUMBER.fullmatch, reversed(fields)))
 
 
 def _binary_entries(file: IO[bytes], path: Path, count: int, dim: int) -> Iterator[_Entry]:
-    buffer, at, size = b"", 0, 4 * dim
+    """Yield `count` entries of word2vec's binary format: a word, a space and `dim` floats."""
+    size = 4 * dim  # of a vector, in bytes
+    buffer = b""
+    at = 0
     for number in range(1, count + 1):
         if len(buffer) - at < size + 4096:
-            buffer, at = buffer[at:] + file.read(_MAX_LINE), 0
+            buffer = buffer[at:] + file.read(_MAX_LINE)
+            at = 0
         space = buffer.find(b" ", at, at + 4096)
         data = buffer[space + 1 : space + 1 + size]
         if space < 0 or len(data) < size:
@@ -181,7 +227,10 @@ def _binary_entries(file: IO[bytes], path: Path, count: int, dim: int) -> Iterat
 
 
 def _fasttext_entries(path: Path, zipped: bool) -> Iterator[_Entry]:
-    """A word's vector is a mean over a subword matrix, so gensim has to load the whole model."""
+    """Yield the entries of a binary fastText model.
+
+    A word's vector is a mean over a subword matrix, so gensim has to load the whole model.
+    """
     from gensim.models.fasttext import load_facebook_vectors
 
     if zipped != (path.suffix == ".gz"):

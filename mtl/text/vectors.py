@@ -14,7 +14,10 @@ MOST_TOKENS = TOKEN_BUDGET // 2  # a larger corpus is sampled
 
 
 def train_vectors(sentences: Sequence[list[str]], dim: int, seed: int) -> dict[str, np.ndarray]:
-    """Skip-gram vectors for the words that occur more than once."""
+    """Train skip-gram on `sentences`, and return a vector for each word that occurs repeatedly.
+
+    The result is empty if there are fewer than two such words.
+    """
     from gensim.models import Word2Vec
 
     counts = Counter(itertools.chain.from_iterable(sentences))
@@ -39,7 +42,10 @@ def train_vectors(sentences: Sequence[list[str]], dim: int, seed: int) -> dict[s
 
 
 def whitened(vectors: np.ndarray, dim: int) -> np.ndarray:
-    """The `dim` main components, half whitened (U·√S) so that a few do not drown the rest."""
+    """Return `vectors` projected on their `dim` main components.
+
+    The components are half whitened (U·√S), so that a few do not drown the rest.
+    """
     centred = vectors - vectors.mean(0)
     variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64))
     floor = max(1e-6 * variances.max(), 1e-30)
@@ -49,9 +55,13 @@ def whitened(vectors: np.ndarray, dim: int) -> np.ndarray:
 def initial_table(
     words: Sequence[str], known: Mapping[str, np.ndarray], dim: int, seed: int
 ) -> np.ndarray:
-    """A row for each reserved id and word: known vectors at one scale, and noise for the rest."""
+    """Return an embedding table with a row for each reserved id, and then for each of `words`.
+
+    The `known` vectors are scaled to a mean length of MEAN_NORM. The other rows are noise.
+    """
     noise = 0.1 if known else 1.0  # among real vectors, a word without one should say little
-    table = np.random.default_rng(seed).standard_normal((len(RESERVED) + len(words), dim), "f")
+    shape = (len(RESERVED) + len(words), dim)
+    table = np.random.default_rng(seed).standard_normal(shape, np.float32)
     table *= noise / np.sqrt(dim)
     rows = [row for row, word in enumerate(words, len(RESERVED)) if word in known]
     if rows:

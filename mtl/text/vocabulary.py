@@ -14,10 +14,14 @@ from operator import mul
 
 import numpy as np
 
-EMPTY, UNKNOWN = 0, 1  # EMPTY is the one id of a text without tokens
+EMPTY = 0  # the one id of a text without tokens
+UNKNOWN = 1
 RESERVED = ("<empty>", "<unknown>")
-KEY_LENGTH, STEM_LENGTH = 32, 5
-STEMS, VARIANTS = 1_048_573, 1_021  # primes whose product leaves ids within int32
+KEY_LENGTH = 32
+STEM_LENGTH = 5
+# Two primes whose product leaves ids within int32.
+STEMS = 1_048_573
+VARIANTS = 1_021
 # 37-bit multipliers: 32 products with 21-bit code points stay within int64.
 MULTIPLIERS = [
     int.from_bytes(hashlib.sha256(bytes([i])).digest()[:5]) >> 3 for i in range(KEY_LENGTH)
@@ -26,24 +30,30 @@ _MOST_CACHED = 2_000_000
 
 
 def word_key(word: str) -> int:
+    """Return the key of `word`: a weighted sum of its first KEY_LENGTH code points."""
     return sum(map(mul, map(ord, word), MULTIPLIERS))
 
 
 def word_stem(word: str) -> int:
+    """Return a number below STEMS that depends on the first STEM_LENGTH characters of `word`."""
     return word_key(word[:STEM_LENGTH]) % STEMS
 
 
 def spell(tokens: Sequence[str]) -> str:
-    """What character n-grams read: for each id a space, and its token's first 32 characters."""
+    """Return the string that character n-grams read for a text of these tokens.
+
+    For each id it has a space, and then the first 32 characters of the token.
+    """
     return "".join(f" {token[:KEY_LENGTH]}" for token in tokens) or " "
 
 
 def code_points(text: str) -> np.ndarray:
+    """Return the code points of `text` as an int32 array."""
     return np.frombuffer(text.encode("utf-32-le"), "<i4")
 
 
 def distinct_words(words: Iterable[str]) -> list[str]:
-    """`words` without those whose key an earlier one has taken."""
+    """Return `words` without those whose key an earlier word has taken."""
     first: dict[int, str] = {}
     for word in words:
         first.setdefault(word_key(word), word)
@@ -51,6 +61,8 @@ def distinct_words(words: Iterable[str]) -> list[str]:
 
 
 class _Ids(dict[str, int]):
+    """Each word's id, computed and cached as words turn up."""
+
     def __init__(self, keys: np.ndarray) -> None:
         self.size = len(keys)
         self.by_key = {key: index for index, key in enumerate(keys.tolist())}
@@ -67,14 +79,17 @@ class _Ids(dict[str, int]):
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The words that have a row in the embedding table, known only by their keys and stems."""
+
     keys: np.ndarray  # int64, by id; the reserved ids have negative keys, which no word has
     stems: np.ndarray  # int32, by id
 
     @classmethod
     def of(cls, words: Sequence[str]) -> "Vocabulary":
-        """The vocabulary of the reserved ids and then `words`, whose keys are distinct."""
+        """Return the vocabulary of the reserved ids and then `words`, whose keys must differ."""
         keys = np.array([-2, -1, *map(word_key, words)], np.int64)
-        return cls(keys, np.array([0, 0, *map(word_stem, words)], np.int32))
+        stems = np.array([0, 0, *map(word_stem, words)], np.int32)
+        return cls(keys, stems)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -84,15 +99,17 @@ class Vocabulary:
         return _Ids(self.keys)
 
     def encode(self, tokens: Sequence[str]) -> list[int]:
+        """Return the ids of a text's tokens, or the one id EMPTY if it has none."""
         return list(map(self._ids.__getitem__, tokens)) or [EMPTY]
 
 
 def most_frequent(counts: Counter[str], most: int) -> list[str]:
+    """Return the `most` commonest words, commonest first. Ties are in alphabetical order."""
     return sorted(counts, key=lambda word: (-counts[word], word))[:most]
 
 
 def prune(counts: Counter[str], wanted: int) -> None:
-    """Forget the rarest words once there are far more than a vocabulary will take."""
+    """Delete the rarest words from `counts` once it has far more than the `wanted` number."""
     room = max(10 * wanted, 1_000_000)
     if len(counts) > 2 * room:
         for word, _ in counts.most_common()[room:]:
