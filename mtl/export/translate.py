@@ -4,7 +4,7 @@ The model is thereby written once. tf2onnx would do in principle, but can write 
 without an error. Each export is compared with the trained model, which checks these rules.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from mtl.backend import tf
 
-OPSET, IR_VERSION = 18, 8
-# Integer division rounds alike in both for the non-negative operands whose results are used.
+OPSET = 18
+IR_VERSION = 8
+# These ops differ only in name. Integer division rounds alike in TensorFlow and ONNX for operands
+# that are not negative, and only such results are used.
 _RENAMED = {
     "AddV2": "Add",
     "BiasAdd": "Add",
@@ -27,62 +29,116 @@ _RENAMED = {
     "LogicalOr": "Or",
     "SelectV2": "Where",
 }
-_RENAMED |= {name: name for name in ("Identity", "Sub", "Mul", "Abs", "Sign", "Log", "Softmax")}
-_RENAMED |= {name: name for name in ("Less", "Greater", "Equal", "Erf", "Sigmoid")}
-_REDUCTIONS = {"Sum": "ReduceSum", "Max": "ReduceMax", "Min": "ReduceMin", "Prod": "ReduceProd"}
-_REDUCTIONS["Mean"] = "ReduceMean"
+_SAME_NAME = (
+    "Identity",
+    "Sub",
+    "Mul",
+    "Abs",
+    "Sign",
+    "Log",
+    "Softmax",
+    "Less",
+    "Greater",
+    "Equal",
+    "Erf",
+    "Sigmoid",
+)
+_RENAMED |= {name: name for name in _SAME_NAME}
+_REDUCTIONS = {
+    "Sum": "ReduceSum",
+    "Max": "ReduceMax",
+    "Min": "ReduceMin",
+    "Prod": "ReduceProd",
+    "Mean": "ReduceMean",
+}
 
 
 def translate(inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> Any:
+    """Return an ONNX model that computes `outputs` from the placeholders `inputs`.
+
+    Its inputs and outputs have the names of those tensors' ops.
+    """
     graph = _Graph({tensor.name: tensor.op.name for tensor in inputs})
-    needed, ops = {output.op for output in outputs}, outputs[0].graph.get_operations()
-    for op in reversed(ops):
-        if op in needed:
-            needed.update(tensor.op for tensor in op.inputs)
-    for op in ops:
-        if op in needed and op.type not in ("Placeholder", "Const"):
-            results = graph.rule(op)(op, *op.inputs)
-            names = [results] if isinstance(results, str) else results
-            graph.names.update(zip((tensor.name for tensor in op.outputs), names, strict=True))
+    for op in _needed_ops(outputs):
+        if op.type not in ("Placeholder", "Const"):
+            graph.add(op)
     for output in outputs:
         graph.nodes.append(
             helper.make_node("Identity", [graph.names[output.name]], [output.op.name])
         )
-
-    def info(tensor: tf.Tensor) -> Any:
-        return helper.make_tensor_value_info(tensor.op.name, _type(tensor), tensor.shape.as_list())
-
     body = helper.make_graph(
-        graph.nodes, "mtl", list(map(info, inputs)), list(map(info, outputs)), graph.constants
+        nodes=graph.nodes,
+        name="mtl",
+        inputs=[_value_info(tensor) for tensor in inputs],
+        outputs=[_value_info(tensor) for tensor in outputs],
+        initializer=graph.constants,
     )
     opsets = [helper.make_opsetid("", OPSET)]
     return helper.make_model(body, producer_name="mtl", ir_version=IR_VERSION, opset_imports=opsets)
 
 
+def _needed_ops(outputs: Sequence[tf.Tensor]) -> list[tf.Operation]:
+    """Return the ops that `outputs` depend on, in the order in which they were made."""
+    ops = outputs[0].graph.get_operations()
+    needed = {output.op for output in outputs}
+    for op in reversed(ops):
+        if op in needed:
+            needed.update(tensor.op for tensor in op.inputs)
+    return [op for op in ops if op in needed]
+
+
+def _value_info(tensor: tf.Tensor) -> Any:
+    """Return ONNX's description of an input or an output: its name, type and shape."""
+    return helper.make_tensor_value_info(tensor.op.name, _type(tensor), tensor.shape.as_list())
+
+
+def _mask_bit(op: tf.Operation, mask: str, bit: int) -> bool:
+    """Return whether the bit number `bit` is set in the op's attribute `mask`."""
+    return bool(op.get_attr(mask) >> bit & 1)
+
+
 def _type(tensor: tf.Tensor) -> int:
+    """Return ONNX's code for the type of the tensor's elements."""
     return helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype.as_numpy_dtype))
 
 
 def _static(tensor: tf.Tensor) -> Any:
+    """Return the value of a constant tensor as a Python number or list."""
     return tf.get_static_value(tensor).tolist()
 
 
 class _Graph:
-    """A method for each TensorFlow op, which returns the names of its results."""
+    """An ONNX graph while it is built.
+
+    A method that is named after a TensorFlow op is the rule for that op. It takes the op and its
+    inputs, adds nodes that compute the same, and returns the name of the result, or a list of names
+    if there are several.
+    """
 
     def __init__(self, names: dict[str, str]) -> None:
-        self.names = names
+        self.names = names  # from a TensorFlow tensor's name to its name in ONNX
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
-    def rule(self, op: tf.Operation) -> Callable[..., Any]:
+    def add(self, op: tf.Operation) -> None:
+        """Add the nodes for `op`, and note the names of its results."""
         if op.type in _RENAMED:
-            return lambda op, *inputs: self.node(_RENAMED[op.type], *inputs)
-        special = {"Any": self._any} | dict.fromkeys(_REDUCTIONS, self._reduce)
-        return special.get(op.type) or getattr(self, op.type)
+            results = self.node(_RENAMED[op.type], *op.inputs)
+        elif op.type in _REDUCTIONS:
+            results = self._reduce(op, *op.inputs)
+        elif op.type == "Any":  # a method of that name would hide the type `Any`
+            results = self._any(op, *op.inputs)
+        else:
+            results = getattr(self, op.type)(op, *op.inputs)
+        names = [results] if isinstance(results, str) else results
+        for tensor, name in zip(op.outputs, names, strict=True):
+            self.names[tensor.name] = name
 
     def name(self, value: Any) -> str:
-        """Of a node's result, a TensorFlow tensor, or a constant."""
+        """Return the ONNX name of a node's result, a TensorFlow tensor, or a plain value.
+
+        A plain value is added to the constants, and so is a constant tensor at its first use.
+        """
         if isinstance(value, str):
             return value
         if tf.is_tensor(value):
@@ -94,12 +150,14 @@ class _Graph:
         return self.constants[-1].name
 
     def node(self, kind: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
+        """Add a node, and return the name of its result, or a list if it has several `outputs`."""
         arguments = list(map(self.name, inputs))
         results = [f"n{len(self.nodes)}_{i}" for i in range(outputs)]
         self.nodes.append(helper.make_node(kind, arguments, results, **attributes))
         return results[0] if outputs == 1 else results
 
     def long(self, x: Any) -> str:
+        """Add a cast of `x` to int64, which ONNX wants for shapes, and return its name."""
         return self.node("Cast", x, to=TensorProto.INT64)
 
     def Cast(self, op: Any, x: Any) -> str:
@@ -149,19 +207,24 @@ class _Graph:
     def SplitV(self, op: Any, x: Any, sizes: Any, axis: Any) -> Any:
         return self.node("Split", x, _static(sizes), axis=_static(axis), outputs=len(op.outputs))
 
-    def StridedSlice(self, op: Any, x: Any, *bounds: Any) -> str:
-        result, axis = self.name(x), 0
-        for bit, (begin, end, stride) in enumerate(zip(*map(_static, bounds), strict=True)):
-            masks = ("new_axis", "shrink_axis", "begin", "end")
-            new, shrink, from_start, to_end = (op.get_attr(f"{m}_mask") >> bit & 1 for m in masks)
-            if new:
+    def StridedSlice(self, op: Any, x: Any, begins: Any, ends: Any, strides: Any) -> str:
+        result = self.name(x)
+        axis = 0
+        bounds = zip(_static(begins), _static(ends), _static(strides), strict=True)
+        for bit, (begin, end, stride) in enumerate(bounds):
+            from_start = _mask_bit(op, "begin_mask", bit)
+            to_end = _mask_bit(op, "end_mask", bit)
+            drops_axis = _mask_bit(op, "shrink_axis_mask", bit)
+            if _mask_bit(op, "new_axis_mask", bit):
                 result = self.node("Unsqueeze", result, [axis])
-            elif shrink:
+            elif drops_axis:
                 result = self.node("Gather", result, begin, axis=axis)
             elif not (from_start and to_end):
-                begin, end = 0 if from_start else begin, 2**31 if to_end else end
-                result = self.node("Slice", result, [begin], [end], [axis], [stride])
-            axis += not shrink
+                start = 0 if from_start else begin
+                stop = 2**31 if to_end else end
+                result = self.node("Slice", result, [start], [stop], [axis], [stride])
+            if not drops_axis:
+                axis += 1
         return result
 
     def GatherV2(self, op: Any, table: Any, index: Any, axis: Any) -> str:
@@ -188,8 +251,9 @@ class _Graph:
         return self.node("ScatterElements", zeros, index, x, reduction="add")
 
     def LowerBound(self, op: Any, table: Any, keys: Any) -> str:
-        """A binary search in one row, unrolled."""
-        size, below = table.shape[1], self.node("Expand", 0, self.node("Shape", keys))
+        """Search for `keys` in a sorted `table` of one row, by an unrolled binary search."""
+        size = table.shape[1]
+        below = self.node("Expand", 0, self.node("Shape", keys))
         for bit in reversed(range(size.bit_length())):
             more = self.node("Min", self.node("Add", below, 1 << bit), size)
             found = self.node("GatherElements", table, self.node("Sub", more, 1), axis=1)
@@ -198,7 +262,7 @@ class _Graph:
 
     def _reduce(self, op: Any, x: Any, axes: Any) -> str:
         listed = np.ravel(_static(axes)).tolist()
-        kind = _REDUCTIONS.get(op.type, "ReduceMax")
+        kind = "ReduceMax" if op.type == "Any" else _REDUCTIONS[op.type]
         return self.node(kind, x, listed, keepdims=int(op.get_attr("keep_dims")))
 
     def _any(self, op: Any, x: Any, axes: Any) -> str:
@@ -224,5 +288,6 @@ class _Graph:
 
     def BatchMatMulV2(self, op: Any, a: Any, b: Any) -> str:
         *others, rows, columns = range(b.shape.rank)
-        b = self.node("Transpose", b, perm=[*others, columns, rows]) if op.get_attr("adj_y") else b
+        if op.get_attr("adj_y"):
+            b = self.node("Transpose", b, perm=[*others, columns, rows])
         return self.node("MatMul", a, b)

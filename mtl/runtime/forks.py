@@ -9,11 +9,12 @@ _sessions: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def keep_in_forks(session: Any) -> None:
-    """From now on, a forked child keeps this session until it ends."""
+    """Make every child that is forked from now on keep `session` open until the child ends."""
     _sessions.add(session)
 
 
 def _keep_all() -> None:
+    """Give each session a reference that is never released."""
     for session in _sessions:
         # Even a global name would be dropped when the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))

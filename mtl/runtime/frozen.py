@@ -17,11 +17,12 @@ from mtl.runtime.forks import keep_in_forks
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model, not_a_model
 
-HUGE_VALUES = 20_000_000
+HUGE_VALUES = 20_000_000  # a constant of so many values is fed to the session as an input
 _STARTING = threading.Lock()
 
 
 def read_graph(path: Path, *, saved_model: bool) -> Any:
+    """Return the GraphDef in a frozen .pb, or with `saved_model` in a SavedModel's .pb."""
     try:
         if saved_model:
             from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
@@ -33,51 +34,59 @@ def read_graph(path: Path, *, saved_model: bool) -> Any:
 
 
 class FrozenModel(Model):
+    """A model that runs an export's graph in a TensorFlow session. `path` is for errors."""
+
     def __init__(self, graph_def: Any, path: Path | str) -> None:
-        meta, self._path = _meta(graph_def, path), path
+        meta = _meta(graph_def, path)
+        self._path = path
         try:
             super().__init__(meta)
             self._tables = _take_tables(graph_def)
         except (ValueError, KeyError, TypeError) as error:
             raise not_a_model(path, error) from None
-        self._unstarted: Any = graph_def
+        self._unstarted: Any = graph_def  # None once a session has the graph
         self._start()
 
     def __getstate__(self) -> dict[str, Any]:
-        graph_def = self._unstarted or self._session.graph.as_graph_def()
-        stored = {"info": self.info, "path": self._path, "tables": self._tables}
-        return stored | {"graph": graph_def.SerializeToString()}
+        graph_def = self._unstarted
+        if graph_def is None:
+            graph_def = self._session.graph.as_graph_def()
+        return {
+            "info": self.info,
+            "path": self._path,
+            "tables": self._tables,
+            "graph": graph_def.SerializeToString(),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """It starts at its first rows. An error while it is unpickled would hang a worker pool."""
+        """Restore the model, but leave starting its session to the first prediction.
+
+        An error while it is unpickled would hang a worker pool.
+        """
         super().__init__(state["info"])
         self._path = state["path"]
-        self._tables = {k: _aligned(v.ravel()).reshape(v.shape) for k, v in state["tables"].items()}
+        self._tables = {
+            name: _aligned(table.ravel()).reshape(table.shape)
+            for name, table in state["tables"].items()
+        }
         self._unstarted = tf.compat.v1.GraphDef.FromString(state["graph"])
 
     def _start(self) -> None:
+        """Check the graph, open a session on it, and run it once on an empty row."""
         refuse_after_fork()
-        graph, graph_def, tables = tf.Graph(), self._unstarted, self._tables
+        graph = tf.Graph()
         try:
             with graph.as_default():
-                tf.graph_util.import_graph_def(graph_def, name="")
-            # A graph can hold ops that read or write files, or call Python. An export has none.
-            for op in graph.get_operations():
-                calls = "File" in op.type or "Func" in op.type or graph_def.library.function
-                if calls or op.op_def.is_stateful:
-                    raise ValueError(f"it holds the op {op.type}")
-            # Optimizing would copy the constants several times, and gains nothing here.
-            config = tf.compat.v1.ConfigProto(
-                device_count={"GPU": 0}, inter_op_parallelism_threads=-1
-            )
-            config.graph_options.rewrite_options.disable_meta_optimizer = True
-            config.graph_options.optimizer_options.opt_level = -1
+                tf.graph_util.import_graph_def(self._unstarted, name="")
+            _refuse_side_effects(graph, self._unstarted)
+            config = _session_config()
             feeds = [f"{name}:0" for name in self.input.names]
             with quietly():  # TensorFlow 2.20 also logs at a session's first run
                 self._session = tf.compat.v1.Session(graph=graph, config=config)
-                run = self._session.make_callable("prob:0", [*tables, *feeds])
-                self._run = partial(run, *tables.values())
-                self._run(*[[""]] * len(feeds))
+                run = self._session.make_callable("prob:0", [*self._tables, *feeds])
+                self._run = partial(run, *self._tables.values())
+                empty_row = [[""] for _ in feeds]
+                self._run(*empty_row)
         except (ValueError, KeyError, TypeError, tf.errors.OpError) as error:
             raise not_a_model(self._path, error) from None
         keep_in_forks(self._session)
@@ -88,13 +97,36 @@ class FrozenModel(Model):
         with _STARTING:
             if self._unstarted is not None:
                 self._start()
-        return self._run(*(np.array(side, object) for side in zip(*rows, strict=True)))
+        sides = [np.array(side, object) for side in zip(*rows, strict=True)]
+        return self._run(*sides)
+
+
+def _refuse_side_effects(graph: Any, graph_def: Any) -> None:
+    """Raise ValueError if the graph could read or write files, or call Python. No export can."""
+    for op in graph.get_operations():
+        calls_out = "File" in op.type or "Func" in op.type
+        if calls_out or graph_def.library.function or op.op_def.is_stateful:
+            raise ValueError(f"it holds the op {op.type}")
+
+
+def _session_config() -> Any:
+    """Return the settings of a session that runs the graph on the CPU, as it is."""
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, inter_op_parallelism_threads=-1)
+    # Optimizing would copy the constants several times, and gains nothing here.
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.opt_level = -1
+    return config
 
 
 def _take_tables(graph_def: Any) -> dict[str, np.ndarray]:
-    """The huge constants, which become inputs. A session would hold five copies of each."""
+    """Turn the huge constants of `graph_def` into inputs, and return their values by name.
+
+    A session would hold five copies of each such constant.
+    """
     tables = {}
-    for node in (node for node in graph_def.node if node.op == "Const"):
+    for node in graph_def.node:
+        if node.op != "Const":
+            continue
         tensor = node.attr["value"].tensor
         shape = [dim.size for dim in tensor.tensor_shape.dim]
         if math.prod(shape) >= HUGE_VALUES:
@@ -106,14 +138,19 @@ def _take_tables(graph_def: Any) -> dict[str, np.ndarray]:
 
 
 def _aligned(values: np.ndarray) -> np.ndarray:
-    """A copy at a multiple of 64 bytes. TensorFlow would copy any other each time it is fed."""
+    """Return a copy of `values` whose address is a multiple of 64.
+
+    TensorFlow would copy any other array each time it is fed.
+    """
     room = np.empty(values.nbytes + 64, np.uint8)
-    copy = room[-room.ctypes.data % 64 :][: values.nbytes].view(values.dtype)
+    start = -room.ctypes.data % 64
+    copy = room[start : start + values.nbytes].view(values.dtype)
     copy[:] = values
     return copy
 
 
 def _meta(graph_def: Any, path: Path | str) -> ExportMeta:
+    """Return the export's description of itself, which is JSON in the node `meta`."""
     try:
         node = next(node for node in graph_def.node if node.name == "meta")
         meta = json.loads(tf.make_ndarray(node.attr["value"].tensor).item())

@@ -1,4 +1,8 @@
-"""The loops of `compiled`. They are plain Python, which numba can compile but need not."""
+"""The inner loops of `mtl.runtime.compiled`.
+
+They are plain Python, which numba can compile but need not. Each is one function without helpers,
+so that the same code runs either way.
+"""
 
 import math
 from functools import cache
@@ -21,19 +25,29 @@ def max_responses(
     widths: np.ndarray,
     maxima: np.ndarray,
 ) -> None:
-    """Each token has a row of `kept`, or one of `fresh` counted from -1: [taps, filters].
+    """Raise `maxima` [texts, widths, filters] to each filter's largest response in each text.
+
+    `kept` and `fresh` hold words' products with the taps, as [words, taps, filters]. `rows` has
+    each token's row of `kept`. A negative one is a row of `fresh`, where -1 means the first.
 
     The open windows of each width take turns in its rows of `sums`, so a token's row is read once.
     Slices would double the time.
     """
-    filters, end = maxima.shape[2], 0
+    filters = maxima.shape[2]
     sums = np.empty((kept.shape[1], filters), np.float32)
+    end = 0
     for text in range(len(lengths)):
         start, end = end, end + lengths[text]
         sums[:] = 0
         for at in range(start, end):
-            table, row = (kept, rows[at]) if rows[at] >= 0 else (fresh, -1 - rows[at])
-            first, step = 0, at - start
+            if rows[at] >= 0:
+                table = kept
+                row = rows[at]
+            else:
+                table = fresh
+                row = -1 - rows[at]
+            step = at - start
+            first = 0  # the first tap of the current width
             for number in range(len(widths)):
                 width = widths[number]
                 window = first + step % width
@@ -49,7 +63,8 @@ def max_responses(
                 for tap in range(lowest, min(width, centre + step + 1)):
                     window = first + (step - tap) % width
                     for f in range(filters):
-                        new, best = sums[window, f], maxima[text, number, f]
+                        new = sums[window, f]
+                        best = maxima[text, number, f]
                         maxima[text, number, f] = new if new > best else best
                 first += width
 
@@ -61,13 +76,21 @@ def ngram_keys(
     characters: np.ndarray,
     sizes: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """All texts' keys, and where each text's end. `sizes` has each text's number of characters."""
+    """Return the n-gram keys of all texts end to end, and where each text's keys end.
+
+    `ids` and `characters` hold all texts end to end, and `lengths` and `sizes` say how many of them
+    each text has. `stems` has the stem of each id in the vocabulary.
+    """
     keys = np.empty(5 * len(ids) + (LONGEST - 1) * len(characters), np.int64)
-    ends, symbols = np.empty(len(lengths), np.int64), np.empty((2, len(ids)), np.int64)
+    ends = np.empty(len(lengths), np.int64)
+    symbols = np.empty((2, len(ids)), np.int64)  # each token's id, and its stem
     for at in range(len(ids)):
-        symbols[0, at] = word = ids[at]
+        word = ids[at]
+        symbols[0, at] = word
         symbols[1, at] = stems[word] if word < len(stems) else (word - len(stems)) // VARIANTS
-    count = end = last = 0
+    count = 0  # of the keys so far
+    end = 0  # of the current text, in `ids`
+    last = 0  # and in `characters`
     for text in range(len(lengths)):
         start, end = end, end + lengths[text]
         for kind in range(2):  # runs of 1 to 3 words, and of 1 or 2 stems
@@ -77,6 +100,8 @@ def ngram_keys(
                     hashed = (hashed + symbols[kind, at + n] + 1) * MULTIPLIER % PRIME
                     keys[count] = hashed * 8 + 3 * kind + n
                     count += 1
+
+        # A run of characters stops at the first space after its start. Two spaces make no run.
         first, last = last, last + sizes[text]
         for at in range(first, last):
             hashed = (int(characters[at]) + 1) * MULTIPLIER % PRIME
@@ -101,42 +126,63 @@ def ngram_margins(
     unseen: np.ndarray,
     kernel: np.ndarray,
 ) -> np.ndarray:
-    """[texts, columns]: the margins of words' features of unit length, plus those of characters'.
+    """Return the margins [texts, columns] for the `keys` and `ends` that `ngram_keys` gave.
 
-    `buckets` says where in the sorted `known` the keys with the same high bits begin.
+    The features of words and those of characters are each scaled to unit length, and their margins
+    are added.
+
+    `known` has the model's keys, sorted, and `scale` and `kernel` have a row for each. `buckets`
+    says where in `known` the keys with the same high bits begin. `unseen` has, for each kind, the
+    scale of a key that is not known.
     """
-    margins, end, last = np.zeros((len(ends), kernel.shape[1])), 0, len(known) - 1
+    margins = np.zeros((len(ends), kernel.shape[1]))
+    last = len(known) - 1
+    end = 0
     for text in range(len(ends)):
         start, end = end, ends[text]
+
+        # Count the text's keys in a hash table.
         room = 16
         while room < 3 * (end - start):
             room *= 2
-        seen, counts = np.full(room, -1, np.int32), np.zeros(room, np.int32)
-        places, slots = np.empty(end - start, np.int64), np.empty(end - start, np.int64)
+        seen = np.full(room, -1, np.int32)
+        counts = np.zeros(room, np.int32)
+        places = np.empty(end - start, np.int64)  # where in `seen` each distinct key is
+        slots = np.empty(end - start, np.int64)  # where in `known` it is, or -1
         distinct = 0
         for key in keys[start:end]:
             place = (key >> 3) & (room - 1)
             while seen[place] != key and seen[place] != -1:
                 place = (place + 1) & (room - 1)
             places[distinct] = place
-            distinct += seen[place] == -1
+            distinct += seen[place] == -1  # a sum, since a branch here is hard to predict
             seen[place] = key
             counts[place] += 1
-        # In short loops without branches, the waits for memory overlap.
+
+        # Find each distinct key in `known`. The first steps are short loops without branches, in
+        # which the waits for memory overlap.
         for n in range(distinct):
             slots[n] = min(buckets[seen[places[n]] >> BUCKET_BITS], last)
         for _ in range(3):
             for n in range(distinct):
                 slots[n] += (known[slots[n]] < seen[places[n]]) & (slots[n] < last)
         for n in range(distinct):
-            key, slot = seen[places[n]], slots[n]
+            key = seen[places[n]]
+            slot = slots[n]
             while known[slot] < key and slot < last:
                 slot += 1
             slots[n] = slot if known[slot] == key else -1
-        squares, sums = np.zeros(2), np.zeros((2, kernel.shape[1]))
+
+        # Add up the words' part and the characters' part, again without branching on `found`. An
+        # unknown key adds to the length of the features, but not to the margins.
+        squares = np.zeros(2)
+        sums = np.zeros((2, kernel.shape[1]))
         for n in range(distinct):
-            kind, count, slot = seen[places[n]] & 7, counts[places[n]], max(slots[n], 0)
-            part, found = int(kind == CHARACTERS), int(slots[n] >= 0)
+            kind = seen[places[n]] & 7
+            count = counts[places[n]]
+            slot = max(slots[n], 0)
+            part = 1 if kind == CHARACTERS else 0
+            found = int(slots[n] >= 0)
             value = found * float(scale[slot]) + (1 - found) * float(unseen[kind])
             if count > 1:
                 value *= 1 + math.log(count)
@@ -155,6 +201,7 @@ INTERPRETED = SimpleNamespace(
 
 @cache
 def compiled_kernels() -> SimpleNamespace:
+    """Return the functions of `INTERPRETED`, compiled by numba, under the same names."""
     from mtl.jit import compiled
 
     return SimpleNamespace(**{name: compiled(loop) for name, loop in vars(INTERPRETED).items()})

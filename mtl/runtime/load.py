@@ -9,6 +9,12 @@ from mtl.runtime.compiled import CompiledModel
 from mtl.runtime.constants import read_sealed
 from mtl.runtime.model import Model, not_a_model
 
+# All three formats are protocol buffers. A frozen graph begins with a node. The other two begin
+# with a version, which is 1 in a SavedModel and higher in an ONNX file.
+_NODE_FIELD = b"\x0a"
+_VERSION_FIELD = b"\x08"
+_SAVED_MODEL_START = _VERSION_FIELD + b"\x01"
+
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Open an export: a .pb, a SavedModel's folder, or an ONNX file."""
@@ -16,27 +22,37 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 
 def open_export(path: Path, *, lazy: bool = False, kernels: bool = True) -> Model:
-    """A `lazy` model starts quickly, and is slow for its first rows. `kernels` may run a graph."""
+    """Return the model that runs the export at `path`.
+
+    With `kernels`, a graph is run without TensorFlow where that is possible. If such a model is
+    `lazy`, it starts quickly and is slow for its first rows.
+    """
     require_file(path)
     if path.is_dir():
-        if not (path / SAVED_MODEL).is_file():
-            exports = sorted(path.glob("export/*.pb"))
-            exports += [file.parent for file in path.glob(f"*/{SAVED_MODEL}")]
-            hint = f"such as {exports[0]}" if exports else "which `mtl train` writes to RUN/export"
-            raise InputError(f"{path} is a folder. Give an exported model, {hint}.")
-        path /= SAVED_MODEL
-    # All three are protocol buffers. Two begin with a version: SavedModel's is 1, ONNX's is more.
+        path = _saved_model_in(path)
     with path.open("rb") as file:
         start = file.read(2)
-    if start[:1] == b"\x08" and start != b"\x08\x01":
+    saved_model = start == _SAVED_MODEL_START
+    if start.startswith(_VERSION_FIELD) and not saved_model:
         from mtl.runtime.onnx import OnnxModel
 
         return OnnxModel(path.read_bytes(), path)
-    if start[:1] not in (b"\x08", b"\x0a"):
+    if not saved_model and not start.startswith(_NODE_FIELD):
         raise not_a_model(path, "it is no graph")
-    saved_model = start == b"\x08\x01"
-    if kernels and (sealed := read_sealed(path, saved_model=saved_model)):
-        return CompiledModel(sealed, path, lazy=lazy)
+    if kernels:
+        sealed = read_sealed(path, saved_model=saved_model)
+        if sealed:
+            return CompiledModel(sealed, path, lazy=lazy)
     from mtl.runtime.frozen import FrozenModel, read_graph
 
     return FrozenModel(read_graph(path, saved_model=saved_model), path)
+
+
+def _saved_model_in(folder: Path) -> Path:
+    """Return the file with a SavedModel's graph. For any other folder, suggest an export."""
+    if (folder / SAVED_MODEL).is_file():
+        return folder / SAVED_MODEL
+    exports = sorted(folder.glob("export/*.pb"))
+    exports += [file.parent for file in folder.glob(f"*/{SAVED_MODEL}")]
+    hint = f"such as {exports[0]}" if exports else "which `mtl train` writes to RUN/export"
+    raise InputError(f"{folder} is a folder. Give an exported model, {hint}.")

@@ -1,6 +1,14 @@
-"""The numba kernels behind `fused`. Each does share `part` of `parts`, and writes only that.
+"""The numba kernels behind `fused`.
 
-So threads need no lock, and the result does not depend on how many there are.
+A kernel's work is divided into `parts` shares. One call does the share number `part`, and writes
+only that. So threads need no lock, and the result does not depend on how many there are.
+
+Both kernels read these arrays:
+
+- `vectors` [count, dim] has the distinct input vectors, and `index` each token's row of it.
+- `lengths` has each text's number of tokens.
+- `taps` is [taps, filters, dim]. Those of width number w run from `bounds[w]` to `bounds[w + 1]`.
+- `offsets` says how far from the window's centre each tap's token is.
 """
 
 import numpy as np
@@ -13,7 +21,7 @@ TILE = 6  # vectors projected together
 
 @compiled
 def _zeros(rows: int) -> np.ndarray:
-    """[rows, LANES], starting on a cache line."""
+    """Return zeros of the shape [rows, LANES] that start on a cache line."""
     spare = np.zeros(rows * LANES + 16, np.float32)
     skip = np.intp(-np.intp(spare.ctypes.data) % 64 // 4)
     return spare[skip : skip + rows * LANES].reshape(rows, LANES)
@@ -21,7 +29,7 @@ def _zeros(rows: int) -> np.ndarray:
 
 @compiled
 def _project(vectors: np.ndarray, panel: np.ndarray, out: np.ndarray, first_row: int) -> None:
-    """out[first_row + i] = vectors[i] @ panel."""
+    """Set `out[first_row + i]` to `vectors[i] @ panel`, for every i."""
     last = len(vectors) - 1
     for i in range(0, len(vectors), TILE):
         i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
@@ -52,17 +60,24 @@ def forward(
     maxima: np.ndarray,
     winners: np.ndarray,
 ) -> None:
-    """For LANES filters of one width at a time, whose projections then stay in the cache."""
-    (count, dim), filters = vectors.shape, taps.shape[1]
+    """Write each filter's largest response in each text, and the token at which it occurs.
+
+    The results go to `maxima` [texts, widths, filters] and `winners` [widths, filters, texts]. One
+    job takes LANES filters of one width, whose projections then stay in the cache.
+    """
+    count, dim = vectors.shape
+    filters = taps.shape[1]
     projected = _zeros(count * np.max(bounds[1:] - bounds[:-1]))
-    panel, result = _zeros(dim), _zeros(2)
+    panel = _zeros(dim)
+    result = _zeros(2)
     job = 0
     for width in range(len(bounds) - 1):
         for low in range(0, filters, LANES):
             job += 1
             if job % parts != part:
                 continue
-            lanes, first, stop = min(LANES, filters - low), bounds[width], bounds[width + 1]
+            lanes = min(LANES, filters - low)
+            first, stop = bounds[width], bounds[width + 1]
             for tap in range(first, stop):
                 for lane in range(lanes):
                     for d in range(dim):
@@ -71,9 +86,11 @@ def forward(
             end = 0
             for text in range(len(lengths)):
                 start, end = end, end + lengths[text]
-                best, winner = splat(-np.inf), splat(0.0)
+                best = splat(-np.inf)
+                winner = splat(0.0)
                 for centre in range(start, end):
-                    total, leftmost = splat(0.0), centre + offsets[first]
+                    total = splat(0.0)
+                    leftmost = centre + offsets[first]
                     for at in range(max(leftmost, start), min(leftmost + stop - first, end)):
                         row = (at - leftmost) * count + index[at]
                         total = add(total, load(projected, row * LANES))
@@ -101,13 +118,17 @@ def backward(
     to_vectors: np.ndarray,
     to_taps: np.ndarray,
 ) -> None:
-    """For LANES dimensions at a time, through only the window that won each max.
+    """Write the gradients of `vectors` and `taps` to `to_vectors` and `to_taps`.
 
-    There are at least LANES dimensions. The last block may overlap the one before, whose thread
-    then writes the same values.
+    `upstream` is the gradient of the maxima, in the shape of `winners`. It flows only through the
+    window that won each max.
+
+    One job takes a block of LANES dimensions, and there must be at least that many. The last block
+    may overlap the one before, whose thread then writes the same values.
     """
     count, dim = vectors.shape
-    # For each tap and centre: where its vector starts. Beyond a text's ends, a spare row's.
+    # `source` says where in `inputs` the vector under each tap of each window starts. Beyond a
+    # text's ends, it points to a spare row.
     source = np.full((len(offsets), len(index)), count * LANES, np.uint32)
     for tap in range(len(offsets)):
         end = 0
@@ -115,7 +136,8 @@ def backward(
             start, end = end, end + length
             for centre in range(max(start, start - offsets[tap]), min(end, end - offsets[tap])):
                 source[tap, centre] = index[centre + offsets[tap]] * LANES
-    inputs, to_inputs = _zeros(count + 1), _zeros(count + 1)
+    inputs = _zeros(count + 1)
+    to_inputs = _zeros(count + 1)
     for block in range(part * LANES, dim, parts * LANES):
         low = min(block, dim - LANES)
         for i in range(count):
@@ -125,7 +147,8 @@ def backward(
             for tap in range(bounds[width], bounds[width + 1]):
                 for f in range(taps.shape[1]):
                     place = (tap * taps.shape[1] + f) * dim + low
-                    weights, to_weights = load(taps, place), splat(0.0)
+                    weights = load(taps, place)
+                    to_weights = splat(0.0)
                     for text in range(len(lengths)):
                         at = source[tap, winners[width, f, text]]
                         gradient = splat(upstream[width, f, text])

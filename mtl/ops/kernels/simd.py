@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-# Two registers wide: six such sums and their operands then fit the register file.
+# A vector is two registers wide. Six such sums and their operands then fit the register file.
 LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
@@ -30,16 +30,19 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _VECTOR = _Vector()
-_Typed = tuple[Any, Callable[..., Any]]
+_Typed = tuple[Any, Callable[..., Any]]  # an intrinsic's signature, and what emits its code
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Return a pointer into the array `arguments[0]`, at the flat offset `arguments[1]`."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     return builder.bitcast(builder.gep(array.data, [arguments[1]]), _FLOATS.as_pointer())
 
 
 @intrinsic
 def load(typing: Any, array: Any, offset: Any) -> _Typed:
+    """Return the LANES floats of `array` from the flat `offset` on."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4, typ=_FLOATS)
 
@@ -48,6 +51,8 @@ def load(typing: Any, array: Any, offset: Any) -> _Typed:
 
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> _Typed:
+    """Write `vector` into `array` from the flat `offset` on."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
@@ -56,6 +61,8 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> _Typed:
 
 @intrinsic
 def splat(typing: Any, value: Any) -> _Typed:
+    """Return a vector that has `value` in every lane."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.insert_element(_FLOATS(ir.Undefined), arguments[0], ir.IntType(32)(0))
         return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
@@ -65,6 +72,8 @@ def splat(typing: Any, value: Any) -> _Typed:
 
 @intrinsic
 def add(typing: Any, a: Any, b: Any) -> _Typed:
+    """Return a + b, lane by lane."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fadd(*arguments)
 
@@ -73,7 +82,7 @@ def add(typing: Any, a: Any, b: Any) -> _Typed:
 
 @intrinsic
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> _Typed:
-    """a × b + c."""
+    """Return a × b + c, lane by lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
@@ -85,11 +94,14 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> _Typed:
 
 @intrinsic
 def where_above(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> _Typed:
-    """`then` in the lanes where a > b, or where a is NaN: a max must not hide one."""
+    """Return `then` in the lanes where a > b, and `otherwise` in the rest.
+
+    A lane where a is NaN gets `then` too, since a max must not hide a NaN.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         a, b, then, otherwise = arguments
         above = builder.or_(builder.fcmp_ordered(">", a, b), builder.fcmp_unordered("uno", a, a))
         return builder.select(above, then, otherwise)
 
-    return _VECTOR(*[_VECTOR] * 4), emit
+    return _VECTOR(_VECTOR, _VECTOR, _VECTOR, _VECTOR), emit
