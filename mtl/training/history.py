@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +16,11 @@ Entry = dict[str, Any]
 
 
 class History:
-    """Opens at `size` bytes of history, which is where the restored checkpoint was written."""
+    """Writes a run's entries to the file `history`, to the folder `tensorboard` and to the log.
+
+    The file is first cut back to `size` bytes, which is how long it was when the restored
+    checkpoint was written. The attribute `size` then follows its length.
+    """
 
     def __init__(self, history: Path, tensorboard: Path, size: int) -> None:
         self._history = history.open("a+b", buffering=0)
@@ -37,11 +40,13 @@ class History:
             self._emit(_event(json.loads(line)))
 
     def write(self, entry: Entry) -> None:
+        """Add the time and the format's version to `entry`, and write it in all three ways."""
         entry = {**entry, "time": round(time.time(), 3), "format_version": FORMAT_VERSION}
         line = memoryview((json.dumps(entry, ensure_ascii=False) + "\n").encode())
-        while line:
+        while line:  # an unbuffered file may take only a part
             written = self._history.write(line)
-            self.size, line = self.size + written, line[written:]
+            self.size += written
+            line = line[written:]
         self._emit(_event(entry))
         for level, text in _lines(entry):
             log.log(level, "%s", text)
@@ -54,6 +59,7 @@ class History:
             raise OSError(error.message) from None
 
     def close(self) -> None:
+        """Close the history file and TensorBoard's file."""
         self._history.close()
         try:
             self._events.close()
@@ -62,6 +68,7 @@ class History:
 
 
 def _event(entry: Entry) -> Any:
+    """Return the TensorBoard event for `entry`: its numbers as scalars, its samples as text."""
     event = tf.compat.v1.Event(wall_time=entry["time"], step=entry["step"])
     series = {f"{task}/{entry['kind']}": values for task, values in entry["tasks"].items()}
     series |= {key: entry[key] for key in ("speed", "policy", "best") if key in entry}
@@ -78,18 +85,21 @@ def _event(entry: Entry) -> Any:
 
 
 def _sample(sample: dict[str, Any]) -> str:
+    """Return a line with a sample's texts, its prediction and its true label."""
     texts = " | ".join(map(repr, sample["texts"]))
     return f"{texts}: {sample['predicted']!r} ({sample['prob']:.2f}), truly {sample['label']!r}"
 
 
 def _figures(values: dict[str, float]) -> str:
+    """Return the names and values of a task's statistics as one line."""
     shown = (f"{name} {value:.4g}" for name, value in values.items() if name != "examples")
-    return re.sub("_", " ", ", ".join(shown))
+    return ", ".join(shown).replace("_", " ")
 
 
 def _lines(entry: Entry) -> Iterator[tuple[int, str]]:
-    """A headline for the console, and the details for train.log."""
-    head, tasks = f"step {entry['step']} {entry['phase']}", entry["tasks"]
+    """Yield the level and text of each log line: a console headline, and details for train.log."""
+    head = f"step {entry['step']} {entry['phase']}"
+    tasks = entry["tasks"]
     if entry["kind"] == "train":
         loss = sum(values["loss"] for values in tasks.values()) / len(tasks)
         speed = "{steps_per_second:.0f} steps/s, {tokens_per_second:.0f} tokens/s"

@@ -7,6 +7,8 @@ from mtl.core.stored import Stored, key
 
 
 class Evaluation(Stored):
+    """The dev scores of the weights at one step."""
+
     step: int = key("step")
     phase: str = key("phase")
     scores: dict[str, Scores] = key("scores", {})  # of each task's network, on dev
@@ -14,12 +16,14 @@ class Evaluation(Stored):
 
     @property
     def file(self) -> str:
-        """The name of its weights among the checkpoints."""
+        """The name of the file among the checkpoints that holds these weights."""
         ending = "-averaged" if self.averaged else ""
         return f"weights-{self.step:09d}{ending}.npz"
 
 
 class Progress(Stored):
+    """How far a run has come, as a whole and in its current phase."""
+
     step: int = key("step", 0)
     seconds: float = key("seconds", 0.0)
     history_bytes: int = key("history_bytes", 0)
@@ -36,10 +40,17 @@ class Progress(Stored):
     window: dict[str, dict[str, float]] = key("window", {})  # sums since the last log entry
 
     def next_phase(self) -> "Progress":
-        carried = ("step", "seconds", "history_bytes", "evaluations", "stops")
-        values = {name: getattr(self, name) for name in carried}
-        return Progress(**values, phase=self.phase + 1, phase_began=self.seconds)
+        """Return the progress at the start of the next phase. The run's own fields carry over."""
+        return Progress(
+            step=self.step,
+            seconds=self.seconds,
+            history_bytes=self.history_bytes,
+            evaluations=self.evaluations,
+            stops=self.stops,
+            phase=self.phase + 1,
+            phase_began=self.seconds,
+        )
 
     def scored(self) -> list[Evaluation]:
-        """The current phase's evaluations of weights as they were trained."""
+        """Return the current phase's evaluations, without those of averaged weights."""
         return [e for e in self.evaluations if e.phase == self.phase_name and not e.averaged]

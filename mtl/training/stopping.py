@@ -13,7 +13,7 @@ from mtl.training.progress import Evaluation, Progress
 
 
 class Limits(NamedTuple):
-    """Of one phase."""
+    """How many steps and seconds one phase may take."""
 
     steps: int
     seconds: float
@@ -22,28 +22,52 @@ class Limits(NamedTuple):
 
     @classmethod
     def of(cls, config: Config, progress: Progress, epochs: int, epoch: int, left: int) -> "Limits":
-        """A phase may use the rest of the run's limits. Without sharing, those `left` divide it."""
-        train, alone = config.train, config.model.sharing == "none"
-        parts = left if alone else 1 + is_preliminary(progress.phase_name)
-        steps, reason = epochs * epoch, f"its {counted(epochs, 'epoch was', 'epochs were')} done"
+        """Return the limits of the current phase, which has `epochs` epochs of `epoch` steps.
+
+        A phase may use the rest of the run's limits, and a preliminary one half of that. Without
+        sharing, the `left` phases that remain, this one included, divide the rest evenly.
+        """
+        train = config.train
+        alone = config.model.sharing == "none"
+        if alone:
+            parts = left
+        elif is_preliminary(progress.phase_name):
+            parts = 2
+        else:
+            parts = 1
+
+        steps = epochs * epoch
+        reason = f"its {counted(epochs, 'epoch was', 'epochs were')} done"
         if train.max_steps is not None:
-            share = (train.max_steps - (progress.step - progress.phase_step)) // parts
+            steps_before = progress.step - progress.phase_step
+            share = (train.max_steps - steps_before) // parts
             if share < steps:
-                steps, reason = share, "train.max_steps was reached"
-        seconds = (60 * (train.max_minutes or math.inf) - progress.phase_began) / parts
-        return cls(steps, seconds, reason, alone or progress.phase == 0)
+                steps = share
+                reason = "train.max_steps was reached"
+        run_seconds = 60 * train.max_minutes if train.max_minutes else math.inf
+        return cls(
+            steps=steps,
+            seconds=(run_seconds - progress.phase_began) / parts,
+            at_steps=reason,
+            essential=alone or progress.phase == 0,
+        )
 
     def reached(self, progress: Progress) -> str | None:
+        """Return the reason to stop if the phase has reached a limit, and otherwise None."""
         if self.essential and progress.phase_step == 0:
             return None
         if progress.phase_step >= self.steps:
             return self.at_steps
-        late = progress.seconds - progress.phase_began >= self.seconds
-        return "train.max_minutes was reached" if late else None
+        if progress.seconds - progress.phase_began >= self.seconds:
+            return "train.max_minutes was reached"
+        return None
 
 
 def overfitting(config: Config, progress: Progress) -> str | None:
-    metric, patience, scored = config.train.metric, config.train.patience, progress.scored()
+    """Return the reason to stop if this step's evaluation used up the patience, or else None."""
+    metric = config.train.metric
+    patience = config.train.patience
+    scored = progress.scored()
     merits = [watched(evaluation, metric, config.target) for evaluation in scored]
     if out_of_patience(merits, patience) and scored[-1].step == progress.step:
         return f"overfitting, with no better dev {metric} in {patience} evaluations"
@@ -51,21 +75,26 @@ def overfitting(config: Config, progress: Progress) -> str | None:
 
 
 def watched(evaluation: Evaluation, metric: str, target: str | None) -> float:
-    """The target's score, or without one the tasks' mean. More is better."""
+    """Return the target's score in `evaluation`, or the tasks' mean if it has no such task.
+
+    More is better, whatever the metric.
+    """
     if target in evaluation.scores:
         return merit(score_by(evaluation.scores[target], metric), metric)
     return fmean(merit(score_by(scores, metric), metric) for scores in evaluation.scores.values())
 
 
 def out_of_patience(merits: Sequence[float], patience: int | None) -> bool:
-    """Whether `patience` scores have come since the best. Equalling it does not renew it."""
+    """Return whether `patience` scores have come since the best. A tie is no new best."""
     if patience is None or not merits:
         return False
-    return len(merits) - 1 - merits.index(max(merits)) >= patience
+    best_at = merits.index(max(merits))
+    scores_since_best = len(merits) - 1 - best_at
+    return scores_since_best >= patience
 
 
 def ranked(evaluations: Sequence[Evaluation], metric: str, target: str | None) -> list[Evaluation]:
-    """Best first. A lower loss breaks a tie."""
+    """Return `evaluations` sorted by their `watched` score, best first. Lower loss wins a tie."""
     return sorted(
         evaluations, key=lambda e: (-watched(e, metric, target), -watched(e, "loss", target))
     )
@@ -74,7 +103,7 @@ def ranked(evaluations: Sequence[Evaluation], metric: str, target: str | None) -
 def best_for(
     task: str, evaluations: Sequence[Evaluation], metric: str, target: str | None
 ) -> Evaluation:
-    """The weights to keep for a task.
+    """Return the evaluation whose weights `task` should keep.
 
     Without a target, a task leaves the weights that are best on average only for a gain beyond
     twice its dev set's standard error: the peak of a few hundred rows is mostly luck.
@@ -83,7 +112,8 @@ def best_for(
     if target is not None:
         return own
     common = ranked(evaluations, metric, None)[0]
-    value, rows = score_by(common.scores[task], metric), common.scores[task]["examples"]
+    value = score_by(common.scores[task], metric)
+    rows = common.scores[task]["examples"]
     spread = value if metric == "loss" else math.sqrt(value * (1 - value))
     gain = watched(own, metric, task) - watched(common, metric, task)
     return own if gain > 2 * spread / math.sqrt(rows) else common

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,10 @@ from mtl.errors import InputError, RunError
 from mtl.training.distributed.cluster import Cluster, read_cluster, wait_for_members
 
 log = logging.getLogger(__name__)
+# An exchange holds the wish to stop, the message, the count of its numbers, and then the numbers.
+# The most numbers are those of TRAIN, which has six for each step.
 _MESSAGE_SIZE = 3 + 6 * MOST_STEPS_PER_CALL
+# What TensorFlow raises when another worker has gone.
 _LOST = (
     tf.errors.UnavailableError,
     tf.errors.AbortedError,
@@ -34,26 +37,46 @@ _LOST = (
 
 
 class Message(enum.IntEnum):
-    PHASE = enum.auto()
-    TRAIN = enum.auto()
-    LOSS = enum.auto()
-    END = enum.auto()
+    """What the chief tells the other workers to do. Each message comes with some numbers."""
+
+    PHASE = enum.auto()  # begin the phase of this number
+    TRAIN = enum.auto()  # take the steps of these requests
+    LOSS = enum.auto()  # measure the loss of this request
+    END = enum.auto()  # stop; the number is 1 if the chief failed, and otherwise 0
+
+
+class JoinedCluster(NamedTuple):
+    """A cluster whose workers have all connected."""
+
+    strategy: Any
+    workers: int  # how many there are
+    rank: int  # this process's; the chief has 0
 
 
 class Devices:
-    def __init__(self, devices: Sequence[str], cluster: Any, steps_per_call: int | str) -> None:
-        self.on_gpu, self.is_chief, self.asked_to_stop = "GPU" in devices[0], True, False
-        self.workers, rank = 1, 0
+    """The devices that this process trains on, and its line to the other workers.
+
+    `devices` are names such as "GPU:0". `cluster` is None if this machine trains alone.
+    """
+
+    def __init__(
+        self, devices: Sequence[str], cluster: JoinedCluster | None, steps_per_call: int | str
+    ) -> None:
         if cluster is not None:
-            self.strategy, self.workers, rank = cluster
-            self.is_chief = rank == 0
+            self.strategy = cluster.strategy
         elif len(devices) > 1:
             self.strategy = _mirrored(tuple(devices))
         else:
             self.strategy = tf.distribute.get_strategy()
+        self.workers = cluster.workers if cluster else 1
+        rank = cluster.rank if cluster else 0
+        self.is_chief = rank == 0
+        self.on_gpu = "GPU" in devices[0]
+        self.asked_to_stop = False  # by another worker
+
         self.replicas = self.strategy.num_replicas_in_sync
-        local = self.replicas // self.workers
-        self.local_replicas = range(rank * local, (rank + 1) * local)
+        per_worker = self.replicas // self.workers
+        self.local_replicas = range(rank * per_worker, (rank + 1) * per_worker)
         automatic = 10 if self.on_gpu or self.replicas > 1 else 1
         self.steps_per_call = automatic if isinstance(steps_per_call, str) else steps_per_call
 
@@ -65,27 +88,43 @@ class Devices:
             self.name += f" of each of {self.workers} workers"
 
     def tell(self, message: Message, numbers: Any = ()) -> None:
-        """From the chief to the others."""
+        """Send a message from the chief to the other workers, and note if one asks to stop.
+
+        It does nothing on another worker, or where there are no others.
+        """
         if self.workers > 1 and self.is_chief:
-            self.asked_to_stop |= bool(self._exchange([0, message, len(numbers), *numbers])[0])
+            stop_requests = self._exchange([0, message, len(numbers), *numbers])[0]
+            if stop_requests:
+                self.asked_to_stop = True
 
     def listen(self, stop: bool) -> tuple[Message, np.ndarray]:
-        """Wait for the chief, however long it takes. `stop` asks it to save and end."""
+        """Wait for the chief, however long it takes, and return its message and numbers.
+
+        `stop` asks the chief to save and end.
+        """
         _, message, size, *numbers = self._exchange([stop])
         return Message(int(message)), np.array(numbers[: int(size)])
 
     def _exchange(self, numbers: Sequence[float]) -> np.ndarray:
+        """Return the sum of all workers' `numbers`, padded with zeros to a fixed size."""
         padded = np.zeros(_MESSAGE_SIZE)
         padded[: len(numbers)] = numbers
-        first = self.local_replicas[0]
-        shares = self.strategy.experimental_distribute_values_from_function(
-            lambda context: tf.constant(padded * (context.replica_id_in_sync_group == first))
-        )
+
+        def share_of(context: Any) -> tf.Tensor:
+            # Only a worker's first replica speaks for it, so that its numbers count once.
+            if context.replica_id_in_sync_group == self.local_replicas[0]:
+                return tf.constant(padded)
+            return tf.constant(np.zeros_like(padded))
+
+        shares = self.strategy.experimental_distribute_values_from_function(share_of)
         return self.strategy.reduce("SUM", shares, axis=None).numpy()
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """However the chief's work ends, the others hear of it. A lost worker ends everyone's."""
+        """Wrap the common work, so that the others hear of its end however the chief's ends.
+
+        If a worker is lost, all others stop with a `RunError`.
+        """
         try:
             try:
                 yield
@@ -106,33 +145,45 @@ class Devices:
 
 
 def find_devices(train: Train) -> Devices:
-    """Configure TensorFlow, which listens only before its first op."""
+    """Configure TensorFlow as `train` asks, join any cluster, and return the devices to train on.
+
+    Call it early, since TensorFlow takes such settings only before its first op.
+    """
     refuse_after_fork()
     with quietly():
         gpus = tf.config.get_visible_devices("GPU") if train.device != "cpu" else []
-    wanted = (len(gpus) or 1) if train.replicas == "auto" else train.replicas
+    wanted = max(len(gpus), 1) if train.replicas == "auto" else train.replicas
     if (train.device == "gpu" or gpus) and len(gpus) < wanted:
-        remedy = "TensorFlow has NVIDIA support only on Linux; on Windows, use WSL2. Or"
-        if sys.platform == "linux":
-            remedy = "Install mtl's extra `gpu` and check nvidia-smi and CUDA_VISIBLE_DEVICES, or"
-        raise InputError(
-            f"{wanted} GPU(s) are asked for, and TensorFlow sees {len(gpus)}. {remedy} change "
-            "train.device and train.replicas."
-        )
-    with suppress(RuntimeError):
+        raise _too_few_gpus(wanted, len(gpus))
+    with suppress(RuntimeError):  # TensorFlow may already be running
         _configure(train, gpus[:wanted], wanted)
     limit_threads(train.threads)
-    cluster = _join(given) if (given := read_cluster()) else None
+    cluster = read_cluster()
+    joined = _join(cluster) if cluster else None
     kind = "GPU" if gpus else "CPU"
-    if len(tf.config.list_logical_devices(kind)) < wanted or (cluster and not gpus and wanted > 1):
+    is_cpu_worker = joined is not None and not gpus
+    if len(tf.config.list_logical_devices(kind)) < wanted or (is_cpu_worker and wanted > 1):
         raise InputError(
             f"train.replicas={wanted} is not possible on this {kind}: TensorFlow already runs in "
             "this process, or it is a worker, which has one CPU replica."
         )
-    return Devices([f"{kind}:{number}" for number in range(wanted)], cluster, train.steps_per_call)
+    return Devices([f"{kind}:{number}" for number in range(wanted)], joined, train.steps_per_call)
+
+
+def _too_few_gpus(wanted: int, visible: int) -> InputError:
+    """Return the error for missing GPUs, with the remedy for this platform."""
+    if sys.platform == "linux":
+        remedy = "Install mtl's extra `gpu` and check nvidia-smi and CUDA_VISIBLE_DEVICES, or"
+    else:
+        remedy = "TensorFlow has NVIDIA support only on Linux; on Windows, use WSL2. Or"
+    return InputError(
+        f"{wanted} GPU(s) are asked for, and TensorFlow sees {visible}. {remedy} change "
+        "train.device and train.replicas."
+    )
 
 
 def _configure(train: Train, gpus: Sequence[Any], replicas: int) -> None:
+    """Show TensorFlow only `gpus` and set their memory, or else split the CPU into `replicas`."""
     tf.config.set_visible_devices(gpus, "GPU")
     for gpu in gpus:
         if isinstance(train.gpu_memory, int):
@@ -149,6 +200,7 @@ def _configure(train: Train, gpus: Sequence[Any], replicas: int) -> None:
 
 
 def limit_threads(threads: int | None) -> None:
+    """Limit each op to `threads` threads, or warn if it is too late. None sets no limit."""
     try:
         if threads is not None:
             tf.config.threading.set_intra_op_parallelism_threads(threads)
@@ -162,8 +214,8 @@ def _mirrored(devices: tuple[str, ...]) -> Any:
 
 
 @cache
-def _join(cluster: Cluster) -> tuple[Any, int, int]:
-    """The strategy, the number of workers, and this one's rank. It waits until all have come."""
+def _join(cluster: Cluster) -> JoinedCluster:
+    """Wait until all workers of `cluster` have come, and connect to them."""
     assert cluster.rank is not None
     jobs: dict[str, list[str]] = {}
     for member in cluster.members:
@@ -189,4 +241,4 @@ def _join(cluster: Cluster) -> tuple[Any, int, int]:
     if threading.current_thread() is threading.main_thread():
         # TensorFlow has set a handler of its own, which only takes note of the signal.
         signal.signal(signal.SIGTERM, handler or signal.SIG_DFL)
-    return strategy, len(cluster.members), cluster.rank
+    return JoinedCluster(strategy=strategy, workers=len(cluster.members), rank=cluster.rank)
