@@ -18,6 +18,7 @@ __all__ = [
     "load",
     "train",
 ]
+# The module that defines each name that is imported on first use.
 _HOMES = {
     "Model": "runtime.model",
     "MultiTaskClassifier": "api.estimator",
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        """These bring in NumPy and more, which `mtl --help` should not wait for."""
+        """Import a public name on first use, so that `mtl --help` does not wait for NumPy."""
         if name not in _HOMES:
             raise AttributeError(f"module 'mtl' has no attribute {name!r}")
         return getattr(importlib.import_module(f"mtl.{_HOMES[name]}"), name)

@@ -7,11 +7,14 @@ from contextlib import contextmanager
 
 from mtl.errors import RunError, on_command_line
 
-_process: int | None = None  # the one in which mtl first ran TensorFlow
+_process: int | None = None  # the id of the process in which mtl first ran TensorFlow
 
 
 def refuse_after_fork() -> None:
-    """Call this before running TensorFlow. A forked child lacks its threads, and would hang."""
+    """Raise a `RunError` if this process was forked from one that had run TensorFlow.
+
+    Call this before running TensorFlow. A forked child lacks its threads, and would hang.
+    """
     global _process
     if _process not in (None, os.getpid()):
         raise RunError(
@@ -29,7 +32,8 @@ def quietly() -> Iterator[None]:
         yield
         return
     sys.stderr.flush()
-    saved, null = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    saved = os.dup(2)
+    null = os.open(os.devnull, os.O_WRONLY)
     try:
         os.dup2(null, 2)
         yield
@@ -43,15 +47,17 @@ def quietly() -> Iterator[None]:
 _LEVEL = os.environ.get("TF_CPP_MIN_LOG_LEVEL")
 _VERBOSE = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
 # TensorFlow would import Keras, which mtl does not use and which takes a third of the time. It does
-# without where that fails. A program that imports mtl may need it, so only a command leaves it out.
-_UNWANTED = {"keras"} - sys.modules.keys() if on_command_line.get() else set()
-sys.modules.update(dict.fromkeys(_UNWANTED))  # type: ignore[arg-type]
+# without Keras if the import fails, and None in `sys.modules` makes it fail. A program that imports
+# mtl may need Keras, so only a command leaves it out.
+_WITHOUT_KERAS = on_command_line.get() and "keras" not in sys.modules
+if _WITHOUT_KERAS:
+    sys.modules["keras"] = None  # type: ignore[assignment]
 try:
     with quietly():
         import tensorflow as tf
 finally:
-    for _name in _UNWANTED:
-        del sys.modules[_name]
+    if _WITHOUT_KERAS:
+        del sys.modules["keras"]
 if _LEVEL is None:
     del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # it has been read, and is not ours to leave behind
 

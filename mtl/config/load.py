@@ -1,4 +1,4 @@
-"""From a YAML file, a dict or data files, plus overrides, to a checked `Config`."""
+"""Turning a YAML file, a dict or data files, plus overrides, into a checked `Config`."""
 
 import os
 import re
@@ -16,23 +16,33 @@ from mtl.errors import InputError, suggest
 SPLITS = ("train", "dev", "test", "unlabeled")
 BUILT_IN_VECTORS = ("auto", "corpus", "random")
 ENCODER = "hf:"
+_PATH_KEYS = (*SPLITS, "label_file")  # the keys of a task that can hold paths
 _HELD_OUT_NAME = re.compile(r"(^|[._ -])(dev|test|val|valid|validation|eval)(set)?\d*($|[._ -])")
-RASA = re.compile(r"^\ufeff?nlu:", re.MULTILINE)  # such YAML is data
+RASA = re.compile(r"^\ufeff?nlu:", re.MULTILINE)  # YAML with this key is Rasa data, not a config
 _Schema = TypeVar("_Schema", bound=BaseModel)
+_Fault = Mapping[str, Any]  # one of the errors in a pydantic `ValidationError`
 
 
 def load_config(inputs: Sequence[Path], overrides: Sequence[str] = ()) -> Config:
-    """One YAML config, or data files that each become a task. Paths come out absolute."""
+    """Return the checked config for one YAML file, or for data files that each become a task.
+
+    Each override is `key=value`, as `--set` takes it. The config's paths come out absolute.
+    """
     raw, lines = read_inputs(inputs)
     for override in overrides:
         changed = _override(raw, override)
-        lines = {key: at for key, at in lines.items() if key[: len(changed)] != changed}
+        lines = lines_without(lines, changed)
         lines[changed] = f"--set {override}"
     return checked_config(raw, lines)
 
 
+def lines_without(lines: Lines, key: tuple[str, ...]) -> Lines:
+    """Return a copy of `lines` that lacks `key` and every key under it."""
+    return {known: place for known, place in lines.items() if known[: len(key)] != key}
+
+
 def read_inputs(inputs: Sequence[Path]) -> tuple[dict[str, Any], Lines]:
-    """A config's plain form, and where each of its keys stands."""
+    """Return the inputs as an unchecked config dict, and the place where each key stands."""
     if not any(map(_is_config, inputs)):
         return {"tasks": _tasks_of(inputs)}, {}
     if len(inputs) > 1:
@@ -45,6 +55,7 @@ def read_inputs(inputs: Sequence[Path]) -> tuple[dict[str, Any], Lines]:
 
 
 def _is_config(path: Path) -> bool:
+    """Return whether `path` is a config. A missing YAML file counts, and Rasa data does not."""
     if path.suffix.lower() not in (".yaml", ".yml"):
         return False
     if not path.is_file():
@@ -54,19 +65,26 @@ def _is_config(path: Path) -> bool:
 
 
 def checked_config(raw: dict[str, Any], lines: Lines) -> Config:
+    """Return the `Config` for a config dict, or raise an error that names the place in `lines`.
+
+    Relative paths in `raw` are made absolute, in place, from the working directory.
+    """
     _anchor(raw, Path.cwd())
     return _validate(Config, raw, lines)
 
 
 def load_reading(overrides: Sequence[str]) -> Reading:
-    """The reader's settings for one file, from `key=value` overrides."""
+    """Return the settings for reading one file, from `key=value` overrides."""
     raw: dict[str, Any] = {}
-    lines = {_override(raw, override): f"--set {override}" for override in overrides}
+    lines: Lines = {}
+    for override in overrides:
+        changed = _override(raw, override)
+        lines[changed] = f"--set {override}"
     return _validate(Reading, raw, lines)
 
 
 def paths_of(task: Task, split: str) -> list[Path]:
-    """The files given for a split: none where it is absent or split off train."""
+    """Return the files given for a split. There are none if it is absent or split off train."""
     value = getattr(task, split)
     if isinstance(value, str):
         return [Path(value)]
@@ -74,31 +92,37 @@ def paths_of(task: Task, split: str) -> list[Path]:
 
 
 def label_files_of(task: Task, split: str, name: str) -> list[str | None]:
-    """For each of the split's files: the one with its labels, if that is another."""
-    files = task.label_file if isinstance(task.label_file, dict) else {"train": task.label_file}
-    given, count = (
-        listed(next((v for k, v in files.items() if k == split), None)),
-        len(paths_of(task, split)),
-    )
-    if given and len(given) != count:
+    """Return, for each of the split's files, the separate file that has its labels, or None.
+
+    `name` is the task's name, for the error message.
+    """
+    by_split: dict[Any, Any] = {"train": task.label_file}
+    if isinstance(task.label_file, dict):
+        by_split = task.label_file
+    given = listed(by_split.get(split))
+    count = len(paths_of(task, split))
+    if not given:
+        return [None] * count
+    if len(given) != count:
         raise InputError(
             f"tasks.{name}.label_file has {len(given)} files for {split}, which has {count}. Give "
             "one for each."
         )
-    return given or [None] * count
+    return given
 
 
 def encoder_name(source: str | None) -> str | None:
-    """The MODEL of `hf:MODEL`."""
+    """Return the MODEL of `hf:MODEL`, or None for any other source."""
     return source.removeprefix(ENCODER) if source and source.startswith(ENCODER) else None
 
 
 def is_folder(source: str | None) -> bool:
-    """Whether a checked config's `hf:MODEL` is a folder."""
+    """Return whether a checked config's `hf:MODEL` is a folder, and not a name on the hub."""
     return Path(encoder_name(source) or "").is_absolute()
 
 
 def vector_file(config: Config) -> Path | None:
+    """Return the file of word vectors that the config names, or None if it names no file."""
     source = config.vectors.source
     return None if source in BUILT_IN_VECTORS or encoder_name(source) else Path(source)
 
@@ -108,39 +132,48 @@ def map_paths(
     change: Callable[[str], str],
     on_disk: Callable[[str], bool] = os.path.isabs,
 ) -> None:
-    """Replace every path in a config's plain form, which need not be valid yet.
+    """Replace every path in a config dict with `change(path)`. The config need not be valid yet.
 
-    `on_disk` tells an encoder's folder from its name on the hub.
+    `on_disk` is given the MODEL of each `hf:MODEL`, and says whether it is a folder. A name on the
+    hub is left as it is.
     """
 
-    def changed(value: Any) -> Any:
+    def changed_paths(value: Any) -> Any:
         if isinstance(value, list):
-            return [changed(item) for item in value]
+            return [changed_paths(item) for item in value]
         if isinstance(value, dict):
-            return {key: changed(item) for key, item in value.items()}
+            return {key: changed_paths(item) for key, item in value.items()}
         return change(os.fspath(value)) if isinstance(value, str | Path) else value
 
-    def source(value: Any) -> Any:
-        if not isinstance(value, str) or (name := encoder_name(value)) is None:
-            return changed(value)
+    def changed_source(value: Any) -> Any:
+        """Change a value that is either a path or `hf:MODEL`."""
+        name = encoder_name(value) if isinstance(value, str) else None
+        if name is None:
+            return changed_paths(value)
         if not name.strip():
             raise InputError("hf: needs a model after it, such as hf:intfloat/e5-small-v2.")
         return ENCODER + change(name) if on_disk(name) else value
 
-    tasks, vectors = raw.get("tasks"), raw.get("vectors")
-    for task in tasks.values() if isinstance(tasks, dict) else ():
-        if isinstance(task, dict):
-            task.update({key: changed(task[key]) for key in (*SPLITS, "label_file") if key in task})
+    tasks = raw.get("tasks")
+    if isinstance(tasks, dict):
+        for task in tasks.values():
+            if isinstance(task, dict):
+                task.update({key: changed_paths(task[key]) for key in _PATH_KEYS if key in task})
+    vectors = raw.get("vectors")
     if isinstance(vectors, dict) and vectors.get("source", "corpus") not in BUILT_IN_VECTORS:
-        vectors["source"] = source(vectors["source"])
-    if isinstance(backbone := raw.get("backbone"), str) and encoder_name(backbone) is not None:
-        raw["backbone"] = source(backbone)
-    for key, convert in (("teacher", source), ("start_from", changed)):
-        if key in raw:
-            raw[key] = convert(raw[key])
+        vectors["source"] = changed_source(vectors["source"])
+    backbone = raw.get("backbone")
+    if isinstance(backbone, str) and encoder_name(backbone) is not None:
+        raw["backbone"] = changed_source(backbone)
+    if "teacher" in raw:
+        raw["teacher"] = changed_source(raw["teacher"])
+    if "start_from" in raw:
+        raw["start_from"] = changed_paths(raw["start_from"])
 
 
 def _anchor(raw: dict[str, Any], folder: Path) -> None:
+    """Make every path in a config dict absolute. A relative one starts from `folder`."""
+
     def absolute(path: str) -> str:
         if "\0" in path:
             raise InputError(f"{path!r} is not a path: it holds a NUL character.")
@@ -153,6 +186,7 @@ def _anchor(raw: dict[str, Any], folder: Path) -> None:
 
 
 def _tasks_of(paths: Sequence[Path]) -> dict[str, Any]:
+    """Return a config's `tasks` with one task for each data file, named after the file."""
     tasks: dict[str, Any] = {}
     for path in paths:
         name = safe_name(path.absolute().name.split(".")[0])
@@ -176,19 +210,27 @@ def _tasks_of(paths: Sequence[Path]) -> dict[str, Any]:
 
 
 def _override(raw: dict[str, Any], override: str) -> tuple[str, ...]:
+    """Apply one `key=value` to a config dict, and return the parts of the dotted key."""
     key, equals, text = override.partition("=")
     if not equals or not key:
         raise InputError(f"--set {override}: write it as key=value, such as train.patience=6.")
-    # A lone delimiter such as "," or "|" is YAML syntax.
-    literal = key.strip().rpartition(".")[2] in ("delimiter", "label_separator")
-    literal = literal and bool(re.fullmatch(r".|[^\w'\"]+", text, re.DOTALL))
-    value = text if literal else parse_yaml(text, f"--set {key}")[0]
+    last_part = key.strip().rpartition(".")[2]
+    is_separator = last_part in ("delimiter", "label_separator")
+    # A lone delimiter such as "," or "|" is YAML syntax, so it is taken as it stands.
+    if is_separator and re.fullmatch(r".|[^\w'\"]+", text, re.DOTALL):
+        value = text
+    else:
+        value, _ = parse_yaml(text, f"--set {key}")
     return set_key(raw, key, value, f"--set {override}")
 
 
 def set_key(raw: dict[str, Any], key: str, value: Any, place: str) -> tuple[str, ...]:
-    """Set a dotted key, and return its parts."""
-    *parents, last = path = tuple(key.strip().split("."))
+    """Set a dotted key in a config dict, and return the key's parts.
+
+    Missing sections are created. `place` says where the setting came from, for the error message.
+    """
+    path = tuple(key.strip().split("."))
+    *parents, last = path
     node = raw
     for part in parents:
         if node.get(part) is None:
@@ -201,53 +243,71 @@ def set_key(raw: dict[str, Any], key: str, value: Any, place: str) -> tuple[str,
 
 
 def _validate(schema: type[_Schema], raw: Any, lines: Lines) -> _Schema:
+    """Return `raw` as an instance of `schema`, or raise an `InputError` about one fault."""
     try:
         return schema.model_validate(raw)
     except ValidationError as error:
         faults = error.errors()
     # A misspelt key also makes its rightful one missing; the misspelling is the cause.
     fault = next((f for f in faults if f["type"] == "extra_forbidden"), faults[0])
+    key, _ = _key_of(schema, fault["loc"])
+    raise InputError(f"{_place_of(key, lines)}: {_message_for(fault, faults, schema)}")
+
+
+def _message_for(fault: _Fault, faults: Sequence[_Fault], schema: type[BaseModel]) -> str:
+    """Return the sentence that explains `fault`, which is one of pydantic's `faults`."""
     key, section = _key_of(schema, fault["loc"])
     name = ".".join(key)
     if fault["type"] == "extra_forbidden":
-        message = f"unknown key {name!r}. {_nearest_key(key[-1], section, schema)}"
-    elif fault["type"] == "missing":
-        message = f"{name} is required."
-    elif fault["type"] == "value_error":
+        return f"unknown key {name!r}. {_nearest_key(key[-1], section, schema)}"
+    if fault["type"] == "missing":
+        return f"{name} is required."
+    if fault["type"] == "value_error":
         cause = str(fault["ctx"]["error"])
         message = f"{name}: {cause}" if name else cause
-        message += "" if message.endswith((".", "?")) else "."
-    else:
-        same = [f["msg"] for f in faults if _key_of(schema, f["loc"])[0] == key]
-        wanted = dict.fromkeys(
-            re.sub(r"^Input should be | or instance of \w+", "", m) for m in same
-        )
-        message = f"{name} is {fault['input']!r:.60}; expected {', or '.join(wanted)}."
-    places = [at for known, at in lines.items() if known[: len(key)] == key and key]
-    places += [lines[key[:size]] for size in range(len(key), -1, -1) if key[:size] in lines]
-    raise InputError(f"{places[0] if places else 'config'}: {message}")
+        return message if message.endswith((".", "?")) else f"{message}."
+    # A key that takes several types has a fault for each of them.
+    messages = [f["msg"] for f in faults if _key_of(schema, f["loc"])[0] == key]
+    wanted = dict.fromkeys(
+        re.sub(r"^Input should be | or instance of \w+", "", message) for message in messages
+    )
+    return f"{name} is {fault['input']!r:.60}; expected {', or '.join(wanted)}."
+
+
+def _place_of(key: tuple[str, ...], lines: Lines) -> str:
+    """Return where `key` or a key under it was set, or else its nearest enclosing section."""
+    if key:
+        for known, place in lines.items():
+            if known[: len(key)] == key:
+                return place
+    for size in range(len(key), -1, -1):
+        if key[:size] in lines:
+            return lines[key[:size]]
+    return "config"
 
 
 def _key_of(
     schema: type[BaseModel], location: Sequence[int | str]
 ) -> tuple[tuple[str, ...], type[BaseModel]]:
-    """The dotted key in one of pydantic's locations, and the section that holds it."""
+    """Return the config key in one of pydantic's error locations, and the section that holds it."""
     parts = [str(part) for part in location]
     size = 0
     while size < len(parts):
         field = schema.model_fields.get(parts[size])
         inner = field.annotation if field else None
         if schema is Config and parts[size] == "tasks":
-            schema, size = Task, size + 2
+            schema = Task
+            size += 2  # `tasks`, and the task's name
         elif isinstance(inner, type) and issubclass(inner, BaseModel):
-            schema, size = inner, size + 1
+            schema = inner
+            size += 1
         else:
             return tuple(parts[: size + 1]), schema
     return tuple(parts), schema
 
 
 def all_keys(schema: type[BaseModel], prefix: str = "") -> Mapping[str, Any]:
-    """Each dotted key under `schema`, with its pydantic field."""
+    """Return each dotted key under `schema`, after `prefix`, with its pydantic field."""
     keys: dict[str, Any] = {}
     for name, field in schema.model_fields.items():
         if schema is Config and name == "tasks":
@@ -260,5 +320,6 @@ def all_keys(schema: type[BaseModel], prefix: str = "") -> Mapping[str, Any]:
 
 
 def _nearest_key(name: str, section: type[BaseModel], schema: type[BaseModel]) -> str:
+    """Return a hint for an unknown key: that name in another section, or a similar one here."""
     elsewhere = [key for key in all_keys(schema) if key.rsplit(".", 1)[-1] == name]
     return suggest(elsewhere[0], elsewhere) if elsewhere else suggest(name, section.model_fields)

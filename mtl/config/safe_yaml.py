@@ -14,11 +14,12 @@ MAX_BYTES = 4_000_000
 MAX_NODES = 200_000
 MAX_DEPTH = 20
 
+# For each key, as the parts of its path: the place where it was set, such as "config.yaml:12".
 Lines = dict[tuple[str, ...], str]
 
 
 class _Loader(yaml.SafeLoader):
-    """Scalars as in YAML 1.2: `1e-4` is a number; `no`, `007` and dates are strings."""
+    """Reads scalars as YAML 1.2 does: `1e-4` is a number; `no`, `007` and dates are strings."""
 
 
 _Loader.yaml_implicit_resolvers = {}
@@ -33,6 +34,7 @@ for _tag, _pattern in {
 
 
 def read_yaml(path: Path) -> tuple[Any, Lines]:
+    """Return the value in a YAML file, and the place where each of its keys stands."""
     require_file(path)
     if path.is_dir() or path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a config is a file of at most {MAX_BYTES:,} bytes.")
@@ -40,7 +42,10 @@ def read_yaml(path: Path) -> tuple[Any, Lines]:
 
 
 def parse_yaml(source: str | bytes, name: str) -> tuple[Any, Lines]:
-    """The value, and for each key path the place (`name:line`) where it stands."""
+    """Return the value in YAML text, and the place (`name:line`) where each of its keys stands.
+
+    Text that is invalid, too large or nested too deeply raises an `InputError`.
+    """
     try:
         _check_size(source, name)
         loader = _Loader(source)
@@ -66,16 +71,22 @@ def parse_yaml(source: str | bytes, name: str) -> tuple[Any, Lines]:
 
 
 def _check_size(source: str | bytes, name: str) -> None:
-    """Count the values with libyaml. Building millions of them in Python would take a minute."""
-    values, worth = 0.0, [1.0]  # a mapping has two nodes for each value
-    with suppress(yaml.YAMLError):  # the loader names it
+    """Raise if the document has too many values or is nested too deeply.
+
+    The values are counted with libyaml. Building millions of them in Python would take a minute.
+    """
+    values = 0.0
+    # What one node counts for in each open collection. A mapping has two nodes for each value.
+    node_weights = [1.0]
+    with suppress(yaml.YAMLError):  # the loader reports invalid YAML afterwards
         for event in yaml.parse(source, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            values += worth[-1] * isinstance(event, yaml.NodeEvent)
+            if isinstance(event, yaml.NodeEvent):
+                values += node_weights[-1]
             if isinstance(event, yaml.CollectionStartEvent):
-                worth.append(0.5 if isinstance(event, yaml.MappingStartEvent) else 1)
+                node_weights.append(0.5 if isinstance(event, yaml.MappingStartEvent) else 1)
             elif isinstance(event, yaml.CollectionEndEvent):
-                worth.pop()
-            if values > MAX_NODES or len(worth) > MAX_DEPTH + 2:
+                node_weights.pop()
+            if values > MAX_NODES or len(node_weights) > MAX_DEPTH + 2:
                 raise _too_large(name, event)
 
 
@@ -88,7 +99,10 @@ def _too_large(name: str, place: Any) -> InputError:
 
 
 def _survey(root: yaml.Node, name: str) -> Lines:
-    """Walk the document with its aliases expanded, within limits, before anything is built."""
+    """Return the place of each key, and raise if a key is repeated or a limit is passed.
+
+    This walks the document with its aliases expanded, before any value is built.
+    """
     lines: Lines = {(): name}
     pending: list[tuple[yaml.Node, tuple[str, ...]]] = [(root, ())]
     seen = 0
@@ -112,7 +126,7 @@ def _survey(root: yaml.Node, name: str) -> Lines:
 
 
 def _unshared(value: Any) -> Any:
-    """A copy in which aliases are apart, so that an override changes one place only."""
+    """Return a copy in which no two places share an object, so an override changes only one."""
     if isinstance(value, dict):
         return {key: _unshared(item) for key, item in value.items()}
     return [_unshared(item) for item in value] if isinstance(value, list) else value
@@ -127,4 +141,5 @@ for _tag, _expression in _Loader.yaml_implicit_resolvers[None]:
 
 
 def dump_yaml(value: Any) -> str:
+    """Return `value` as YAML text without aliases, with its keys in their own order."""
     return yaml.dump(_unshared(value), Dumper=_Dumper, sort_keys=False, allow_unicode=True)

@@ -10,10 +10,11 @@ class Several(str):
     """A cell that held a list. As text it is the items with spaces between."""
 
     items: list[str]
-    keys: list[str] | None = None  # if it was an object inside a list
+    keys: list[str] | None = None  # the items' keys, if the cell was an object inside a list
 
     @classmethod
     def of(cls, items: Iterable[str]) -> "Several":
+        """Return the cell that holds `items`."""
         listed = list(items)
         cell = cls(" ".join(listed))
         cell.items = listed
@@ -32,7 +33,7 @@ MISSING = _Missing()
 
 
 def cell_of(value: Any) -> str:
-    """A typed value as its owner would have written it."""
+    """Return a typed value as a cell, spelled as its owner would have written it."""
     if isinstance(value, str):
         return value
     if value is None or value != value:  # NaN is how data frames store a gap
@@ -51,5 +52,7 @@ def cell_of(value: Any) -> str:
 
 
 def listed(columns: Any) -> list[Any]:
-    """A setting that names no column, one or several."""
-    return [] if columns is None else columns if isinstance(columns, list) else [columns]
+    """Return a setting that is None, one value or a list of values as a list."""
+    if columns is None:
+        return []
+    return columns if isinstance(columns, list) else [columns]

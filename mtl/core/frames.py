@@ -1,6 +1,6 @@
 """Rows from Python's memory: lists, arrays, data frames and Hugging Face datasets.
 
-Their libraries are known by what they offer, so none of them is imported.
+Each kind is recognised by its methods, so none of their libraries is imported.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,12 +13,18 @@ from mtl.errors import InputError, some
 
 
 def rows_in(data: Any) -> Iterator[Any]:
-    """Each row: a mapping where the columns have names, else a tuple or one value."""
+    """Yield each row of `data`: a dict if the columns have names, else a tuple or one value.
+
+    A missing value comes out as None, however its library spells it.
+    """
     return map(_with_gaps, _rows(data))
 
 
 def _with_gaps(value: Any) -> Any:
-    """None for each spelling of a gap, and tuples for lists."""
+    """Return `value` with None for each missing value (NaN, NA or NaT), and tuples for lists.
+
+    A list that is a dict's value stays a list.
+    """
     if isinstance(value, str):
         return value
     if isinstance(value, Mapping):
@@ -32,13 +38,11 @@ def _with_gaps(value: Any) -> Any:
 
 
 def _rows(data: Any) -> Iterable[Any]:
-    kind = type(data)  # a frame offers its columns as attributes too
+    """Return the rows of `data`, with their values as its library gives them."""
+    # Methods are looked up on the type, because a frame offers its columns as attributes too.
+    kind = type(data)
     if hasattr(kind, "itertuples"):
-        if not data.columns.is_unique:
-            raise InputError(f"The frame's columns {some(data.columns)} repeat a name. Rename one.")
-        rows = data.itertuples(index=False, name=None)
-        named = not all(isinstance(name, int) for name in data.columns)
-        return (dict(zip(data.columns, row, strict=True)) for row in rows) if named else rows
+        return _frame_rows(data)
     if hasattr(kind, "with_format") and hasattr(data, "features"):
         return _dataset_rows(data)
     for method in ("to_dicts", "to_pylist"):  # Polars, Arrow
@@ -53,18 +57,38 @@ def _rows(data: Any) -> Iterable[Any]:
     return data
 
 
+def _frame_rows(frame: Any) -> Iterator[Any]:
+    """Return a pandas frame's rows: dicts, or tuples if its columns are only numbered."""
+    if not frame.columns.is_unique:
+        raise InputError(f"The frame's columns {some(frame.columns)} repeat a name. Rename one.")
+    rows = frame.itertuples(index=False, name=None)
+    if all(isinstance(name, int) for name in frame.columns):
+        return rows
+    return (dict(zip(frame.columns, row, strict=True)) for row in rows)
+
+
 def _dataset_rows(dataset: Any) -> Iterator[Any]:
-    """A ClassLabel's numbers become its names. Its -1 is no label."""
-    items = {key: getattr(f, "feature", f) for key, f in (dataset.features or {}).items()}
-    names = {key: feature.names for key, feature in items.items() if hasattr(feature, "int2str")}
+    """Yield a Hugging Face dataset's rows, with names in place of a ClassLabel's numbers.
+
+    The number -1 means that a row has no label.
+    """
+    class_names = {}
+    for column, feature in (dataset.features or {}).items():
+        item = getattr(feature, "feature", feature)  # a list's feature wraps that of its items
+        if hasattr(item, "int2str"):
+            class_names[column] = item.names
     for row in dataset.with_format(None):
-        for key, known in names.items():
-            found = [known[number] for number in listed(row[key]) if number >= 0]
-            row[key] = found if isinstance(row[key], list) else next(iter(found), None)
+        for column, names in class_names.items():
+            labels = [names[number] for number in listed(row[column]) if number >= 0]
+            if isinstance(row[column], list):
+                row[column] = labels
+            else:
+                row[column] = labels[0] if labels else None
         yield row
 
 
 def _column_rows(columns: Mapping[Any, Any]) -> Iterator[Any]:
+    """Return the rows, as dicts, of a mapping from each column's name to its values."""
     if any(hasattr(value, "with_format") for value in columns.values()):
         raise InputError(f"This holds the splits {some(columns)}. Give one of them.")
     values = [list(rows_in(column)) for column in columns.values()]
@@ -78,7 +102,11 @@ def _column_rows(columns: Mapping[Any, Any]) -> Iterator[Any]:
 def texts_in(
     data: Any, columns: Mapping[str, Any], names: Sequence[str]
 ) -> Iterator[tuple[Any, ...]]:
-    """Each row's texts. `columns` has the training data's names, which are tried first."""
+    """Yield a tuple with the texts of each row of `data`.
+
+    `names` are the model's inputs, and `columns` says which columns of the training data they were
+    read from. In a row with named columns, the training data's names are tried first.
+    """
     for row in rows_in(data):
         if isinstance(row, Mapping):
             yield _named_texts(row, columns, names)
@@ -89,22 +117,28 @@ def texts_in(
 def _named_texts(
     row: Mapping[Any, Any], columns: Mapping[str, Any], inputs: Sequence[str]
 ) -> tuple[Any, ...]:
-    trained = [listed(columns.get(name)) for name in inputs]
-    for sides in (trained, [[name] for name in inputs]):
+    """Return a text for each of `inputs` from a row whose columns have names."""
+    # Each of these has a list of columns for each input.
+    as_trained = [listed(columns.get(name)) for name in inputs]
+    as_inputs = [[name] for name in inputs]
+    for sides in (as_trained, as_inputs):
         if all(names and row.keys() >= set(names) for names in sides):
             return tuple(_joined([row[name] for name in names]) for names in sides)
-    # Unknown names will do where there is no choice, and no known one says that some are missing.
+    # Columns of other names will do if there is exactly one for each input. But a row that has some
+    # of the training data's columns lacks the rest of them, and is refused.
     others = [name for name in row if name != columns.get("label")]
-    partly_known = any(name in row for names in trained for name in names)
+    partly_known = any(name in row for names in as_trained for name in names)
     if len(others) != len(inputs) or partly_known:
-        wanted = [name for names in trained for name in names if isinstance(name, str)] or inputs
+        wanted = [name for names in as_trained for name in names if isinstance(name, str)]
         raise InputError(
-            f"Cannot tell the text among the columns {some(row, 10)}. Give {some(wanted)}."
+            f"Cannot tell the text among the columns {some(row, 10)}. "
+            f"Give {some(wanted or inputs)}."
         )
     return tuple(row[name] for name in others)
 
 
 def _joined(cells: Sequence[Any]) -> str | None:
+    """Return the cells as one text with a line for each, or None if all of them are missing."""
     if all(cell is None for cell in cells):
         return None
     return "\n".join(filter(None, (cell_of(cell).strip() for cell in cells)))

@@ -9,11 +9,13 @@ from mtl.files import check_version, damaged, read_json, write_json
 
 
 def key(name: str, default: Any = ...) -> Any:
-    """A field that is stored under `name`. Its default is for files that lack the key."""
+    """Return a field that is stored under `name`. `default` is for files that lack the key."""
     return Field(default, alias=name)
 
 
 class Stored(BaseModel):
+    """A record that is stored as JSON. A subclass declares each of its fields with `key`."""
+
     model_config = ConfigDict(populate_by_name=True, defer_build=True)
     version: ClassVar[int | None] = None  # its `format_version`, if it is a format of its own
 
@@ -22,12 +24,18 @@ class Stored(BaseModel):
         assert all(field.alias for field in cls.model_fields.values()), "a field lacks its key"
 
     def to_json(self) -> dict[str, Any]:
-        """A field that is None is left out."""
-        header = {"format_version": self.version} if self.version else {}
-        return header | self.model_dump(by_alias=True, exclude_none=True)
+        """Return the fields under their stored keys, leaving out those that are None."""
+        fields = self.model_dump(by_alias=True, exclude_none=True)
+        if self.version:
+            return {"format_version": self.version, **fields}
+        return fields
 
     @classmethod
     def from_json(cls, stored: Any, source: Path | str) -> Self:
+        """Return the record for a JSON value, or raise if it is damaged or of a later version.
+
+        `source` says where the value came from, for the error message.
+        """
         if cls.version:
             check_version(stored, cls.version, source)
         try:
@@ -36,8 +44,10 @@ class Stored(BaseModel):
             raise damaged(source, error) from error
 
     def write(self, path: Path) -> None:
+        """Write this record to `path` as JSON, atomically."""
         write_json(path, self.to_json())
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Return the record in the JSON file at `path`."""
         return cls.from_json(read_json(path), path)

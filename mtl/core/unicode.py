@@ -9,10 +9,10 @@ _PIECE = 256
 
 
 def normalize(form: Form, text: str) -> str:
-    """Return what `unicodedata.normalize` does.
+    """Return the same as `unicodedata.normalize`, but quickly for any text.
 
-    That sorts a letter's marks by insertion, which takes minutes for a long run of them. Here such
-    a run reaches it in order.
+    That function sorts a letter's combining marks by insertion, which takes minutes for a long run
+    of them. Here such a run is sorted before it gets there.
     """
     if len(text) <= _PIECE or text.isascii():
         return unicodedata.normalize(form, text)
@@ -22,7 +22,13 @@ def normalize(form: Form, text: str) -> str:
         for start in range(0, len(text), _PIECE)
     ]
     text = "".join(pieces)
+    # A piece that holds nothing but marks is the sign of a long run.
     if any(all(map(unicodedata.combining, piece)) for piece in pieces[:-1]):
-        runs = itertools.groupby(text, lambda character: unicodedata.combining(character) > 0)
-        text = "".join("".join(sorted(run, key=unicodedata.combining)) for _, run in runs)
+        text = _with_sorted_marks(text)
     return unicodedata.normalize(form, text)
+
+
+def _with_sorted_marks(text: str) -> str:
+    """Return decomposed `text` with each run of combining marks in canonical order."""
+    runs = itertools.groupby(text, lambda character: unicodedata.combining(character) > 0)
+    return "".join("".join(sorted(run, key=unicodedata.combining)) for _, run in runs)
