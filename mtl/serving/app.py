@@ -1,10 +1,11 @@
-"""The routes."""
+"""The server's routes."""
 
 import asyncio
 import hmac
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
+from typing import NamedTuple
 
 from fastapi import FastAPI, Request
 from fastapi.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
@@ -14,15 +15,16 @@ from starlette.requests import ClientDisconnect
 
 from mtl.core.task import Texts
 from mtl.errors import some
+from mtl.runtime.model import Model
 from mtl.serving import protocol
 from mtl.serving.batcher import Batcher
-from mtl.serving.monitoring import Monitor, Visit
+from mtl.serving.monitoring import NO_LABEL, Monitor, Visit
 from mtl.serving.protocol import Refusal
 from mtl.serving.versions import Versions
 
-_SMALL_BYTES = 100_000
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
-_POLICY = (
+_SMALL_BYTES = 100_000  # a smaller body is parsed on the event loop
+_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
+_PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'"
 )
 
@@ -33,108 +35,26 @@ def create_app(
     threshold: float = 0,
     request_log: Path | None = None,
 ) -> FastAPI:
-    app, monitor = FastAPI(openapi_url=None), Monitor(request_log)
-    batchers = {  # the newest first
-        name: {str(number): Batcher(found[number]) for number in sorted(found, reverse=True)}
-        for name, found in models.items()
-    }
-    page = resources.files("mtl.serving").joinpath("page.html").read_text(encoding="utf-8")
+    """Return the web app that serves `models`, which has each task's models by version.
 
-    def authorize(request: Request) -> None:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        right = token and hmac.compare_digest(given.encode("latin-1"), token.encode())
-        if token and not (right and scheme.lower() == "bearer"):
-            raise Refusal(
-                401, "Send the server's token in the header `Authorization: Bearer TOKEN`."
-            )
-
-    def addressed(request: Request) -> tuple[str, str, Batcher]:
-        """The name and the version too. Without a version, that is the newest."""
-        authorize(request)
-        name, version = request.path_params["name"], request.path_params.get("version")
-        if name not in batchers:
-            raise Refusal(
-                404, f"There is no model {name!r:.80}. This server has {some(models, 25)}."
-            )
-        if (version := version or next(iter(batchers[name]))) not in batchers[name]:
-            raise Refusal(404, f"{name!r} has only the versions {', '.join(batchers[name])}.")
-        return name, version, batchers[name][version]
-
-    async def home(request: Request) -> Response:
-        return HTMLResponse(page, headers={"Content-Security-Policy": _POLICY})
-
-    async def listing(request: Request) -> Response:
-        authorize(request)
-        newest = {name: found[max(found)] for name, found in models.items()}
-        listed = [
-            {
-                "name": name,
-                "labels": model.labels,
-                "pair": model.pair,
-                "versions": [*batchers[name]],
-            }
-            for name, model in newest.items()
-        ]
-        return JSONResponse({"models": listed})
-
-    async def health(request: Request) -> Response:
-        return JSONResponse({"status": "ok"})
-
-    async def metrics(request: Request) -> Response:
-        authorize(request)
-        return Response(generate_latest(monitor.registry), media_type=CONTENT_TYPE_LATEST)
-
-    async def status(request: Request) -> Response:
-        name, version, _ = addressed(request)
-        asked = [version] if "version" in request.path_params else list(batchers[name])
-        return JSONResponse(protocol.status(asked))
-
-    async def metadata(request: Request) -> Response:
-        _, version, batcher = addressed(request)
-        return JSONResponse(protocol.metadata(batcher.model, version))
-
-    async def predict(request: Request) -> Response:
-        visit = Visit()
-        try:
-            visit.model, visit.version, batcher = addressed(request)
-            return await answer(request, batcher, visit)
-        except Refusal as refusal:
-            visit.status = refusal.status
-            raise
-        finally:
-            monitor.record(visit)
-
-    async def answer(request: Request, batcher: Batcher, visit: Visit) -> Response:
-        body, encoding = await _body(request), request.headers.get("content-encoding", "")
-
-        def parse() -> tuple[list[Texts], bool]:
-            return protocol.parse_request(protocol.unpacked(body, encoding), batcher.model)
-
-        # Only small jobs run on the event loop, where they hold up every other request.
-        small = len(body) < _SMALL_BYTES and not encoding
-        rows, columnar = parse() if small else await asyncio.to_thread(parse)
-        prob = await batcher.predict(rows)
-        visit.status, visit.rows = 200, len(rows)
-        visit.labels.update(
-            x for given in batcher.model.given(prob, threshold) for x in given or [""]
-        )
-        pieces = protocol.response(prob, batcher.model, threshold, columnar)
-        if prob.size <= protocol.PIECE_NUMBERS:
-            return Response("".join(pieces), media_type="application/json")
-        return StreamingResponse(pieces, media_type="application/json")
-
+    With a `token`, every route but the page and the health check requires it. No label is given
+    below the probability `threshold`. Each request for predictions adds a line to `request_log`.
+    """
+    routes = _Routes(models, token, threshold, Monitor(request_log))
+    app = FastAPI(openapi_url=None)
     for model in ("/v1/models/{name}", "/v1/models/{name}/versions/{version}"):
-        app.add_route(f"{model}:predict", predict, ["POST"])
-        app.add_route(f"{model}/metadata", metadata, ["GET"])
-        app.add_route(model, status, ["GET"])
-    app.add_route("/v1/models", listing, ["GET"])
-    app.add_route("/health", health, ["GET"])
-    app.add_route("/metrics", metrics, ["GET"])
-    app.add_route("/", home, ["GET"])
+        app.add_route(f"{model}:predict", routes.predict, ["POST"])
+        app.add_route(f"{model}/metadata", routes.metadata, ["GET"])
+        app.add_route(model, routes.status, ["GET"])
+    app.add_route("/v1/models", routes.listing, ["GET"])
+    app.add_route("/health", routes.health, ["GET"])
+    app.add_route("/metrics", routes.metrics, ["GET"])
+    app.add_route("/", routes.home, ["GET"])
 
     @app.exception_handler(Refusal)
     async def refused(request: Request, error: Refusal) -> Response:
-        return JSONResponse({"error": error.message}, error.status, _HEADERS.get(error.status))
+        headers = _HEADERS_BY_STATUS.get(error.status)
+        return JSONResponse({"error": error.message}, error.status, headers)
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
@@ -144,7 +64,145 @@ def create_app(
     return app
 
 
+class _Addressed(NamedTuple):
+    """The model that a request's path names."""
+
+    name: str
+    version: str
+    batcher: Batcher
+
+
+class _Routes:
+    """The handlers of the routes, and the state that they share."""
+
+    def __init__(
+        self, models: Mapping[str, Versions], token: str | None, threshold: float, monitor: Monitor
+    ) -> None:
+        self._token = token
+        self._threshold = threshold
+        self._monitor = monitor
+        self._batchers = {  # by name and version, with the newest version first
+            name: {str(n): Batcher(versions[n]) for n in sorted(versions, reverse=True)}
+            for name, versions in models.items()
+        }
+        page = resources.files("mtl.serving").joinpath("page.html")
+        self._page = page.read_text(encoding="utf-8")
+
+    async def home(self, request: Request) -> Response:
+        """Return the page on which a person can try the models."""
+        return HTMLResponse(self._page, headers={"Content-Security-Policy": _PAGE_POLICY})
+
+    async def health(self, request: Request) -> Response:
+        """Answer that the server is up."""
+        return JSONResponse({"status": "ok"})
+
+    async def listing(self, request: Request) -> Response:
+        """Return each model's name and versions, with the labels and input of its newest one."""
+        self._authorize(request)
+        listed = []
+        for name, versions in self._batchers.items():
+            newest = next(iter(versions.values())).model
+            listed.append(
+                {
+                    "name": name,
+                    "labels": newest.labels,
+                    "pair": newest.pair,
+                    "versions": list(versions),
+                }
+            )
+        return JSONResponse({"models": listed})
+
+    async def metrics(self, request: Request) -> Response:
+        """Return the server's metrics in Prometheus's format."""
+        self._authorize(request)
+        return Response(generate_latest(self._monitor.registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def status(self, request: Request) -> Response:
+        """Return the status of the version that the path names, or else of every version."""
+        self._authorize(request)
+        addressed = self._addressed(request)
+        if "version" in request.path_params:
+            versions = [addressed.version]
+        else:
+            versions = list(self._batchers[addressed.name])
+        return JSONResponse(protocol.status(versions))
+
+    async def metadata(self, request: Request) -> Response:
+        """Return the signature of the model that the path names."""
+        self._authorize(request)
+        addressed = self._addressed(request)
+        return JSONResponse(protocol.metadata(addressed.batcher.model, addressed.version))
+
+    async def predict(self, request: Request) -> Response:
+        """Return the predictions for the request's rows, and record the request however it ends."""
+        visit = Visit()
+        try:
+            self._authorize(request)
+            addressed = self._addressed(request)
+            visit.model = addressed.name
+            visit.version = addressed.version
+            return await self._answer(request, addressed.batcher, visit)
+        except Refusal as refusal:
+            visit.status = refusal.status
+            raise
+        finally:
+            self._monitor.record(visit)
+
+    async def _answer(self, request: Request, batcher: Batcher, visit: Visit) -> Response:
+        """Predict the request's rows, note the outcome in `visit`, and return the response."""
+        model = batcher.model
+        rows, columnar = await _parsed(request, model)
+        prob = await batcher.predict(rows)
+        visit.status = 200
+        visit.rows = len(rows)
+        given = model.given(prob, self._threshold)
+        visit.labels.update(label for labels in given for label in labels or [NO_LABEL])
+        pieces = protocol.response(prob, model, self._threshold, columnar)
+        if prob.size <= protocol.PIECE_NUMBERS:
+            return Response("".join(pieces), media_type="application/json")
+        return StreamingResponse(pieces, media_type="application/json")
+
+    def _authorize(self, request: Request) -> None:
+        """Refuse the request if the server has a token and the request does not bear it."""
+        if not self._token:
+            return
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        matches = hmac.compare_digest(given.encode("latin-1"), self._token.encode())
+        if not matches or scheme.lower() != "bearer":
+            raise Refusal(
+                401, "Send the server's token in the header `Authorization: Bearer TOKEN`."
+            )
+
+    def _addressed(self, request: Request) -> _Addressed:
+        """Return the model that the path names. A path without a version means the newest."""
+        name = request.path_params["name"]
+        if name not in self._batchers:
+            raise Refusal(
+                404, f"There is no model {name!r:.80}. This server has {some(self._batchers, 25)}."
+            )
+        versions = self._batchers[name]
+        version = request.path_params.get("version") or next(iter(versions))
+        if version not in versions:
+            raise Refusal(404, f"{name!r} has only the versions {', '.join(versions)}.")
+        return _Addressed(name, version, versions[version])
+
+
+async def _parsed(request: Request, model: Model) -> tuple[list[Texts], bool]:
+    """Return the request's rows, and whether they came in the columnar form."""
+    body = await _body(request)
+    encoding = request.headers.get("content-encoding", "")
+
+    def parse() -> tuple[list[Texts], bool]:
+        return protocol.parse_request(protocol.unpacked(body, encoding), model)
+
+    # Only small jobs run on the event loop, where they hold up every other request.
+    if len(body) < _SMALL_BYTES and not encoding:
+        return parse()
+    return await asyncio.to_thread(parse)
+
+
 async def _body(request: Request) -> bytes:
+    """Return the request's body, or refuse one that is too large, too slow or cut short."""
     body = bytearray()
     try:
         async with asyncio.timeout(protocol.MOST_SECONDS):

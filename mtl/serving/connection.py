@@ -9,15 +9,20 @@ from mtl.serving import protocol
 
 
 class Connection(HttpToolsProtocol):
-    """Closed when it has had no request under way for MOST_SECONDS, whatever trickles in."""
+    """A connection that closes once it has had no request under way for `MOST_SECONDS`.
+
+    Bytes of a header that trickle in do not put the deadline off.
+    """
 
     _deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: Any) -> None:
+        """Start the deadline for the first request."""
         super().connection_made(transport)
         self._wait_for_request()
 
     def on_response_complete(self) -> None:
+        """Start the deadline for the next request."""
         super().on_response_complete()
         self._wait_for_request()
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
 log = logging.getLogger(__name__)
+NO_LABEL = ""  # stands for the label of a row that was given none
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30)
 
 
@@ -22,13 +23,17 @@ class Visit:
     version: str = ""
     status: int = 500
     rows: int = 0
-    labels: Tally[str] = field(default_factory=Tally)  # "" counts the rows that got none
+    labels: Tally[str] = field(default_factory=Tally)  # how many rows were given each label
     began: float = field(default_factory=time.perf_counter)
 
 
 class Monitor:
+    """Counts requests in the Prometheus `registry`, and logs them to `request_log` if given."""
+
     def __init__(self, request_log: Path | None = None) -> None:
-        self.registry, self._log, self._log_fails = CollectorRegistry(), request_log, False
+        self.registry = CollectorRegistry()
+        self._request_log = request_log
+        self._has_warned = False
         ProcessCollector(registry=self.registry)
         by = ["model", "version"]
         self._requests = Counter(
@@ -43,23 +48,32 @@ class Monitor:
         )
 
     def record(self, visit: Visit) -> None:
-        seconds, by = time.perf_counter() - visit.began, (visit.model, visit.version)
-        self._requests.labels(*by, visit.status).inc()
-        self._seconds.labels(*by).observe(seconds)
-        self._rows.labels(*by).inc(visit.rows)
+        """Add a request that has just ended to the metrics and to the log."""
+        seconds = time.perf_counter() - visit.began
+        self._requests.labels(visit.model, visit.version, visit.status).inc()
+        self._seconds.labels(visit.model, visit.version).observe(seconds)
+        self._rows.labels(visit.model, visit.version).inc(visit.rows)
         for label, rows in visit.labels.items():
-            self._labels.labels(*by, label).inc(rows)
-        if self._log is None:
-            return
-        entry = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), **vars(visit)}
-        entry["seconds"] = round(seconds, 6)
-        del entry["began"]
+            self._labels.labels(visit.model, visit.version, label).inc(rows)
+        if self._request_log is not None:
+            self._append(self._request_log, visit, seconds)
+
+    def _append(self, path: Path, visit: Visit, seconds: float) -> None:
+        """Add a JSON line to the log. If that fails, warn the first time, and go on."""
+        entry = {
+            "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "model": visit.model,
+            "version": visit.version,
+            "status": visit.status,
+            "rows": visit.rows,
+            "labels": visit.labels,
+            "seconds": round(seconds, 6),
+        }
         try:
-            with self._log.open("a", encoding="utf-8") as file:  # anew, so that it can be rotated
+            # The file is opened anew for each line, so that it can be rotated.
+            with path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(entry) + "\n")
         except OSError as error:
-            if not self._log_fails:
-                log.warning(
-                    "%s: %s. Requests are answered, but not logged.", self._log, error.strerror
-                )
-            self._log_fails = True
+            if not self._has_warned:
+                log.warning("%s: %s. Requests are answered, but not logged.", path, error.strerror)
+            self._has_warned = True

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mtl.errors import InputError, require_extra, some
 from mtl.runs.outputs import check_output, unless_request_log
-from mtl.serving.versions import load_versions
+from mtl.serving.versions import Versions, load_versions
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,10 @@ def serve(
     threshold: float,
     request_log: Path | None,
 ) -> None:
+    """Serve the exports at `paths` on `host` and `port`, until the process is interrupted.
+
+    A port of 0 takes any free one. `create_app` explains the other arguments.
+    """
     require_extra("serve", "fastapi", "httptools", "prometheus_client", "uvicorn")
     import uvicorn
 
@@ -36,8 +40,23 @@ def serve(
         check_output(request_log, unless_request_log, paths)
         request_log.touch()
     models = load_versions(paths)
+    listener = _listen(host, port)
+    address, port = listener.getsockname()[:2]
+    if token is None and not ipaddress.ip_address(address).is_loopback:
+        log.warning("Anyone who can reach this port can use the models. Set MTL_TOKEN.")
+    app = create_app(models, token, threshold, request_log)
+    names = ", ".join(_described(name, versions) for name, versions in models.items())
+    url_host = f"[{host}]" if ":" in host else host
+    log.info("Serving %s at http://%s:%d/", names, url_host, port)
+    config = uvicorn.Config(app, http=Connection, log_level="warning", timeout_graceful_shutdown=10)
+    with listener, contextlib.suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Return a socket that listens on `host` and `port`."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise InputError(
@@ -45,16 +64,11 @@ def serve(
         ) from None
     # Connections inherit this. Without it, each reply on a kept connection waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    address, port = listener.getsockname()[:2]
-    if token is None and not ipaddress.ip_address(address).is_loopback:
-        log.warning("Anyone who can reach this port can use the models. Set MTL_TOKEN.")
-    shown = f"[{host}]" if ":" in host else host
-    names = (
-        f"{name} (versions {some(sorted(found))})" if set(found) != {1} else name
-        for name, found in models.items()
-    )
-    app, quiet = create_app(models, token, threshold, request_log), "warning"
-    log.info("Serving %s at http://%s:%d/", ", ".join(names), shown, port)
-    config = uvicorn.Config(app, http=Connection, log_level=quiet, timeout_graceful_shutdown=10)
-    with listener, contextlib.suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+    return listener
+
+
+def _described(name: str, versions: Versions) -> str:
+    """Return a model's name for the log, with its versions unless it has only version 1."""
+    if set(versions) == {1}:
+        return name
+    return f"{name} (versions {some(sorted(versions))})"

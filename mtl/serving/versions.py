@@ -1,4 +1,4 @@
-"""From the paths that were given to each task's models, by version number."""
+"""Loading the exports that were given, and numbering each task's versions."""
 
 import re
 from collections.abc import Sequence
@@ -10,63 +10,82 @@ from mtl.runtime.load import load
 from mtl.runtime.model import Model
 
 Versions = dict[int, Model]
-_NUMBER = re.compile(r"([0-9]+(?:\.[0-9]+)*)")  # such as 10, or 1.10
+_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)*")  # such as 10, or 1.10
 
 
-def _number(path: Path) -> int | None:
-    """That of a version's folder, as TensorFlow Serving lays them out."""
+def _folder_version(path: Path) -> int | None:
+    """Return the number of a version's folder, as TensorFlow Serving lays them out, or None."""
     name = path.absolute().name
-    return (
-        int(name) if name.isascii() and name.isdigit() and (path / SAVED_MODEL).is_file() else None
-    )
+    if name.isascii() and name.isdigit() and (path / SAVED_MODEL).is_file():
+        return int(name)
+    return None
 
 
 def oldest_first(paths: Sequence[Path]) -> list[Path]:
-    """Paths that differ only in one number are put in its order. Any other keeps its place.
+    """Return `paths` with those that differ only in one number put in the order of that number.
 
-    A shell lists v10.pb before v9.pb.
+    Any other path keeps its place. This is needed because a shell lists v10.pb before v9.pb.
     """
-    pieces = [_NUMBER.split(str(path)) for path in paths]  # numbers stand at the odd places
+    # A family is the places of the paths that are equal but for their numbers.
     families: dict[tuple[str, ...], list[int]] = {}
-    for place, own in enumerate(pieces):
-        families.setdefault(tuple(own[::2]), []).append(place)
+    for place, path in enumerate(paths):
+        between_numbers = tuple(_NUMBER.split(str(path)))
+        families.setdefault(between_numbers, []).append(place)
     ordered = list(paths)
     for places in families.values():
-        numbers = {p: [tuple(map(int, x.split("."))) for x in pieces[p][1::2]] for p in places}
-        # One number may stand twice, as in runs/9/v9.pb.
-        differing = {
-            values for values in zip(*numbers.values(), strict=True) if len(set(values)) > 1
-        }
-        if len(differing) == 1:
-            for place, source in zip(places, sorted(places, key=numbers.__getitem__), strict=True):
-                ordered[place] = paths[source]
+        family = [paths[place] for place in places]
+        if _differ_in_one_number(family):
+            for place, path in zip(places, sorted(family, key=_numbers_in), strict=True):
+                ordered[place] = path
     return ordered
 
 
+def _numbers_in(path: Path) -> list[tuple[int, ...]]:
+    """Return the numbers in a path, each as a tuple, so that 1.10 comes after 1.9."""
+    return [tuple(map(int, number.split("."))) for number in _NUMBER.findall(str(path))]
+
+
+def _differ_in_one_number(family: Sequence[Path]) -> bool:
+    """Return whether just one number varies. It may stand twice in a path, as in runs/9/v9.pb."""
+    by_position = zip(*map(_numbers_in, family), strict=True)
+    varying = {values for values in by_position if len(set(values)) > 1}
+    return len(varying) == 1
+
+
 def load_versions(paths: Sequence[Path]) -> dict[str, Versions]:
-    """A task's models count from 1, as `oldest_first` has them, unless folders number them."""
-    found: dict[str, list[tuple[Path, Model]]] = {}
-    inside = set()
+    """Load the exports at `paths`, and return each task's models by version number.
+
+    A path is an export, or a folder of numbered version folders. A task's models count from 1, in
+    the order of `oldest_first`, unless their folders number them.
+    """
+    by_task: dict[str, dict[Path, Model]] = {}
+    found_in_folders: set[Path] = set()
     for given in paths:
-        children = sorted(p for p in given.glob("*") if _number(p) is not None)
-        inside.update(children)
+        children = sorted(path for path in given.glob("*") if _folder_version(path) is not None)
+        found_in_folders.update(children)
         for path in children or [given]:
-            others = found.setdefault((model := load(path)).task, [])
-            if any(real_path(path) == real_path(other) for other, _ in others):
+            model = load(path)
+            models = by_task.setdefault(model.task, {})
+            if any(real_path(path) == real_path(other) for other in models):
                 raise InputError(f"{path} is given twice. Leave one out.")
-            others.append((path, model))
-    served = {}
-    for task, models in found.items():
-        by_path = dict(models)
-        models = [(path, by_path[path]) for path in oldest_first(list(by_path))]
-        numbers = [number for path, _ in models if (number := _number(path)) is not None]
-        # A lone version folder answers as version 1, like any lone model.
-        if not numbers or (len(models) == 1 and models[0][0] not in inside):
-            numbers = list(range(1, len(models) + 1))
-        if len(set(numbers)) < len(models):
-            raise InputError(
-                f"The models of {task!r} need a version number each. Give either folders with "
-                "different numbers, or only files, which count from 1."
-            )
-        served[task] = dict(zip(numbers, (model for _, model in models), strict=True))
-    return served
+            models[path] = model
+    return {task: _numbered(task, models, found_in_folders) for task, models in by_task.items()}
+
+
+def _numbered(task: str, models: dict[Path, Model], found_in_folders: set[Path]) -> Versions:
+    """Return one task's models by version number.
+
+    `found_in_folders` has the paths that were not given themselves, but lie in a folder that was.
+    """
+    paths = oldest_first(list(models))
+    numbers = [number for number in map(_folder_version, paths) if number is not None]
+    # A version folder that is given alone answers as version 1, like any lone model.
+    given_alone = len(paths) == 1 and paths[0] not in found_in_folders
+    if not numbers or given_alone:
+        numbers = list(range(1, len(paths) + 1))
+    if len(set(numbers)) < len(paths):
+        raise InputError(
+            f"The models of {task!r} need a version number each. Give either folders with "
+            "different numbers, or only files, which count from 1."
+        )
+    return {number: models[path] for number, path in zip(numbers, paths, strict=True)}
