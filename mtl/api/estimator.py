@@ -19,9 +19,19 @@ from mtl.files import check_version
 
 FORMAT_VERSION = 1  # of its pickles
 # Each parameter's config key.
-_KEYS = {"vectors": "vectors.source", "teacher": "teacher", "backbone": "backbone"}
-_KEYS |= {k: f"model.{k}" for k in ("sharing", "adversarial", "orthogonality", "filters", "ngrams")}
-_KEYS |= {k: f"train.{k}" for k in ("learning_rate", "max_epochs", "max_steps")}
+_KEYS = {
+    "vectors": "vectors.source",
+    "teacher": "teacher",
+    "backbone": "backbone",
+    "sharing": "model.sharing",
+    "adversarial": "model.adversarial",
+    "orthogonality": "model.orthogonality",
+    "filters": "model.filters",
+    "ngrams": "model.ngrams",
+    "learning_rate": "train.learning_rate",
+    "max_epochs": "train.max_epochs",
+    "max_steps": "train.max_steps",
+}
 
 
 class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
@@ -92,43 +102,48 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, tasks: Any = None, sample_weight: Any = None) -> Self:
-        """X has a text, or a pair, for each row. `tasks` names each row's task.
+        """Train on the rows, and return this estimator.
 
-        y has a label for each row. For a multi-label task it has lists, or is an indicator matrix.
+        X has a text, or a pair, for each row, and `tasks` names each row's task. y has a label for
+        each row. For a multi-label task it has lists, or is an indicator matrix.
         """
-        found = rows_by_task(X, y, tasks, sample_weight)
-        if self.target is not None and self.target not in found:
-            among = "`tasks` is not given" if tasks is None else f"the tasks are {some(found, 25)}"
+        by_task = rows_by_task(X, y, tasks, sample_weight)
+        if self.target is not None and self.target not in by_task:
+            if tasks is None:
+                among = "`tasks` is not given"
+            else:
+                among = f"the tasks are {some(by_task, 25)}"
             raise InputError(f"target is {self.target!r}, but {among}. Name one of `tasks`.")
-        seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = int(check_random_state(seed).randint(2**31 - 1))
-        settings = {"seed": seed, "train.probe": False} | dict(self.settings or {})
-        settings |= {
-            key: v for name, key in _KEYS.items() if (v := getattr(self, name)) is not None
-        }
-        self._fitted = fit_tasks(found, self.target, settings, self.verbose)
-        self._main = list(found) if self.target is None else [self.target]
-        self.task_classes_ = {task: rows.classes.names for task, rows in found.items()}
-        self._forms = {task: rows.classes.form for task, rows in found.items()}
+        self._fitted = fit_tasks(by_task, self.target, self._config_settings(), self.verbose)
+        self._main = list(by_task) if self.target is None else [self.target]
+        self.task_classes_ = {task: rows.classes.names for task, rows in by_task.items()}
+        self._forms = {task: rows.classes.form for task, rows in by_task.items()}
         classes = [self.task_classes_[task] for task in self._main]
         self.classes_ = classes[0] if len(classes) == 1 else _union(classes)
         return self
 
     def predict_proba(self, X: Any, task: Any = None) -> np.ndarray:
-        """[rows, classes], in the order of the task's `task_classes_`."""
+        """Return the probabilities as [rows, classes], in the order of `task_classes_[task]`."""
         task = self._task(task)
         return self._fitted[task].model.predict_proba(X)
 
     def predict(self, X: Any, task: Any = None) -> np.ndarray:
-        """The likeliest labels, or those chosen, in the form and type that `fit` was given."""
+        """Return each row's likeliest label, or its chosen labels for a multi-label task.
+
+        They have the form and the type that `fit` was given.
+        """
         task = self._task(task)
         model = self._fitted[task].model
-        return self._classes(task).answers(model.objective.decide(model.predict_proba(X)))
+        decisions = model.objective.decide(model.predict_proba(X))
+        return self._classes(task).answers(decisions)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, tasks: Any = None) -> float:
-        """The share of rows with all labels right. With `tasks`, each has its own task's model."""
-        texts, labels = list(rows_in(X)), values_in(y)
+        """Return the share of rows that have all their labels right.
+
+        With `tasks`, each row is answered by the model of its own task.
+        """
+        texts = list(rows_in(X))
+        labels = values_in(y)
         owners = [None] * len(texts) if tasks is None else values_in(tasks)
         if not len(texts) == len(labels) == len(owners):
             raise InputError("X, y and `tasks` differ in length. Give each a value for every row.")
@@ -150,9 +165,10 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
         format: Format | None = None,
         overwrite: bool = False,
     ) -> Path:
-        """Write a task's model for `mtl.load`, or for TensorFlow. Its labels are strings.
+        """Write a task's model to `out`, for `mtl.load` or for TensorFlow, and return that path.
 
-        It replaces only a model of the same task, unless `overwrite` is true.
+        The export's labels are strings. It replaces only a model of the same task, unless
+        `overwrite` is true.
         """
         from mtl.export.write import write_export
 
@@ -160,21 +176,42 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
         write_export(self._fitted[task].kept(), [], Path(out), format, overwrite=overwrite)
         return Path(out)
 
+    def _config_settings(self) -> dict[str, Any]:
+        """Return the dotted config keys that the parameters set. Named ones win over `settings`."""
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = int(check_random_state(seed).randint(2**31 - 1))
+        settings: dict[str, Any] = {"seed": seed, "train.probe": False}
+        settings.update(self.settings or {})
+        for parameter, key in _KEYS.items():
+            value = getattr(self, parameter)
+            if value is not None:
+                settings[key] = value
+        return settings
+
     def _classes(self, task: Any) -> Classes:
         return Classes(self.task_classes_[task], self._forms.get(task, ONE))
 
     def _task(self, task: Any) -> Any:
+        """Return `task` if it was fitted. For None, return the target or the only task."""
         check_is_fitted(self)
-        if task is None and len(self._main) == 1:
-            return self._main[0]
-        if task is None or np.ndim(task) or task not in self._fitted:
-            known = some(self._fitted, 25)
-            fault = "Set `target`, or name" if task is None else f"{task!r:.40} is no task. Name"
-            raise InputError(f"{fault} one task with `task=`: {known}.")
+        if task is None:
+            if len(self._main) == 1:
+                return self._main[0]
+            raise InputError(
+                f"Set `target`, or name one task with `task=`: {some(self._fitted, 25)}."
+            )
+        if np.ndim(task) > 0 or task not in self._fitted:
+            raise InputError(
+                f"{task!r:.40} is no task. Name one task with `task=`: {some(self._fitted, 25)}."
+            )
         return task
 
     def __getstate__(self) -> dict[str, Any]:
-        """No class of ours but this one is named in a pickle, so the modules are free to move."""
+        """Return the state to pickle, with each model as plain values and arrays.
+
+        No class of ours but this one is named in a pickle, so the modules are free to move.
+        """
         state = dict(super().__getstate__(), format_version=FORMAT_VERSION)
         if "_fitted" in state:
             state["_fitted"] = {task: fitted.stored for task, fitted in self._fitted.items()}
@@ -189,12 +226,15 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.one_d_array = True
+        tags.input_tags.string = True
+        tags.input_tags.one_d_array = True
         tags.classifier_tags.multi_label = True
         return tags
 
 
 def _union(classes: list[np.ndarray]) -> np.ndarray:
+    """Return all the tasks' labels once each: sorted if they are of one kind, else as they come."""
     if len({array.dtype.kind for array in classes}) == 1:
         return np.unique(np.concatenate(classes))
-    return np.array(list(dict.fromkeys(x for array in classes for x in array.tolist())), object)
+    labels = dict.fromkeys(label for array in classes for label in array.tolist())
+    return np.array(list(labels), object)

@@ -1,4 +1,4 @@
-"""From what Python callers give to a checked config, whose rows from memory have become files."""
+"""Turning what Python callers give into a checked config. Rows in memory become files."""
 
 import json
 import os
@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mtl.config.load import SPLITS, all_keys, checked_config, read_inputs, set_key
+from mtl.config.load import SPLITS, all_keys, checked_config, lines_without, read_inputs, set_key
+from mtl.config.safe_yaml import Lines
 from mtl.config.schema import Config
 from mtl.core.frames import rows_in
 from mtl.core.task import INPUTS
@@ -27,59 +28,80 @@ _FILE_NAME = re.compile(r"\S+\.(txt|csv|tsv|jsonl?|xlsx?|parquet|gz)", re.IGNORE
 
 @contextmanager
 def configured(inputs: Inputs, settings: Mapping[str, Any], folder: Path) -> Iterator[Config]:
-    """Rows from memory are stored in `folder` under a hash, so that equal rows resume a run."""
-    lines: dict[Any, Any] = {}
-    if isinstance(inputs, Mapping):
-        raw = _plain(inputs)
-    elif isinstance(inputs, str | os.PathLike) or _are_paths(inputs, "train"):
-        paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        raw, lines = read_inputs(list(map(Path, paths)))
-    else:
-        raise InputError(
-            "Give a config's path, data files, or a dict such as "
-            '{"tasks": {"NAME": {"train": rows}}}.'
-        )
-    for key, value in _dotted(settings):
-        changed = set_key(raw, key, _plain(value, tuple(key.split("."))), key)
-        lines = {known: at for known, at in lines.items() if known[: len(changed)] != changed}
+    """Yield the checked config for `inputs`, with the dotted keys in `settings` overridden.
 
-    stored: set[Path] = set()
+    Rows from memory are stored in `folder` under a hash, so that equal rows resume a run. If the
+    block succeeds, the rows of earlier calls are deleted; on an `InputError`, this call's are.
+    Rows that a run's config names are always kept.
+    """
+    raw, lines = _read(inputs)
+    for key, value in _dotted(settings):
+        plain = _plain(value, at=tuple(key.split(".")))
+        changed = set_key(raw, key, plain, place=key)
+        lines = lines_without(lines, changed)
+
     folder = Path(os.path.abspath(folder))  # noqa: PTH100
     if folder.parent.is_file():
         raise InputError(f"{folder.parent} is a file. Give a folder as `out`.")
-    before = {path for path in folder.glob("rows-*") if STORED_ROWS.fullmatch(path.name)}
-    new_parent = not folder.parent.exists()
+    stored_before = {path for path in folder.glob("rows-*") if STORED_ROWS.fullmatch(path.name)}
+    stored_now: set[Path] = set()
+    parent_is_new = not folder.parent.exists()
     try:
-        for name, task in raw["tasks"].items() if isinstance(raw.get("tasks"), dict) else ():
-            if not isinstance(task, dict):
-                raise InputError(f'tasks.{name} is a dict, such as {{"train": rows}}.')
-            for split in SPLITS:
-                if _is_rows(task.get(split), split):
-                    path = store_rows(task[split], folder, labelled=split != "unlabeled")
-                    task[split] = str(path)
-                    stored.add(path)
+        for task, split in _splits_in_memory(raw):
+            path = store_rows(task[split], folder, labelled=split != "unlabeled")
+            task[split] = str(path)
+            stored_now.add(path)
         yield checked_config(raw, lines)
     except InputError:
-        _remove_unused(stored - before)
+        _remove_unused(stored_now - stored_before)
         with suppress(OSError):
             folder.rmdir()
-            if new_parent:
+            if parent_is_new:
                 remove_if_unused(folder.parent)
         raise
-    _remove_unused(before - stored)
+    _remove_unused(stored_before - stored_now)
+
+
+def _read(inputs: Inputs) -> tuple[dict[str, Any], Lines]:
+    """Return the inputs as an unchecked config dict, and the place where each key stands."""
+    if isinstance(inputs, Mapping):
+        return _plain(inputs), {}
+    if isinstance(inputs, str | os.PathLike):
+        return read_inputs([Path(inputs)])
+    if _are_paths(inputs, "train"):
+        return read_inputs([Path(path) for path in inputs])
+    raise InputError(
+        'Give a config\'s path, data files, or a dict such as {"tasks": {"NAME": {"train": rows}}}.'
+    )
+
+
+def _splits_in_memory(raw: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """Yield the task's dict and the split's name for each split that is given as rows."""
+    tasks = raw.get("tasks")
+    if not isinstance(tasks, dict):
+        return
+    for name, task in tasks.items():
+        if not isinstance(task, dict):
+            raise InputError(f'tasks.{name} is a dict, such as {{"train": rows}}.')
+        for split in SPLITS:
+            if _is_rows(task.get(split), split):
+                yield task, split
 
 
 def _remove_unused(paths: set[Path]) -> None:
+    """Delete these files of rows, except those that a run's config names."""
     for path in paths:
-        configs = (
-            c for pattern in ("", "*/") for c in path.parents[1].glob(f"{pattern}config.yaml")
-        )
+        out = path.parents[1]  # a run, or a folder of runs
+        configs = [*out.glob("config.yaml"), *out.glob("*/config.yaml")]
         if not any(path.name.encode() in config.read_bytes() for config in configs):
             path.unlink(missing_ok=True)
 
 
 def _dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """A dict for a section sets its keys, and leaves the section's others as they are."""
+    """Yield each setting's dotted key and value.
+
+    A dict for a section yields its own keys, so that the section's others stay as they are.
+    """
     for name, value in settings.items():
         key = f"{prefix}{name}"
         general = re.sub(r"^tasks\.[^.]+", "tasks.NAME", key)
@@ -91,8 +113,12 @@ def _dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def _plain(value: Any, at: tuple[Any, ...] = ()) -> Any:
-    """A copy in the types that YAML would have given. Rows are left as they are."""
-    if len(at) == 3 and at[0] == "tasks" and at[2] in SPLITS and _is_rows(value, at[2]):
+    """Return a copy of `value` in the types that YAML would have given, but leave rows alone.
+
+    `at` is the path of the key that holds `value`.
+    """
+    is_split = len(at) == 3 and at[0] == "tasks" and at[2] in SPLITS
+    if is_split and _is_rows(value, split=at[2]):
         return value
     if isinstance(value, Mapping):
         return {_plain(name): _plain(item, (*at, name)) for name, item in value.items()}
@@ -104,22 +130,31 @@ def _plain(value: Any, at: tuple[Any, ...] = ()) -> Any:
 
 
 def _is_rows(value: Any, split: str) -> bool:
+    """Return whether a split's value is rows in memory, and not paths, a number or None."""
     simple = value is None or isinstance(value, str | os.PathLike | int | float | np.generic)
     return not simple and not _are_paths(value, split)
 
 
 def _are_paths(value: Any, split: str) -> bool:
-    """Only unlabeled rows can be bare strings, so only there must a path look like one."""
+    """Return whether a split's value is a list of paths."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    return all(_is_path(item, split) for item in value)
 
-    def is_path(item: Any) -> bool:
-        if not isinstance(item, str) or split != "unlabeled":
-            return isinstance(item, str | os.PathLike)
+
+def _is_path(item: Any, split: str) -> bool:
+    # Only unlabeled rows can be bare strings, so only there must a path look like one.
+    if isinstance(item, str) and split == "unlabeled":
         return bool(_FILE_NAME.fullmatch(item)) or os.path.isfile(item)  # noqa: PTH113
-
-    return isinstance(value, list | tuple) and bool(value) and all(map(is_path, value))
+    return isinstance(item, str | os.PathLike)
 
 
 def store_rows(data: Any, folder: Path, *, labelled: bool) -> Path:
+    """Write rows from memory into `folder` as JSON lines, and return the file's path.
+
+    The file is named by a hash of its content. `labelled` says whether the last value of a row
+    without column names is its label.
+    """
     scratch = folder / f".rows-{os.getpid()}"
     with atomic(scratch) as partial, partial.open("w", encoding="utf-8") as file:
         for number, row in enumerate(rows_in(data), 1):
@@ -131,8 +166,9 @@ def store_rows(data: Any, folder: Path, *, labelled: bool) -> Path:
 
 
 def _named(row: Any, number: int, labelled: bool) -> dict[str, Any]:
+    """Return a row that has no column names as a dict of its text or pair, and its label."""
     cells = list(row) if isinstance(row, tuple) else [row]
-    if cells and isinstance(cells[0], tuple | list):
+    if cells and isinstance(cells[0], tuple | list):  # such as ((text, text_b), label)
         cells = [*cells[0], *cells[1:]]
     label = ["label"] if labelled else []
     texts = len(cells) - len(label)
@@ -143,6 +179,7 @@ def _named(row: Any, number: int, labelled: bool) -> dict[str, Any]:
 
 
 def _jsonable(value: Any) -> Any:
+    """Return what to write for a value that JSON has no type for."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -3,13 +3,13 @@
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 from mtl import console
 from mtl.api.inputs import Format, Inputs, PathLike, configured, store_rows
-from mtl.config.schema import Reading
+from mtl.config.schema import Config, Reading
 from mtl.console import OnStep
 from mtl.errors import InputError
 from mtl.runs.folder import RunFolder
@@ -19,27 +19,32 @@ from mtl.workflows import train as training
 
 
 class Run:
-    """A finished run."""
+    """A finished run, opened from its folder. Any other folder raises an `InputError`."""
 
     def __init__(self, path: PathLike) -> None:
         self._folder = RunFolder(Path(path).absolute())
-        self._folder.finished_state()
+        self._folder.finished_state()  # raises unless the run has finished
 
     @property
     def path(self) -> Path:
+        """The run's folder, as an absolute path."""
         return self._folder.path
 
     @property
     def tasks(self) -> list[str]:
+        """The names of the run's tasks."""
         return self._folder.finished_state().tasks
 
     @property
     def report(self) -> Path:
-        """Its report.html."""
+        """The path of the run's report.html."""
         return self._folder.report
 
     def evaluate(self, task: str | None = None, data: Any = None) -> dict[str, Any]:
-        """What `mtl evaluate --json` prints. `data` is a labelled file, or rows."""
+        """Return the scores that `mtl evaluate --json` prints.
+
+        `data` is a labelled file, or rows, to score instead of the run's own splits.
+        """
         if not isinstance(task, str | None):
             raise InputError("`task` is the name of a task. Give rows as `data=`.")
         if data is None:
@@ -50,20 +55,28 @@ class Run:
     def suggest(
         self, data: Any, *, task: str | None = None, n: int = 100, out: PathLike | None = None
     ) -> list[dict[str, Any]]:
-        """The rows that `mtl suggest` prints. `data` is a file, or rows, which count from 1."""
+        """Return the `n` rows of `data` to label next, as `mtl suggest` prints them.
+
+        `data` is a file, or rows, which count from 1. `out` is a sheet to write them to as well.
+        """
         from mtl.workflows.suggest import suggest
 
         with _as_file(data, labelled=False) as path:
             sheet = None if out is None else Path(out)
-            return suggest(self.path, path, task, _count(n), sheet, Reading())
+            return suggest(self.path, path, task, _checked_count(n), sheet, Reading())
 
     def audit(
         self, task: str | None = None, *, n: int = 100, out: PathLike | None = None
     ) -> dict[str, Any]:
-        """`rows` has what `mtl audit` prints, and `confused` the labels taken for each other."""
+        """Return up to `n` training rows whose label is probably wrong, in a dict.
+
+        Its key `rows` has what `mtl audit` prints, and `confused` has the labels that are taken for
+        each other. `out` is a sheet to write the rows to as well.
+        """
         from mtl.workflows.audit import audit
 
-        return audit(self.path, task, _count(n), None if out is None else Path(out))
+        sheet = None if out is None else Path(out)
+        return audit(self.path, task, _checked_count(n), sheet)
 
     def export(
         self,
@@ -75,9 +88,10 @@ class Run:
         parts: str | Sequence[str] | None = None,
         overwrite: bool = False,
     ) -> Path:
-        """Write a task's model, verified. A task of None is the target, or the only one.
+        """Write a task's model to `out`, verified against the trained one, and return that path.
 
-        It replaces only a model of the same task, unless `overwrite` is true.
+        A task of None is the target, or the only one. The export replaces only a model of the same
+        task, unless `overwrite` is true.
         """
         from mtl.workflows.export import export
 
@@ -87,11 +101,15 @@ class Run:
         return Path(out)
 
     def model(self, task: str | None = None) -> Model:
-        """A task's kept model, which predicts as its export does."""
+        """Return a task's kept model, which predicts as its export does.
+
+        A task of None is the target, or the only one.
+        """
         from mtl.model.kept import KeptModel
         from mtl.model.trained import TrainedModel
 
-        return TrainedModel(KeptModel.load(self._folder.kept(self._folder.task(task))))
+        path = self._folder.kept(self._folder.task(task))
+        return TrainedModel(KeptModel.load(path))
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -109,10 +127,10 @@ def train(
     overwrite: bool = False,
     verbose: bool = True,
 ) -> Run:
-    """Prepare, train, evaluate and export into the folder `out`. Called again, it resumes.
+    """Prepare, train, evaluate and export into the folder `out`, and return the finished run.
 
-    `config` is a YAML file, data files, or a dict. In a dict, a split may be rows: a list, a data
-    frame or a dataset. `settings` overrides dotted keys, as `--set` does.
+    Called again, it resumes. `config` is a YAML file, data files, or a dict. In a dict, a split may
+    be rows: a list, a data frame or a dataset. `settings` overrides dotted keys, as `--set` does.
     """
     with _configured(config, out, target, settings) as checked, watched(verbose) as on_step:
         training.train(checked, Path(out), overwrite=overwrite, on_step=on_step)
@@ -128,7 +146,10 @@ def compare(
     seeds: int = 3,
     verbose: bool = True,
 ) -> dict[str, Any]:
-    """Find out whether sharing helped. Returns what `mtl compare --json` prints."""
+    """Find out whether sharing helped, and return what `mtl compare --json` prints.
+
+    Each variant is trained `seeds` times, into `out`. The other arguments are those of `train`.
+    """
     from mtl.workflows.compare import compare
 
     if seeds < 1:
@@ -138,7 +159,10 @@ def compare(
 
 
 def diff(old: PathLike, new: PathLike, data: Any, *, task: str | None = None) -> dict[str, Any]:
-    """What `mtl diff --json` prints, for runs or exports. `data` is a labelled file, or rows."""
+    """Score two runs or exports on the same rows, and return what `mtl diff --json` prints.
+
+    `data` is a labelled file, or rows.
+    """
     from mtl.workflows.diff import diff
 
     with _as_file(data, labelled=True) as path:
@@ -147,6 +171,7 @@ def diff(old: PathLike, new: PathLike, data: Any, *, task: str | None = None) ->
 
 @contextmanager
 def _as_file(data: Any, *, labelled: bool) -> Iterator[Path]:
+    """Yield `data` if it is a path, and otherwise a temporary file that holds its rows."""
     if isinstance(data, str | os.PathLike):
         yield Path(data)
         return
@@ -154,20 +179,28 @@ def _as_file(data: Any, *, labelled: bool) -> Iterator[Path]:
         yield store_rows(data, Path(folder), labelled=labelled)
 
 
-def _count(n: int) -> int:
+def _checked_count(n: int) -> int:
     if n < 1:
         raise InputError(f"n is {n}. Give 1 or more.")
     return n
 
 
-def _configured(config: Inputs, out: PathLike, target: str | None, settings: Any) -> Any:
-    settings = dict(settings or {}) | ({} if target is None else {"target": target})
-    return configured(config, settings, RunFolder(Path(out)).inputs)
+def _configured(
+    config: Inputs, out: PathLike, target: str | None, settings: Mapping[str, Any] | None
+) -> AbstractContextManager[Config]:
+    """Return `configured` for a run in `out`, with `target` as one more setting."""
+    all_settings = dict(settings or {})
+    if target is not None:
+        all_settings["target"] = target
+    return configured(config, all_settings, RunFolder(Path(out)).inputs)
 
 
 @contextmanager
 def watched(verbose: bool) -> Iterator[OnStep | None]:
-    """Without `verbose`, the logger `mtl` is left to the program's own settings."""
+    """Show the log and the progress while the block runs, and yield the progress callback.
+
+    Without `verbose` this yields None, and the logger `mtl` is left to the program's own settings.
+    """
     if not verbose:
         yield None
         return

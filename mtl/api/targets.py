@@ -8,7 +8,10 @@ import numpy as np
 from mtl.core.frames import rows_in
 from mtl.errors import InputError
 
-ONE, LISTS, INDICATORS = "one", "lists", "indicators"
+# The forms that y can have. Pickles store these values.
+ONE = "one"
+LISTS = "lists"
+INDICATORS = "indicators"
 
 
 class Named(tuple[Any, ...]):
@@ -18,77 +21,123 @@ class Named(tuple[Any, ...]):
 
 
 def values_in(y: Any) -> list[Any]:
-    """A tuple for each row with several labels or columns. One column is unwrapped."""
+    """Return a value for each row of y: its label, or a tuple of its labels or columns.
+
+    If every row has exactly one label or column, the values are not wrapped in tuples.
+    """
     if y is None:
         raise InputError("y is None, and a classifier requires y to be passed. Give the labels.")
-    rows = list(rows_in(y.toarray() if hasattr(type(y), "toarray") else y))
+    if hasattr(type(y), "toarray"):  # a sparse matrix
+        y = y.toarray()
+    rows = list(rows_in(y))
     names = list(dict.fromkeys(name for row in rows if isinstance(row, Mapping) for name in row))
     for number, row in enumerate(rows):
         if isinstance(row, Mapping):
-            rows[number] = named = Named(row.get(name, 0) for name in names)
+            named = Named(row.get(name, 0) for name in names)
             named.names = names
+            rows[number] = named
     if all(isinstance(row, tuple) and len(row) == 1 for row in rows):
         rows = [row[0] for row in rows]
     return [tuple(row) if isinstance(row, list) else row for row in rows]
 
 
 class Classes(NamedTuple):
+    """A task's classes, and the form in which y gave them."""
+
     names: np.ndarray
-    form: str  # in which y gave them
+    form: str  # ONE, LISTS or INDICATORS
 
     @classmethod
     def of(cls, labels: Sequence[Any], y: Any) -> tuple[Self, np.ndarray]:
-        """Also the rows' indices into `names`, or their indicator matrix."""
+        """Return the classes in `labels`, which `values_in` has made of y, and the rows' targets.
+
+        The targets are indices into `names`, or an indicator matrix if rows have several labels.
+        """
         if not any(isinstance(row, tuple) for row in labels):
             names, indices = _distinct(labels, getattr(y, "dtype", None))
             return cls(names, ONE), indices
         if not all(isinstance(row, tuple) for row in labels):
             raise InputError("y mixes single labels and lists of them. Give a list for each row.")
-        flat, sizes = [label for row in labels for label in row], list(map(len, labels))
-        if min(sizes) == max(sizes) > 1 and all(label in (0, 1) for label in flat):
-            names = np.array(getattr(y, "columns", getattr(labels[0], "names", range(sizes[0]))))
-            return cls(names, INDICATORS), np.array(labels, bool)
-        if getattr(y, "shape", ())[1:] > (1,) or isinstance(labels[0], Named):
+        flat = [label for row in labels for label in row]
+        sizes = [len(row) for row in labels]
+        if min(sizes) == max(sizes) > 1 and _are_flags(flat):
+            return cls(_column_names(y, labels[0]), INDICATORS), np.array(labels, bool)
+        has_several_columns = getattr(y, "shape", ())[1:] > (1,)
+        if has_several_columns or isinstance(labels[0], Named):
             raise InputError(
                 "y has several columns. Give one, or a column of 0 and 1 for each label."
             )
         names, indices = _distinct(flat, None)
         present = np.zeros((len(labels), len(names)), bool)
-        present[np.repeat(np.arange(len(labels)), sizes), indices] = True
+        row_of_label = np.repeat(np.arange(len(labels)), sizes)
+        present[row_of_label, indices] = True
         return cls(names, LISTS), present
 
     def answers(self, targets: np.ndarray) -> np.ndarray:
-        """An objective's decisions, in the form that y had."""
+        """Return an objective's decisions, one for each row, in the form that y had."""
         if self.form == ONE:
             return self.names[targets]
         present = targets[:, : len(self.names)]
         if self.form == INDICATORS:
             return present.astype(int)
-        return np.fromiter((self.names[row > 0].tolist() for row in present), object, len(present))
+        lists = (self.names[row > 0].tolist() for row in present)
+        return np.fromiter(lists, dtype=object, count=len(present))
 
     def agree(self, answer: Any, given: Any) -> bool:
+        """Return whether one row of `answers` has the same labels as `given`, a row of y.
+
+        A row of y in another form than `fit` had raises an `InputError`.
+        """
         if self.form == ONE:
             return bool(answer == given)
-        given = given if isinstance(given, tuple) else (given,)
-        flags = all(value in (0, 1) for value in given)
-        if self.form == LISTS and not (flags and len(set(given)) < len(given)):
+        if not isinstance(given, tuple):
+            given = (given,)
+        if self.form == LISTS:
+            # A list of labels has no repeats, so 0s and 1s that repeat are a row of indicators.
+            if _are_flags(given) and len(set(given)) < len(given):
+                raise _wrong_form(given, wanted="a list of labels")
             return set(answer) == set(given)
-        if self.form == LISTS or not flags or len(given) != len(self.names):
-            wanted = "a list of labels" if self.form == LISTS else f"{len(self.names)} of 0 and 1"
-            raise InputError(f"A row of y is {given!r:.60}. Give {wanted}, as `fit` had.")
+        if not _are_flags(given) or len(given) != len(self.names):
+            raise _wrong_form(given, wanted=f"{len(self.names)} of 0 and 1")
         if isinstance(given, Named) and set(given.names) == set(map(str, self.names)):
+            # The columns may come in another order than `fit` had.
             given = tuple(given[given.names.index(str(name))] for name in self.names)
         return bool(tuple(answer) == given)
 
 
+def _are_flags(values: Sequence[Any]) -> bool:
+    return all(value in (0, 1) for value in values)
+
+
+def _wrong_form(row: tuple[Any, ...], *, wanted: str) -> InputError:
+    return InputError(f"A row of y is {row!r:.60}. Give {wanted}, as `fit` had.")
+
+
+def _column_names(y: Any, first_row: tuple[Any, ...]) -> np.ndarray:
+    """Return the names of an indicator matrix's columns, or their numbers if they have none."""
+    if hasattr(y, "columns"):
+        return np.array(y.columns)
+    if isinstance(first_row, Named):
+        return np.array(first_row.names)
+    return np.arange(len(first_row))
+
+
 def _distinct(labels: Sequence[Any], dtype: Any) -> tuple[np.ndarray, np.ndarray]:
-    words = [isinstance(label, str) for label in labels]
-    if any(words) and not all(words):
+    """Return the distinct labels in sorted order, and each label's index among them.
+
+    They keep y's `dtype` if it is one of NumPy's other than `object`.
+    """
+    is_string = [isinstance(label, str) for label in labels]
+    if any(is_string) and not all(is_string):
         raise InputError("A task's labels mix strings and numbers. Give them one type.")
     if any(label is None or isinstance(label, tuple) for label in labels):
         raise InputError("A row's list of labels has a gap, or another list. Give only labels.")
-    typed = isinstance(dtype, np.dtype) and dtype.kind != "O"
-    array = np.array(labels, dtype if typed else object if all(words) else None)
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        array = np.array(labels, dtype)
+    elif all(is_string):
+        array = np.array(labels, object)
+    else:
+        array = np.array(labels)
     if array.dtype.kind == "f" and (array % 1).any():
         raise InputError("Unknown label type: continuous. A classifier takes classes, not amounts.")
     return np.unique(array, return_inverse=True)

@@ -18,8 +18,11 @@ from mtl.version import VERSION
 
 
 class _Commands(click.Group):
+    """The group of commands. It reports errors as messages, and lists commands as added."""
+
     def invoke(self, ctx: click.Context) -> Any:
-        # Imports and traces make millions of lasting objects, which are not worth looking through.
+        # Imports and traces make millions of lasting objects. They are not worth the garbage
+        # collector's time, either during the work or at exit.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
         with failures.reporting():
@@ -38,13 +41,19 @@ def main() -> None:
     """
 
 
-for _module, _names in (
-    (setup_commands, "init"),
-    (training_commands, "check prepare train compare"),
-    (model_commands, "evaluate export predict serve"),
-    (label_commands, "suggest audit diff"),
-    (cache_commands, "cache"),
-    (setup_commands, "schema completion"),
-):
-    for _name in _names.split():
-        main.add_command(getattr(_module, _name))
+# --help lists the commands in this order.
+main.add_command(setup_commands.init)
+main.add_command(training_commands.check)
+main.add_command(training_commands.prepare)
+main.add_command(training_commands.train)
+main.add_command(training_commands.compare)
+main.add_command(model_commands.evaluate)
+main.add_command(model_commands.export)
+main.add_command(model_commands.predict)
+main.add_command(model_commands.serve)
+main.add_command(label_commands.suggest)
+main.add_command(label_commands.audit)
+main.add_command(label_commands.diff)
+main.add_command(cache_commands.cache)
+main.add_command(setup_commands.schema)
+main.add_command(setup_commands.completion)

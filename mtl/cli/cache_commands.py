@@ -40,10 +40,13 @@ def cache(clear: bool, as_json: bool) -> None:
 
 
 def _lines(store: dict[str, Any]) -> Iterator[str]:
+    """Yield a summary of the store, and then a table of its files."""
     files = store["files"]
+    megabytes = store["bytes"] / 1e6
+    limit = store["limit_bytes"] / 1e6
     yield (
-        f"{store['folder']}: {counted(len(files), 'file')} of vectors, {store['bytes'] / 1e6:,.1f} "
-        f"MB of at most {store['limit_bytes'] / 1e6:,.0f} (MTL_CACHE_GB)."
+        f"{store['folder']}: {counted(len(files), 'file')} of vectors, {megabytes:,.1f} MB "
+        f"of at most {limit:,.0f} (MTL_CACHE_GB)."
     )
     if files:
         rows = [[file["name"], file["used"], f"{file['bytes'] / 1e6:,.1f}"] for file in files]

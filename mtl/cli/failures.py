@@ -1,4 +1,4 @@
-"""Errors as one message with an exit status."""
+"""Showing an error as one message, with an exit status."""
 
 import errno
 import io
@@ -12,16 +12,30 @@ from typing import NoReturn
 from mtl.console import say, showing_log
 from mtl.errors import InputError, RunError, on_command_line
 
-_PATH_FAULTS = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG}
-_PATH_FAULTS |= {errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR}
+# These mean that the user gave a bad path.
+_PATH_FAULTS = {
+    errno.EACCES,
+    errno.EPERM,
+    errno.EROFS,
+    errno.ENAMETOOLONG,
+    errno.ENOENT,
+    errno.EEXIST,
+    errno.ENOTDIR,
+    errno.EISDIR,
+}
 
 
 @contextmanager
 def reporting() -> Iterator[None]:
+    """Run a command's block with the log shown, and turn its errors into a message and an exit.
+
+    The status is 2 for a fault in the input, and 1 for work that could not be finished. SIGTERM
+    stops the block as Ctrl-C does.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    naming = on_command_line.set(True)
+    old_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    reset_token = on_command_line.set(True)
     try:
         with showing_log():
             yield
@@ -40,8 +54,8 @@ def reporting() -> Iterator[None]:
     except MemoryError:
         _fail("Out of memory. Lower train.batch_size, text.max_tokens or text.max_words.", 1)
     finally:
-        signal.signal(signal.SIGTERM, before)
-        on_command_line.reset(naming)
+        signal.signal(signal.SIGTERM, old_handler)
+        on_command_line.reset(reset_token)
 
 
 def _fail(message: str, status: int) -> NoReturn:

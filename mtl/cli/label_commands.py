@@ -16,10 +16,11 @@ _most = click.option(
 )
 
 
-def _print(rows: list[dict[str, Any]], out: Path | None) -> None:
+def _print_rows(rows: list[dict[str, Any]]) -> None:
+    """Print each row as a line of JSON."""
     from mtl.data.writers import as_line
 
-    for row in rows if out is None else ():
+    for row in rows:
         click.echo(as_line(row))
 
 
@@ -31,7 +32,7 @@ def _print(rows: list[dict[str, Any]], out: Path | None) -> None:
 @options.out("A .csv, .xlsx or .jsonl to fill in, and then to train on.", required=False)
 @options.reading
 def suggest(
-    run: Path, file: Path, out: Path | None, overrides: Sequence[str], **choices: Any
+    run: Path, file: Path, task: str | None, most: int, out: Path | None, overrides: Sequence[str]
 ) -> None:
     """Pick the rows of a file to label next.
 
@@ -42,8 +43,9 @@ def suggest(
 
     reading = load_reading(overrides)
     with console.progress() as on_step:
-        rows = suggest(run, file, out=out, reading=reading, on_step=on_step, **choices)
-    _print(rows, out)
+        rows = suggest(run, file, task=task, most=most, out=out, reading=reading, on_step=on_step)
+    if out is None:
+        _print_rows(rows)
 
 
 @click.command()
@@ -59,7 +61,8 @@ def audit(run: Path, task: str | None, most: int, out: Path | None) -> None:
     from mtl.workflows.audit import audit
 
     found = audit(run, task, most, out)
-    _print(found["rows"], out)
+    if out is None:
+        _print_rows(found["rows"])
     console.say(f"Listed {counted(len(found['rows']), 'doubted row')} of {found['examples']:,}.")
     for pair in found["confused"]:
         console.say(pair["sentence"])
@@ -73,7 +76,15 @@ def audit(run: Path, task: str | None, most: int, out: Path | None) -> None:
 @click.option("--fail-if-worse", is_flag=True, help="Exit with status 1 if NEW is worse.")
 @options.reading
 @options.as_json
-def diff(overrides: Sequence[str], as_json: bool, fail_if_worse: bool, **choices: Any) -> None:
+def diff(
+    old: Path,
+    new: Path,
+    data: Path,
+    task: str | None,
+    fail_if_worse: bool,
+    overrides: Sequence[str],
+    as_json: bool,
+) -> None:
     """Compare two runs or exports on the same labelled rows.
 
     Example: mtl diff runs/march runs/april --data checked.csv --fail-if-worse
@@ -81,7 +92,7 @@ def diff(overrides: Sequence[str], as_json: bool, fail_if_worse: bool, **choices
     from mtl.config.load import load_reading
     from mtl.workflows.diff import diff
 
-    found = diff(reading=load_reading(overrides), **choices)
+    found = diff(old, new, data=data, task=task, reading=load_reading(overrides))
     options.show(found, as_json, render.difference)
     if fail_if_worse and found["verdict"] == "worse":
         raise SystemExit(1)

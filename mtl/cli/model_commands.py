@@ -12,7 +12,8 @@ from mtl.cli.options import PATH
 from mtl.errors import InputError
 
 _FORMATS = click.Choice(["pb", "savedmodel", "onnx"])
-_SHARE, _COUNT = click.FloatRange(0, 1), click.IntRange(1, 10_000)
+_SHARE = click.FloatRange(0, 1)
+_COUNT = click.IntRange(1, 10_000)
 _threshold = click.option(
     "--threshold", type=_SHARE, default=0.0, help="Give no label below this probability."
 )
@@ -26,7 +27,15 @@ _threshold = click.option(
 @options.best
 @options.reading
 @options.as_json
-def evaluate(source: Path, overrides: Sequence[str], as_json: bool, **choices: Any) -> None:
+def evaluate(
+    source: Path,
+    task: str | None,
+    data: Path | None,
+    precision: float | None,
+    best: str | None,
+    overrides: Sequence[str],
+    as_json: bool,
+) -> None:
     """Score a run's kept models, or an export on new data.
 
     Example: mtl evaluate runs/mine/export/mine.pb --data march.csv
@@ -36,9 +45,10 @@ def evaluate(source: Path, overrides: Sequence[str], as_json: bool, **choices: A
 
     if extra := click.get_current_context().args:
         raise InputError(f"{extra[0]}: to score a labelled file, write --data before its name.")
-    if overrides and choices["data"] is None:
+    if overrides and data is None:
         raise InputError("--set says how to read --data, which is not given.")
-    results = evaluate(source, reading=load_reading(overrides), **choices)
+    reading = load_reading(overrides)
+    results = evaluate(source, task, data, reading, best=best, precision=precision)
     options.show(results, as_json, render.evaluation)
 
 
@@ -52,20 +62,45 @@ def evaluate(source: Path, overrides: Sequence[str], as_json: bool, **choices: A
 @options.best
 @options.out("The file to write; for a SavedModel, the folder.")
 @options.overwrite
-def export(run: Path, task: str | None, out: Path, **settings: Any) -> None:
+def export(
+    run: Path,
+    task: str | None,
+    format: str | None,
+    int8: bool,
+    parts: str | None,
+    vectors: Path | None,
+    best: str | None,
+    out: Path,
+    overwrite: bool,
+) -> None:
     """Write one task's model, verified against the trained one.
 
     Example: mtl export runs/mine --format savedmodel --out models/mine/1
     """
     from mtl.workflows.export import export
 
-    cost = export(run, task, out, **settings)
-    for old, new, how in (("whole", "float32", "with these parts"), ("float32", "int8", "in int8")):
-        if old in cost and new in cost:
-            scores = f"{cost[old]:.4f}, and {cost[new]:.4f} {how}"
-            change = f"{100 * (cost[new] - cost[old]):+.2f} points"
-            click.echo(f"Dev {cost['metric']}: {scores} ({change}).")
+    scores = export(
+        run,
+        task,
+        out,
+        format=format,
+        int8=int8,
+        parts=parts,
+        vectors=vectors,
+        best=best,
+        overwrite=overwrite,
+    )
+    _print_cost(scores, old="whole", new="float32", how="with these parts")
+    _print_cost(scores, old="float32", new="int8", how="in int8")
     options.echo(f"Model: {out}")
+
+
+def _print_cost(scores: dict[str, Any], *, old: str, new: str, how: str) -> None:
+    """Print how the dev score changed between two forms of the model, if both were scored."""
+    if old in scores and new in scores:
+        both = f"{scores[old]:.4f}, and {scores[new]:.4f} {how}"
+        change = f"{100 * (scores[new] - scores[old]):+.2f} points"
+        click.echo(f"Dev {scores['metric']}: {both} ({change}).")
 
 
 @click.command()
@@ -85,8 +120,13 @@ def predict(
     file: Path | None,
     out: Path | None,
     overwrite: bool,
+    threshold: float,
+    top_k: int | None,
+    explain: int | None,
+    candidates: Path | None,
+    candidate_column: str | None,
+    match: str | None,
     overrides: Sequence[str],
-    **settings: Any,
 ) -> None:
     """Label texts with an export.
 
@@ -99,7 +139,14 @@ def predict(
     from mtl.runtime.load import open_export
     from mtl.workflows.predict import Options, predict, predict_into
 
-    chosen = Options(**settings)
+    chosen = Options(
+        threshold=threshold,
+        top_k=top_k,
+        explain=explain,
+        candidates=candidates,
+        candidate_column=candidate_column,
+        match=match,
+    )
     rows = sys.stdin.buffer if file is None or str(file) == "-" else file
     if isinstance(rows, Path) and not rows.exists():
         raise InputError(
@@ -108,7 +155,8 @@ def predict(
         )
     if overwrite and out is None:
         raise InputError("--overwrite replaces the file in --out, which is not given.")
-    reading, loaded = load_reading(overrides), open_export(model, lazy=True)
+    reading = load_reading(overrides)
+    loaded = open_export(model, lazy=True)
     if out is not None:
         predict_into(out, loaded, rows, reading, chosen, export=model, overwrite=overwrite)
         return
@@ -123,7 +171,14 @@ def predict(
 @click.option("--token", envvar="MTL_TOKEN", show_envvar=True, help="Require this bearer token.")
 @_threshold
 @click.option("--request-log", type=PATH, help="Add a JSON line for each request, without texts.")
-def serve(models: Sequence[Path], **settings: Any) -> None:
+def serve(
+    models: Sequence[Path],
+    port: int,
+    host: str,
+    token: str | None,
+    threshold: float,
+    request_log: Path | None,
+) -> None:
     """Serve exports over HTTP, as TensorFlow Serving does.
 
     Several exports of one task become its versions 1, 2 and so on: in the order given, but by
@@ -133,4 +188,4 @@ def serve(models: Sequence[Path], **settings: Any) -> None:
     """
     from mtl.serving.server import serve
 
-    serve(models, **settings)
+    serve(models, host=host, port=port, token=token, threshold=threshold, request_log=request_log)

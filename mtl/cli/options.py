@@ -4,11 +4,14 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from mtl.errors import printable, printable_json
+
+if TYPE_CHECKING:
+    from mtl.config.schema import Config
 
 PATH = click.Path(path_type=Path)
 inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=PATH)
@@ -27,22 +30,31 @@ best = click.option("--best", type=_METRICS, help="Use a model that train.also_k
 
 
 def out(meaning: str, *, required: bool = True) -> Any:
+    """Return the option `--out`, with `meaning` as its help."""
     return click.option("--out", required=required, type=PATH, help=meaning)
 
 
 def echo(*lines: str) -> None:
+    """Print lines on standard output, with their control characters spelled out."""
     click.echo("\n".join(map(printable, lines)))
 
 
 def show(result: dict[str, Any], as_json: bool, as_text: Callable[[Any], Iterable[str]]) -> None:
+    """Print a command's result, either as JSON or as the lines that `as_text` makes of it."""
     if as_json:
         click.echo(printable_json(json.dumps(result, indent=1, ensure_ascii=False)))
     else:
         echo(*as_text(result))
 
 
-def config(inputs: Sequence[Path], overrides: Sequence[str], **flags: str | None) -> Any:
+def config(inputs: Sequence[Path], overrides: Sequence[str], **flags: str | None) -> "Config":
+    """Return the checked config for a command's inputs and its `--set` overrides.
+
+    A flag that is given, such as `target`, sets the key of its name, and wins over `--set`.
+    """
     from mtl.config.load import load_config
 
-    given = [f"{key}={json.dumps(x, ensure_ascii=False)}" for key, x in flags.items() if x]
-    return load_config(inputs, [*overrides, *given])
+    from_flags = [
+        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flags.items() if value
+    ]
+    return load_config(inputs, [*overrides, *from_flags])

@@ -21,8 +21,9 @@ def init(files: Sequence[Path], out: Path, target: str | None, overrides: Sequen
     """
     from mtl.workflows.init import init
 
-    schema = init(options.config(files, overrides, target=target), out)
-    options.echo(f"Config: {out}", f"Its schema, for editors: {schema}")
+    config = options.config(files, overrides, target=target)
+    schema_path = init(config, out)
+    options.echo(f"Config: {out}", f"Its schema, for editors: {schema_path}")
     options.echo(f"Next: mtl check {shlex.quote(str(out))}")
 
 
@@ -47,4 +48,10 @@ def completion(context: click.Context, shell: str) -> None:
     """
     from click.shell_completion import shell_complete
 
-    shell_complete(context.find_root().command, {}, "mtl", "_MTL_COMPLETE", f"{shell}_source")
+    shell_complete(
+        context.find_root().command,
+        ctx_args={},
+        prog_name="mtl",
+        complete_var="_MTL_COMPLETE",
+        instruction=f"{shell}_source",
+    )
