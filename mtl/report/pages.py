@@ -13,11 +13,15 @@ from mtl.version import VERSION
 
 
 def write_run_page(data: dict[str, Any], path: Path) -> None:
+    """Write the HTML report of one run to `path`, from the run's report data."""
     _write("run.html", path, data=data)
 
 
 def write_comparison_page(summary: dict[str, Any], data: dict[str, Any], path: Path) -> None:
-    """`data` is that of one run with the config as it was given."""
+    """Write the HTML report of a comparison to `path`, from its `summary`.
+
+    `data` is the report data of one run that had the config as it was given.
+    """
     _write("comparison.html", path, data=data, summary=summary)
 
 
@@ -35,11 +39,19 @@ def _write(template: str, path: Path, **content: Any) -> None:
         "at_backticks": re.compile("`([^`]+)`").split,
         "percent": "{:.1%}".format,
         "thousands": "{:,}".format,
-        "points": lambda share: f"{round(100 * share, 1) + 0.0:+.1f}".replace("-", "−"),
+        "points": _points,
     }
     write_text(path, environment.get_template(template).render(content))
 
 
+def _points(share: float) -> str:
+    """Return a difference of shares in percentage points, with its sign, such as "+1.2"."""
+    points = round(100 * share, 1) + 0.0  # adding zero turns -0.0 into 0.0
+    return f"{points:+.1f}".replace("-", "−")
+
+
 def _shown(value: Any) -> Any:
-    """Control characters other than line breaks are spelled out. Markup is already done."""
-    return "\n".join(map(printable, value.splitlines())) if type(value) is str else value
+    """Return a value for the page, with control characters other than line breaks spelled out."""
+    if type(value) is not str:  # markup is a subclass of str, and has been through this already
+        return value
+    return "\n".join(map(printable, value.splitlines()))

@@ -11,20 +11,27 @@ from mtl.runs.state import Plain, RunState
 
 LIMITS = ("train.max_steps", "train.max_epochs", "train.max_minutes", "train.patience")
 # These change how a run is carried out or shown, not what it learns.
-_FREE = {f"train.{key}" for key in ("device", "replicas", "threads", "gpu_memory", "profile")}
-_FREE |= {f"train.{key}" for key in ("mixed_precision", "steps_per_call", "debug_numerics")}
-_FREE |= {"train.keep_checkpoints", "train.checkpoint_every", "train.log_every", "format_version"}
+_FREE = {
+    "format_version",
+    "train.checkpoint_every",
+    "train.debug_numerics",
+    "train.device",
+    "train.gpu_memory",
+    "train.keep_checkpoints",
+    "train.log_every",
+    "train.mixed_precision",
+    "train.profile",
+    "train.replicas",
+    "train.steps_per_call",
+    "train.threads",
+}
 
 
 def by_content(config: Config) -> Plain:
-    """The config's plain form, with each path replaced by a hash of what is there."""
+    """Return the config as JSON values, with each path replaced by a hash of what is there."""
     plain = config.model_dump(mode="json")
-
-    def identity(path: str) -> str:
-        run = RunFolder(Path(path))  # a run is its kept models, whatever is logged or exported
-        return f"sha256:{content_hash(run.path / 'kept' if run.is_run() else run.path)}"
-
-    map_paths(plain, identity)
+    map_paths(plain, _hash_of_path)
+    # A list of one file or column means the same as that file or column alone.
     for task in plain["tasks"].values():
         for key, value in task.items():
             if isinstance(value, list) and len(value) == 1 and key != "labels":
@@ -32,7 +39,16 @@ def by_content(config: Config) -> Plain:
     return plain
 
 
+def _hash_of_path(path: str) -> str:
+    """Return a hash of the file or folder at `path`."""
+    run = RunFolder(Path(path))
+    # Only a run's kept models count, whatever has been logged or exported since.
+    content = run.path / "kept" if run.is_run() else run.path
+    return f"sha256:{content_hash(content)}"
+
+
 def pinned_form(requested: Plain, resolved: Config) -> Plain:
+    """Return the `requested` config with each `auto` replaced by its value in `resolved`."""
     pinned = requested | resolved.model_dump(mode="json", include={"text", "model", "train"})
     pinned["tasks"] = {
         name: task | {"class_weights": resolved.tasks[name].class_weights}
@@ -40,56 +56,87 @@ def pinned_form(requested: Plain, resolved: Config) -> Plain:
     }
     if not is_folder(resolved.backbone):
         pinned["backbone"] = resolved.backbone
-    return pinned | {"vectors": requested["vectors"] | {"dim": resolved.vectors.dim}}
+    pinned["vectors"] = requested["vectors"] | {"dim": resolved.vectors.dim}
+    return pinned
 
 
 def flatten(plain: Plain) -> Plain:
+    """Return the config's values by dotted key. The key `tasks` has a list of the task names."""
+    entries = {key: value for key, value in plain.items() if key != "tasks"}
+    for name, task in plain["tasks"].items():
+        entries[f"tasks.{name}"] = task
     flat: Plain = {"tasks": list(plain["tasks"])}
-    sections = {f"tasks.{name}": task for name, task in plain["tasks"].items()}
-    for key, value in (plain | sections).items():
-        if key != "tasks":
-            nested = isinstance(value, dict)
-            flat |= {f"{key}.{k}": v for k, v in value.items()} if nested else {key: value}
+    for key, value in entries.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner_key}": inner for inner_key, inner in value.items()}
+        else:
+            flat[key] = value
     return flat
 
 
 def changed_keys(new: Plain, state: RunState) -> list[str]:
-    """A value is unchanged if it is what was asked for then, or what that was decided to be."""
-    now, requested, pinned = map(flatten, (new, state.requested, state.pinned))
+    """Return the dotted keys in which the config `new` differs from the run's.
+
+    A value is unchanged if it is what was asked for then, or what that was decided to be. Keys that
+    have no effect on what a run learns are not compared.
+    """
+    now = flatten(new)
+    requested = flatten(state.requested)
+    pinned = flatten(state.pinned)
     compared = (key for key in now if key in requested and key not in _FREE)
     return [key for key in compared if now[key] not in (requested[key], pinned[key])]
 
 
 def describe(keys: list[str], new: Plain, state: RunState) -> str:
+    """Return, for a message, how the first eight of `keys` differ between the run and `new`."""
+
     def change(before: Any, after: Any) -> str:
         if "sha256:" in str(before) and "sha256:" in str(after):
             return "other content"
         return f"{before!r:.60} then, {after!r:.60} now"
 
-    then, now = flatten(state.requested), flatten(new)
+    then = flatten(state.requested)
+    now = flatten(new)
     return "; ".join(f"{key} ({change(then[key], now[key])})" for key in keys[:8])
 
 
 def as_begun(config: Config, state: RunState) -> Config:
-    """The config with each `auto` as the run decided it when it began."""
+    """Return the config with each `auto` as the run decided it when it began."""
     plain = config.model_dump()
-    forms = plain, state.requested, state.pinned
-    sections = [[form[name] for form in forms] for name in ("text", "vectors", "model", "train")]
-    for name in plain["tasks"].keys() & state.requested["tasks"]:
-        sections.append([form["tasks"][name] for form in forms])
-    for now, requested, pinned in sections:
-        now |= {key: pinned[key] for key, then in requested.items() if then == now[key] == "auto"}
-    if config.backbone == state.requested.get("backbone"):  # a name gains its commit
-        plain["backbone"] = state.pinned.get("backbone")
+    requested = state.requested
+    pinned = state.pinned
+    for section in ("text", "vectors", "model", "train"):
+        _pin_autos(plain[section], requested[section], pinned[section])
+    for task in plain["tasks"].keys() & requested["tasks"]:
+        _pin_autos(plain["tasks"][task], requested["tasks"][task], pinned["tasks"][task])
+    if config.backbone == requested.get("backbone"):  # the pinned name also has the model's commit
+        plain["backbone"] = pinned.get("backbone")
     return Config.model_validate(plain)
 
 
-def raises_a_limit(pinned: Plain, before: Plain) -> bool:
-    def above(new: Any, old: Any) -> bool:
-        if isinstance(new, dict) or isinstance(old, dict):
-            phases = new if isinstance(new, dict) else old
-            sides = [x if isinstance(x, dict) else dict.fromkeys(phases, x) for x in (new, old)]
-            return any(sides[0][phase] > sides[1][phase] for phase in phases)
-        return old is not None and (new is None or new > old)
+def _pin_autos(section: Plain, requested: Plain, pinned: Plain) -> None:
+    """Give each key of `section` its pinned value, if it is `auto` now and was requested so."""
+    for key, then in requested.items():
+        if then == section[key] == "auto":
+            section[key] = pinned[key]
 
-    return any(above(flatten(pinned)[key], flatten(before)[key]) for key in LIMITS)
+
+def raises_a_limit(pinned: Plain, before: Plain) -> bool:
+    """Return whether any of the `LIMITS` is higher in the config `pinned` than in `before`."""
+    new = flatten(pinned)
+    old = flatten(before)
+    return any(_is_higher(new[key], old[key]) for key in LIMITS)
+
+
+def _is_higher(new: Any, old: Any) -> bool:
+    """Compare two limits. Each is a number, a dict of numbers by phase, or None for no limit."""
+    if isinstance(new, dict) or isinstance(old, dict):
+        phases = new if isinstance(new, dict) else old
+        return any(_in_phase(new, phase) > _in_phase(old, phase) for phase in phases)
+    if old is None:
+        return False
+    return new is None or new > old
+
+
+def _in_phase(limit: Any, phase: str) -> Any:
+    return limit[phase] if isinstance(limit, dict) else limit

@@ -1,4 +1,4 @@
-"""run.json and metrics.json."""
+"""The records that a run stores in run.json and metrics.json."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -16,51 +16,81 @@ class Inheritance(Stored):
     alignment: bool = key("alignment", False)
 
 
-# What version 1 lacked, or could not leave to `auto`, and how it behaved.
-_VERSION_1: dict[str, Plain] = {
+# The keys that version 1 lacked, or could not leave to `auto`, with the values that it behaved as.
+_VERSION_1_SECTIONS: dict[str, Plain] = {
     "text": {"rule": "v1"},
     "vectors": {"source": "corpus"},
     "model": {"char_ngrams": False, "widths": [2, 3, 5], "bottleneck": 0},
-    "train": {"metric": "accuracy", "few_rows": False, "refit": False, "head_start": 0}
-    | {"unlabeled_share": 0.1, "average": 3},
-    "task": {"class_weights": None},
+    "train": {
+        "metric": "accuracy",
+        "few_rows": False,
+        "refit": False,
+        "head_start": 0,
+        "unlabeled_share": 0.1,
+        "average": 3,
+    },
 }
+_VERSION_1_TASK: Plain = {"class_weights": None}
 
 
 def _upgraded(plain: Plain, requested: bool) -> Plain:
-    """A default that was not asked for then counts as `auto`, decided as it then behaved."""
+    """Return a config that version 1 stored, with the keys that have been added since.
 
-    def section(given: Plain, old: Plain) -> Plain:
-        found = old | given
-        return found | {k: "auto" for k in old if requested and found[k] == old[k]}
+    `requested` says that this is the config as it was asked for, and not the pinned one. There, an
+    old default counts as `auto`, which the pinned config decides as version 1 behaved.
+    """
 
-    added: Plain = dict.fromkeys(("sample_weight", "label_separator", "label_file", "rows"))
-    added |= {"label_map": {}, "labels_from": None}
-    tasks = {t: section(added | task, _VERSION_1["task"]) for t, task in plain["tasks"].items()}
-    sections = {k: section(plain[k], old) for k, old in _VERSION_1.items() if k != "task"}
-    sections["train"] = {"backbone_layers": 0} | sections["train"]
-    return {"backbone": None} | plain | sections | {"tasks": tasks}
+    def upgraded_section(stored: Plain, old_defaults: Plain) -> Plain:
+        section = old_defaults | stored
+        if requested:
+            for name, default in old_defaults.items():
+                if section[name] == default:
+                    section[name] = "auto"
+        return section
+
+    added_to_tasks: Plain = {
+        "sample_weight": None,
+        "label_separator": None,
+        "label_file": None,
+        "rows": None,
+        "label_map": {},
+        "labels_from": None,
+    }
+    upgraded: Plain = {"backbone": None} | plain
+    for name, old_defaults in _VERSION_1_SECTIONS.items():
+        upgraded[name] = upgraded_section(plain[name], old_defaults)
+    upgraded["train"] = {"backbone_layers": 0} | upgraded["train"]
+    upgraded["tasks"] = {
+        name: upgraded_section(added_to_tasks | task, _VERSION_1_TASK)
+        for name, task in plain["tasks"].items()
+    }
+    return upgraded
 
 
 class RunState(Stored):
+    """The content of run.json: the config that a run was given, and how far the run has got."""
+
     version = 2
-    requested: Plain = key("requested", {})  # empty until training begins
+    requested: Plain = key("requested", {})  # the config as given; empty until training begins
     pinned: Plain = key("pinned", {})  # the same, with each `auto` as it was decided
     finished: bool = key("finished", False)
-    records_version: int = key("records_version", 2)  # up to 2, records were made alike
+    # Records were made in the same way up to version 2, so that is the default.
+    records_version: int = key("records_version", 2)
     versions: dict[str, str] = key("versions", {})
     tasks: list[str] = key("tasks", [])
-    carried: list[str] = key("carried", [])  # those copied from an earlier run
+    carried: list[str] = key("carried", [])  # the tasks copied from an earlier run
     exported: list[str] = key("exported", [])
     inherited: Inheritance = key("inherited", Inheritance())
-    start: dict[str, list[str]] | None = key("start", None)  # what a warm start loaded, and not
+    # What a warm start loaded, and what it did not.
+    start: dict[str, list[str]] | None = key("start", None)
     stops: dict[str, str] = key("stops", {})  # why each phase ended
     seconds: dict[str, float] = key("seconds", {})  # by stage
-
-    label_maps: dict[str, dict[str, str]] = key("label_maps", {})  # those that the rows suggest
+    # The label maps that the rows suggest, by task.
+    label_maps: dict[str, dict[str, str]] = key("label_maps", {})
 
     @classmethod
     def from_json(cls, stored: Any, source: Path | str) -> Self:
+        """Return the state for a JSON value, upgrading the configs that version 1 stored."""
         state = super().from_json(stored, source)
         if stored["format_version"] == 1 and state.requested:
             state.requested = _upgraded(state.requested, requested=True)
@@ -69,30 +99,33 @@ class RunState(Stored):
 
     @property
     def metrics(self) -> list[str]:
-        """Those that a model is kept by. The first one's is exported."""
+        """The metrics for which a best model is kept. The first one's model is exported."""
         train = self.pinned["train"]
         return list(dict.fromkeys([train["metric"], *train["also_keep"]]))
 
 
 class Verdict(Stored):
-    """On the target, or the only task."""
+    """How well the model does on the target, or on the only task, in numbers and in sentences."""
 
     task: str = key("task")
-    split: str = key("split")  # test, dev, or folds; or unlabeled, and then it has no score
+    split: str = key("split")  # test, dev or folds; or unlabeled, and then there is no score
     examples: int = key("examples")
     metric: str = key("metric")
     score: float | None = key("score", None)
     interval: list[float] | None = key("interval", None)
     majority: float | None = key("majority", None)  # the score of the best constant answer
-    baseline: float | None = key("baseline", None)  # where it is quick to fit
-    baseline_lead: list[float] | None = key("baseline_lead", None)  # with its interval's ends
-    sharing_lead: list[float] | None = key("sharing_lead", None)  # likewise, on dev
-    suggested: int | None = key("suggested", None)  # the scored rows that `mtl suggest` picked
-    leaked: int | None = key("leaked", None)  # those with a near copy among the training rows
+    baseline: float | None = key("baseline", None)  # its score, where it is quick to fit
+    # Each lead is followed by the two ends of its interval. That of sharing is measured on dev.
+    baseline_lead: list[float] | None = key("baseline_lead", None)
+    sharing_lead: list[float] | None = key("sharing_lead", None)
+    suggested: int | None = key("suggested", None)  # how many scored rows `mtl suggest` picked
+    leaked: int | None = key("leaked", None)  # how many have a near copy in the training rows
     sentences: list[str] = key("sentences", [])
 
 
 class Metrics(Stored):
+    """The content of metrics.json: a finished run's scores, and its verdict."""
+
     tasks: dict[str, dict[str, Any]] = key("tasks", {})  # by task and split: `Objective.report`
     optimistic: list[str] | None = key("optimistic", None)  # splits whose scores are too high
     sharing: dict[str, Scores] | None = key("sharing", None)  # dev scores, `shared` and `alone`
