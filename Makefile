@@ -35,13 +35,14 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 # What only the heavy tests need.
-heavy: $(OLDEST)/.installed .venv/.pretrained
+heavy: $(OLDEST)/.installed .venv/.reference
 
 $(OLDEST)/.installed: $(READY)
 	$(PYTHON) -m venv --without-pip $(OLDEST)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) tensorflow==2.12.1
 	touch $@
 
-.venv/.pretrained: $(READY)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[pretrained]"
+# The tests hold mtl's transformers equal to this library's.
+.venv/.reference: $(READY)
+	$(INSTALL) --quiet --constraint constraints.txt sentence-transformers
 	touch $@

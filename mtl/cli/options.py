@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from mtl.core.scores import METRIC_NAMES
 from mtl.errors import printable, printable_json
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ backbone = click.option(
     "--backbone", metavar="auto|hf:MODEL", help="Build on this pretrained transformer."
 )
 task = click.option("--task", metavar="TASK", help="The task, where the run has several.")
-_METRICS = click.Choice(["accuracy", "micro_f1", "macro_f1", "loss"])
+_METRICS = click.Choice(list(METRIC_NAMES))
 best = click.option("--best", type=_METRICS, help="Use a model that train.also_keep has kept.")
 
 

@@ -38,10 +38,13 @@ HeldOut = Paths | Count | Annotated[float, Field(gt=0, lt=1)]
 
 
 def setting(default: Any, meaning: str) -> Any:
+    """Declare a setting with its default, and with the sentence that docs/config.md has for it."""
     return Field(default, description=meaning)
 
 
 class Section(BaseModel):
+    """Some settings. An unknown key, or a value of another type, is refused."""
+
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 
 
@@ -113,6 +116,8 @@ class Reading(Section):
 
 
 class Task(Reading):
+    """One entry under `tasks`: its files, and how its rows count."""
+
     train: Paths | None = setting(
         None,
         "A path or a list of paths, relative to the config file. Without it, the task has only "
@@ -165,6 +170,8 @@ class Task(Reading):
 
 
 class Text(Section):
+    """How texts become tokens."""
+
     tokenizer: Literal["auto", "whitespace"] = setting(
         "auto", "`whitespace` is for text that is already segmented; clients must segment too."
     )
@@ -182,6 +189,8 @@ class Text(Section):
 
 
 class Vectors(Section):
+    """Where the words' first vectors come from."""
+
     source: str = setting(
         "auto",
         "`corpus` (trained with gensim), `random`, a vector file, or `hf:MODEL` for a sentence "
@@ -198,6 +207,8 @@ class Vectors(Section):
 
 
 class Distill(Section):
+    """How a run learns from its `teacher`."""
+
     weight: Annotated[float, Field(ge=0, le=1)] = setting(
         0.7, "The teacher's share of the loss. The true labels have the rest."
     )
@@ -210,6 +221,8 @@ class Distill(Section):
 
 
 class Model(Section):
+    """The shape of the networks, and the other parts of the model."""
+
     sharing: Literal["auto", "none", "shared", "shared_private"] = setting(
         "auto",
         "`auto` is `shared_private` with `train.finetune` and `train.guard`; for one task, `none`.",
@@ -247,8 +260,8 @@ class Model(Section):
     )
     calibrate: bool = setting(
         True,
-        "Fit the mix and its confidence on dev. If false, the network's logits weigh 0.5, "
-        "and the linear models' margins 1.5 together.",
+        "Fit the mix and its confidence on dev. If false, the parts keep their first weights: "
+        "offline, 0.5 for the network's logits and 1.5 for the linear models' margins together.",
     )
     pools: Auto | list[dict[str, list[Label | None]]] = setting(
         "auto",
@@ -258,6 +271,8 @@ class Model(Section):
 
 
 class Lessons(Section):
+    """The curriculum of `train.schedule: lessons`."""
+
     over: Literal["tasks", "lengths"] = setting(
         "tasks", "The lessons: the tasks in the config's order, or the target's length quartiles."
     )
@@ -277,6 +292,8 @@ class Lessons(Section):
 
 
 class Train(Section):
+    """How, where and for how long the networks train."""
+
     batch_size: Auto | Count = setting(
         "auto",
         "Rows in a step, over all replicas. `auto` is 32, and doubles past 50,000, 200,000 and "
@@ -402,6 +419,8 @@ class Train(Section):
 
 
 class Config(Section):
+    """A whole config file."""
+
     format_version: int = setting(FORMAT_VERSION, "The version of this config format.")
     tasks: Annotated[dict[Label, Task], Field(min_length=1)]
     target: Label | None = setting(None, "The task that matters. Without one, all count alike.")
@@ -461,7 +480,7 @@ class Config(Section):
 
 
 def json_schema() -> str:
-    """For editors, which complete and check a config with it."""
+    """Return the JSON Schema with which editors complete and check a config."""
     schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema"
     } | Config.model_json_schema()
@@ -469,10 +488,10 @@ def json_schema() -> str:
 
 
 def safe_name(name: str) -> str:
-    """`name` as it can stand in a file name, a dotted key and a URL."""
+    """Return `name` as it can stand in a file name, a dotted key and a URL."""
     return re.sub(r"[^\w-]+", "_", name)[:60] or "_"
 
 
 def one_of(setting: Any, key: str) -> Any:
-    """A setting that is one value, or has one for each kind of task or each phase."""
+    """Return a setting's value for one kind of task or one phase. It may have one for all."""
     return setting[key] if isinstance(setting, dict) else setting

@@ -1,10 +1,12 @@
-"""Unicode normalization in time that is linear in the text."""
+"""Unicode normalization in time that is linear in the text, and scripts without spaces."""
 
 import itertools
+import re
 import unicodedata
 from typing import Literal
 
 Form = Literal["NFC", "NFD", "NFKC", "NFKD"]
+UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")  # Thai, Lao, kana and Han
 _PIECE = 256
 
 

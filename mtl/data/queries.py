@@ -43,13 +43,17 @@ class Source(NamedTuple):
     name: Path | str = "standard input"
 
 
-def file_source(path: Path, reading: Reading, hint: Reading, *, pair: bool) -> Source:
+def file_source(
+    path: Path, reading: Reading, hint: Reading, *, pair: bool, takes_settings: bool = True
+) -> Source:
     """Find the columns of a file, and return its rows, which are read as they are asked for.
 
     `hint` has the columns of the task's training file, which are used where this file has them.
+    Messages offer `--set` as a remedy only if the file `takes_settings`.
     """
+    argument = "data" if takes_settings else ""
     open_file = partial(
-        open_rows, path, reading, labelled=False, pair=pair, hint=hint, argument="data"
+        open_rows, path, reading, labelled=False, pair=pair, hint=hint, argument=argument
     )
     with open_file() as reader:
         name = Path(reader.path)

@@ -11,8 +11,7 @@ from zlib import crc32
 
 import numpy as np
 
-from mtl.core.unicode import normalize
-from mtl.data.readers.conventions import UNSPACED
+from mtl.core.unicode import UNSPACED, normalize
 from mtl.text.tokenizer import Tokenizer
 
 MOST_BIGRAMS = 128  # of a longer text, those with the lowest hashes serve as a sample

@@ -122,10 +122,6 @@ class Phase:
         return [group for network in self.networks.values() for group in network.groups]
 
 
-def is_preliminary(phase: str) -> bool:
-    return phase.partition("-")[0] == FROZEN
-
-
 def network_for(
     task: TrainingTask,
     config: Config,

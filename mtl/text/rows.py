@@ -149,14 +149,6 @@ class Rows:
         spans = np.stack([self.starts, self.starts + self.lengths], 2).tolist()
         return [b" ".join(self.ids[start:end].tobytes() for start, end in row) for row in spans]
 
-    def inputs(self) -> tuple[np.ndarray, ...]:
-        """Return what a model reads: `packed`, and all characters end to end if there are any."""
-        ids, lengths = self.packed()
-        if not self.characters:
-            return ids, lengths
-        characters, _ = self.characters.packed()
-        return ids, lengths, characters
-
     def chunks(self, tokens: int, window: int | None = None) -> Iterator["Rows"]:
         """Yield consecutive parts of about `tokens` tokens, or fewer where texts get padded.
 

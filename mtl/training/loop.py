@@ -71,8 +71,7 @@ def train(
         hooks = Hooks(checkpoints, history, profiler, interruption, on_step)
         for phase in plan.phases[progress.phase :]:
             progress.phase_name = phase.name
-            left = len(plan.phases) - progress.phase
-            limits = Limits.of(config, progress, phase.epochs, phase.steps_per_epoch, left)
+            limits = Limits.of(config.train, plan.phases, progress)
             earlier = [e for e in progress.evaluations if e.phase == phase.follows]
             lacking = limits.at_steps if phase.follows and not earlier else None
             reason = limits.reached(progress) or lacking
@@ -130,7 +129,7 @@ class Trainer:
             self.limits.steps,
             phase.steps_per_epoch,
         )
-        while not (reason := self.limits.reached(progress) or overfitting(self.config, progress)):
+        while not (reason := self._reason_to_stop()):
             if self.hooks.interruption.requested or self.stepper.devices.asked_to_stop:
                 self._save()
                 raise KeyboardInterrupt(
@@ -153,6 +152,10 @@ class Trainer:
         progress.stops[phase.name] = reason
         log.info("The phase %s ends at step %d: %s.", phase.name, progress.step, reason)
         self._average()
+
+    def _reason_to_stop(self) -> str | None:
+        train, target = self.config.train, self.config.target
+        return self.limits.reached(self.progress) or overfitting(train, target, self.progress)
 
     def _steps_in_call(self) -> int:
         """Return how many steps may run before the loop has something to do or to decide."""

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from mtl.config.schema import Config
+from mtl.config.schema import Train
 from mtl.core.scores import merit, score_by
 from mtl.errors import counted
-from mtl.planning.phases import is_preliminary
+from mtl.planning.phases import ALONE, Phase
 from mtl.training.progress import Evaluation, Progress
 
 
@@ -21,23 +21,23 @@ class Limits(NamedTuple):
     essential: bool  # a task has no model without this phase, so it takes a step in any case
 
     @classmethod
-    def of(cls, config: Config, progress: Progress, epochs: int, epoch: int, left: int) -> "Limits":
-        """Return the limits of the current phase, which has `epochs` epochs of `epoch` steps.
+    def of(cls, train: Train, phases: Sequence[Phase], progress: Progress) -> "Limits":
+        """Return the limits of the one of a run's `phases` that `progress` has come to.
 
         A phase may use the rest of the run's limits, and a preliminary one half of that. Without
-        sharing, the `left` phases that remain, this one included, divide the rest evenly.
+        sharing, the phases that remain, this one included, divide the rest evenly.
         """
-        train = config.train
-        alone = config.model.sharing == "none"
+        phase = phases[progress.phase]
+        alone = all(each.kind == ALONE for each in phases)
         if alone:
-            parts = left
-        elif is_preliminary(progress.phase_name):
+            parts = len(phases) - progress.phase
+        elif phase.preliminary:
             parts = 2
         else:
             parts = 1
 
-        steps = epochs * epoch
-        reason = f"its {counted(epochs, 'epoch was', 'epochs were')} done"
+        steps = phase.epochs * phase.steps_per_epoch
+        reason = f"its {counted(phase.epochs, 'epoch was', 'epochs were')} done"
         if train.max_steps is not None:
             steps_before = progress.step - progress.phase_step
             share = (train.max_steps - steps_before) // parts
@@ -63,12 +63,12 @@ class Limits(NamedTuple):
         return None
 
 
-def overfitting(config: Config, progress: Progress) -> str | None:
+def overfitting(train: Train, target: str | None, progress: Progress) -> str | None:
     """Return the reason to stop if this step's evaluation used up the patience, or else None."""
-    metric = config.train.metric
-    patience = config.train.patience
+    metric = train.metric
+    patience = train.patience
     scored = progress.scored()
-    merits = [watched(evaluation, metric, config.target) for evaluation in scored]
+    merits = [watched(evaluation, metric, target) for evaluation in scored]
     if out_of_patience(merits, patience) and scored[-1].step == progress.step:
         return f"overfitting, with no better dev {metric} in {patience} evaluations"
     return None

@@ -96,7 +96,7 @@ def check(config: Config) -> dict[str, Any]:
         report |= _sizes(entry, config, tokenizer, covered)
         if pieces is not None:
             report |= _sizes_in_pieces(entry, pieces)
-        warnings += _on_cuts(report, f"{name}: ", split, config)
+        warnings += _on_cuts(report, f"{name}: ", split, config.text.max_tokens)
         if report["vector_coverage"] < 0.5 and not config.backbone and entry.words.total() > 2000:
             warnings.append(
                 f"{name}: only {report['vector_coverage']:.0%} of the {split} tokens have a "
@@ -122,11 +122,11 @@ def _piece_tokenizer(
         return None
 
 
-def _on_cuts(report: dict[str, Any], start: str, split: str, config: Config) -> list[str]:
+def _on_cuts(report: dict[str, Any], start: str, split: str, max_tokens: int) -> list[str]:
     warnings = []
     if report["truncated"] > 0.25:
         reader = "backbone" if "backbone_tokens" in report else "network"
-        at_its_limit = report["max_tokens"] < config.text.max_tokens
+        at_its_limit = report["max_tokens"] < max_tokens
         warnings.append(
             f"{start}{report['truncated']:.0%} of the {split} texts are longer than "
             f"{report['max_tokens']:,} tokens, so the {reader} does not read their middle. "

@@ -97,7 +97,7 @@ def _rank(model: Model, queries: Source, path: Path, options: Options) -> Answer
     hint = Reading(text=model.info.columns.get("text_b"))
     reading = Reading(text=int(column) if column and column.isdecimal() else column)
     try:
-        source = file_source(path, reading, hint, pair=False)
+        source = file_source(path, reading, hint, pair=False, takes_settings=False)
     except AmbiguousColumn as error:
         raise InputError(f"{error.finding} Name it with --candidate-column.") from None
     candidates = [item for item in source.items if item.texts[0]]

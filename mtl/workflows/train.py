@@ -47,7 +47,7 @@ def train(
         log.info("The chief evaluates and holds the weights, so this job has nothing to do.")
         return None
     from mtl.training.distributed.devices import find_devices
-    from mtl.training.distributed.worker import work
+    from mtl.training.worker import work
 
     devices = find_devices(config.train)
     with devices.together():

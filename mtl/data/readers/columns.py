@@ -12,6 +12,7 @@ from typing import NoReturn
 from mtl.config.schema import Column, Reading
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
+from mtl.core.unicode import UNSPACED
 from mtl.data.label_cells import items_of
 from mtl.data.readers.conventions import (
     INDEX_NAME,
@@ -23,7 +24,6 @@ from mtl.data.readers.conventions import (
     SUGGESTED,
     TEXT_NAMES,
     TIME,
-    UNSPACED,
     is_known_name,
     is_number,
     normal,

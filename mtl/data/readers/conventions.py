@@ -30,7 +30,6 @@ SUGGESTED = "suggested"  # in a sheet of `mtl suggest`, before the column to fil
 SIDES = (("1", "2"), ("a", "b"), ("left", "right"))
 INDEX_NAME = re.compile(r"(unnamed\d*|index|indexlevel\d+|idx|id|.*[_ ]id|)")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
 MONTH_OR_DAY = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)"
 TIME = re.compile(
     rf"(?=.*\d\d)(?:\b{MONTH_OR_DAY}[a-z]{{0,6}}\b|\b(?:[A-Z]{{1,3}}T|UTC|at|of)\b|(?i:[ap]m)\b"

@@ -19,8 +19,6 @@ BACKBONE = "backbone.npz"
 IDS, PUBLIC = ("ids", "ids_b"), ("public", "public_b")  # a record's features, for each of INPUTS
 DEFAULT_DIM = 128
 FORMAT_VERSION = 3
-# Unless they are set, older records still fit.
-_ADDED = ("label_map", "sample_weight", "label_separator", "label_file", "rows", "labels_from")
 _TRAINING_ONLY = ("symmetric", "weight", "class_weights")
 
 
@@ -85,10 +83,7 @@ class Manifest(Stored):
 def inputs_of(plain: dict[str, Any]) -> dict[str, Any]:
     """Return the part of a config, as `by_content` gives it, that decides what the records hold."""
     vectors = {k: plain["vectors"][k] for k in ("source", "dim", "max_words")}
-    tasks = [
-        [name, {k: v for k, v in task.items() if k not in _TRAINING_ONLY and not _unset(k, v)}]
-        for name, task in plain["tasks"].items()
-    ]
+    tasks = [[name, _reading_settings(task)] for name, task in plain["tasks"].items()]
     inputs = {k: plain[k] for k in ("split_seed", "teacher", "start_from")}
     inputs["text"] = {k: v for k, v in plain["text"].items() if (k, v) != ("rule", "v1")}
     if encoder_name(plain["teacher"]):
@@ -104,8 +99,9 @@ def inputs_of(plain: dict[str, Any]) -> dict[str, Any]:
     return inputs | {"tasks": tasks, "vectors": vectors}
 
 
-def _unset(name: str, value: Any) -> bool:
-    return name in _ADDED and value in (None, {})
+def _reading_settings(task: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the keys that are not set, so that records still fit when a release adds one."""
+    return {k: v for k, v in task.items() if k not in _TRAINING_ONLY and v not in (None, {})}
 
 
 def reusable(folder: Path, inputs: dict[str, Any] | None) -> Manifest | None:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from mtl.backend import tf
 from mtl.text.graph import encode
+from mtl.text.inputs import word_inputs
 from mtl.text.rows import Rows
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vocabulary import Vocabulary
@@ -39,7 +40,7 @@ def in_graph(tokenizer, texts):
 def in_python(tokenizer, texts):
     rows = [(text,) for text in texts]
     found = Rows.from_texts(rows, tokenizer, VOCABULARY).spelled(rows, tokenizer)
-    return [part.tolist() for part in found.inputs()]
+    return [part.tolist() for part in word_inputs(found).values()]
 
 
 @each_kind

@@ -1,6 +1,7 @@
 import pytest
 
-from mtl.config.schema import Config
+from mtl.config.schema import Train
+from mtl.planning.phases import ALONE, Phase
 from mtl.training.progress import Evaluation, Progress
 from mtl.training.stopping import Limits, best_for, out_of_patience
 
@@ -43,6 +44,6 @@ def test_an_average_that_is_better_on_dev_wins():
     [({}, 30, "its 3 epochs were done"), ({"max_steps": 24}, 12, "train.max_steps was reached")],
 )
 def test_tasks_that_train_alone_divide_the_runs_limit(train, steps, reason):
-    config = Config(tasks={"a": {"train": "a.csv"}}, model={"sharing": "none"}, train=train)
-    limits = Limits.of(config, Progress(), epochs=3, epoch=10, left=2)
+    phase = Phase(name="", kind=ALONE, networks={}, steps_per_epoch=10, epochs=3, eval_every=1)
+    limits = Limits.of(Train(**train), [phase, phase], Progress())
     assert [limits.reached(Progress(phase_step=n)) for n in (steps - 1, steps)] == [None, reason]

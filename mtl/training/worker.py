@@ -33,11 +33,11 @@ def work(devices: Devices, read_run: Callable[[], tuple[Plan, Records]]) -> None
             if message == Message.PHASE:
                 if run is None:
                     run = read_run()
-                resolved, records = run
-                phase = [*resolved.phases, *resolved.refits][int(numbers[0])]
+                plan, records = run
+                phase = [*plan.phases, *plan.refits][int(numbers[0])]
                 log.info("Phase %s, on %s.", phase.name, devices.name)
                 # The strategy gives each new variable the chief's value, restored or not.
-                stepper = Stepper(resolved.config, phase, records, devices, {})
+                stepper = Stepper(plan.config, phase, records, devices, {})
                 continue
             body = step.train_step if message == Message.TRAIN else step.task_loss
             stepper.run(body, _requests(numbers))
