@@ -170,7 +170,8 @@ def measure(
     suite: str, variant: str, seed: int, threads: int | None, views: bool
 ) -> dict[str, float]:
     settings = [*VARIANTS[variant], f"seed={seed}", f"train.threads={json.dumps(threads)}"]
-    settings += ["train.keep_checkpoints=99"] * views
+    if views:
+        settings.append("train.keep_checkpoints=99")
     if variant == "every-stage" and load_config([common.config_of(suite)]).target:
         settings.append("train.finetune=true")
     config = load_config([common.config_of(suite)], settings)

@@ -75,7 +75,9 @@ def audit(suite: str, seed: int, folder: Path, *settings: str) -> dict[str, floa
     flipped = chance.sample(rows, FLIPS)
     for row in flipped:
         row[1] = chance.choice(sorted(set("0123") - {row[1]}))
-    run = trained(rows, folder, *settings, *["backbone=auto"] * (suite == "backbone"))
+    if suite == "backbone":
+        settings += ("backbone=auto",)
+    run = trained(rows, folder, *settings)
 
     def count(texts: list[str]) -> int:
         return len(set(texts[:FLIPS]) & {text for text, _ in flipped})

@@ -48,9 +48,13 @@ def shifted(language: str, split: str) -> str:
     texts, labels = (
         (folder / f"{split}_{x}.txt").read_text("utf-8").split("\n") for x in ("text", "labels")
     )
-    shares, random = np.roll(KEPT_SHARES, language == "german"), np.random.default_rng(0)
+    shares, random = (
+        np.roll(KEPT_SHARES, 1 if language == "german" else 0),
+        np.random.default_rng(0),
+    )
     rows = [(x, y) for x, y in zip(texts, labels, strict=True) if random.random() < shares[int(y)]]
-    write_csv(path, [row[: 1 + (split == "test")] for row in [("text", "label"), *rows]])
+    columns = 2 if split == "test" else 1
+    write_csv(path, [row[:columns] for row in [("text", "label"), *rows]])
     return str(path)
 
 
@@ -76,11 +80,9 @@ def centred(model: KeptModel, records: Records) -> np.ndarray:
 
 
 def measure(suite: str, adversary: str, seed: int, threads: int | None) -> dict[str, float]:
-    settings = [
-        f"seed={seed}",
-        "train.keep_checkpoints=99",
-        *["model.adversarial=0"] * (adversary == "off"),
-    ]
+    settings = [f"seed={seed}", "train.keep_checkpoints=99"]
+    if adversary == "off":
+        settings.append("model.adversarial=0")
     config, run = config_for(suite, settings), RunFolder(OUT / suite / f"{adversary}-{seed}")
     config.train.threads = threads
     if not run.is_run():

@@ -58,7 +58,8 @@ def tfidf(
     scale = np.ones(matrix.shape[1])
     second = task.objective.second_of_two(rows.targets, len(task.labels))
     if second is not None:
-        p, q = 1 + matrix[~second].getnnz(0), 1 + matrix[second].getnnz(0)
+        p = 1 + matrix[~second].getnnz(0)
+        q = 1 + matrix[second].getnnz(0)
         scale = np.abs(np.log(p / p.sum() / (q / q.sum()))) + 0.25
     unscaled = matrix, vectorizer.transform(text for (text,) in asked)
     features, of_asked = (normalize(x.multiply(scale).tocsr()) for x in unscaled)

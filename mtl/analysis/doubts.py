@@ -118,7 +118,8 @@ def confused_labels(spec: TaskSpec, answered: Answered) -> list[dict[str, Any]]:
     found = []
     for a, b in zip(*np.nonzero(np.triu(mostly, 1)), strict=True):
         labels = [spec.labels[a], spec.labels[b]]
-        rows, of_rows = int(swaps[a, b]), int(sizes[a, b])
+        rows = int(swaps[a, b])
+        of_rows = int(sizes[a, b])
         sentence = (
             f"{some(labels[:1])} and {some(labels[1:])} are mostly confused with each other: "
             f"{rows:,} of their {of_rows:,} rows get the other's label. Say more clearly how they "

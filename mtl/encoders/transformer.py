@@ -198,7 +198,8 @@ class Transformer(Encoder):
         from mtl.backend import tf
         from mtl.encoders import transformer_layers as ops
 
-        weights, top = self.weights, range(self.depth, self.layers)
+        weights = self.weights
+        top = range(self.depth, self.layers)
         if self.stores_middle:
             frozen, middle = ops.tokens_and_texts(frozen, batch)
             vectors, _ = self._run(frozen, batch, top)

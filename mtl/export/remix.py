@@ -46,7 +46,8 @@ class Remixer:
 
     def _logits(self, kept: KeptModel, split: str) -> Logits:
         rows = self._records.rows(self._task.name, split, spelled=kept.spelled)
-        feeder, logits = kept.feeder(stored=True), {}
+        feeder = kept.feeder(stored=True)
+        logits = {}
         for kind in self._shares:
             alone = kept.only(kind)
             (found,) = alone.logits(rows, Feeder() if alone.encoder is None else feeder)
@@ -70,7 +71,8 @@ class Remixer:
                 f"{some(usable)}, or train a run that has it."
             )
         kinds = [kind for kind in usable if kind in asked]
-        ones, bias = dict.fromkeys(kinds, np.ones(1)), self._kept.output.bias
+        ones = dict.fromkeys(kinds, np.ones(1))
+        bias = self._kept.output.bias
         if kinds == usable:
             return Blend(ones, bias)
         scale = 1 / sum(self._shares[kind] / _KINDS[kind].weight_alone for kind in kinds)
@@ -105,7 +107,8 @@ class Remixer:
         split = "test" if task.stored.rows("test") else "dev"
         logits = self._logits(self._kept, split) if split == "test" else self._dev_logits
         truth = self._records.rows(task.name, split).labels
-        texts, feeder = self._timed_texts(), self._kept.feeder(stored=False)
+        texts = self._timed_texts()
+        feeder = self._kept.feeder(stored=False)
         choices = []
         for size in range(1, len(self._shares) + 1):
             for kinds in itertools.combinations(self._shares, size):

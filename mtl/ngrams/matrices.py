@@ -53,7 +53,8 @@ def fit_table(
 def _keys_and_rows(table: NgramTable, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's distinct keys end to end, and the number of each one's row."""
     table = tracing.in_tensors(table)
-    keys, owners = [], []
+    keys = []
+    owners = []
     start = 0
     for chunk in rows.chunks(_CHUNK_TOKENS, window=1):
         counts = tracing.call(count_ngrams, table, word_inputs(chunk))

@@ -118,7 +118,8 @@ class LinearModels(ABC):
 
     @cached_property
     def _stack(self) -> Stack | None:
-        rows, models = self.rows, []
+        rows = self.rows
+        models = []
         for source in self.context.tasks:
             at = rows.foreign & (rows.owner == source)
             if at.any():
@@ -185,7 +186,8 @@ class LinearFitter(Fitter):
         return self._made[trained.task.name, key]
 
     def fit(self, trained: Trained, *, with_dev: bool) -> Fit:
-        task, source = trained.task.name, self._models_for(trained)
+        task = trained.task.name
+        source = self._models_for(trained)
         usable = np.ones(len(source.rows.dev), bool) if with_dev else ~source.rows.dev
         models = source.models(task, usable)
         prior, network_prior = source.priors(task, models)

@@ -117,7 +117,8 @@ class NgramModels(LinearModels):
     def _fit_table(self) -> NgramTable:
         rows, task = self.rows, self._task
         classes = max(len(self.context.tasks[name].labels) for name in rows.served)
-        pool, positive = rows.whole_pool(task.name), None
+        pool = rows.whole_pool(task.name)
+        positive = None
         # A table that has seen labels would flatter the answers for rows that are held out of it.
         if len(pool.maps) == len(rows.members) and not rows.few_rows and not rows.dev.any():
             positive = task.objective.second_of_two(rows.pooled_targets(pool), classes)
@@ -133,7 +134,8 @@ class NgramModels(LinearModels):
         return self._earlier if self.rows.task in self.rows.whole_pool(task).maps else None
 
     def models(self, task: str, usable: np.ndarray) -> dict[str, Linear]:
-        rows, models = self.rows, super().models(task, usable)
+        rows = self.rows
+        models = super().models(task, usable)
         own = (rows.owner == task) & rows.labelled
         if not self._task.input.pair and np.mean(rows.rows.lengths[own] > LONG_TOKENS) > LONG_SHARE:
             learner = self.evenly(fit_telling) if self.has_few_rows(task) else fit_telling
@@ -145,11 +147,13 @@ class NgramModels(LinearModels):
         return models
 
     def priors(self, task: str, models: dict[str, Linear]) -> tuple[np.ndarray, float | None]:
-        prior, network = margin_prior(len(models)), NETWORK_WEIGHT
+        prior = margin_prior(len(models))
+        network = NETWORK_WEIGHT
         earlier = self._inherited(task)
         if earlier is not None:
             new = np.full(len(models) - 1, earlier.new_weight / (len(models) - 1))
-            prior, network = np.append(new, earlier.weight), earlier.network_weight
+            prior = np.append(new, earlier.weight)
+            network = earlier.network_weight
         if self._on_a_transformer:
             return prior * WEIGHT_ON_A_TRANSFORMER / MARGIN_WEIGHT, None
         return prior, network

@@ -52,7 +52,8 @@ def _scored(target: str | None, tasks: Tasks) -> list[TaskRecords]:
 
 def _for_few_rows(config: Config, tasks: Tasks) -> Decided:
     """These keys lack their `train.`, since later decisions read them."""
-    train, main = config.train, main_task(config.target, tasks)
+    train = config.train
+    main = main_task(config.target, tasks)
     automatic = {"few_rows": False, "refit": False, "head_start": 0.0}
     if main is None:
         for key in automatic:

@@ -57,7 +57,8 @@ class Network:
 
     def trunk(self, snapshot: Arrays) -> Trunk:
         """Return its encoder and its CNNs, with the weights that the snapshot has for them."""
-        shape, pieces = self.shape, self.shape.pieces()
+        shape = self.shape
+        pieces = self.shape.pieces()
         of_encoder = [group for group in self.groups if group.role not in shape.roles()]
         of_cnns = self._weights(snapshot, [pieces[name] for name in shape.cnns.names])
         encoder = shape.encoder.with_weights(_named(of_encoder, snapshot))

@@ -74,10 +74,12 @@ def read_sealed(path: Path, *, saved_model: bool) -> Sealed | None:
         last = parse["Node"](graph.node[-1])
         if last.name != SEAL:
             return None
-        seal, others = _json(last), graph.node[:-1]
+        seal = _json(last)
+        others = graph.node[:-1]
         if seal["version"] > SEAL_VERSION or seal["digest"] != digest_of(others):
             return None
-        named, arrays = {}, {}
+        named = {}
+        arrays = {}
         for node in map(parse["Node"], others):
             scope, _, name = node.name.partition("/")
             if scope == WEIGHTS:

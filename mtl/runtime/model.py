@@ -122,6 +122,7 @@ def batches(
         size += sum(map(len, texts_of(item)))
         if len(batch) >= BATCH_ROWS or size >= BATCH_CHARACTERS or ends_batch(item):
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch

@@ -93,7 +93,8 @@ class Blended:
     def output(self, fits: dict[str, Fit]) -> Output:
         """Return the output that blends these fits: the candidate's, or those of its refit."""
         labels = self.candidate.network.task.labels
-        parts, shares = [], {}
+        parts = []
+        shares = {}
         for kind in (part.kind for part in PARTS if part.kind in fits):
             weights = self.blend.weights[kind]
             shares[kind] = float(weights.sum())

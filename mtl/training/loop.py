@@ -178,7 +178,8 @@ class Trainer:
     def _steps(self) -> None:
         progress = self.progress
         began = time.monotonic()
-        choices, requests = [], []
+        choices = []
+        requests = []
         for _ in range(self._steps_in_call()):
             done = self._done()
             self.schedule.waiting = self.config.target if done < self.phase.head_start else None

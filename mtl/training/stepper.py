@@ -169,7 +169,8 @@ class Stepper:
         replica: int,
         words: np.ndarray,
     ) -> step.Feed:
-        sides, count = network.task.input.sides, len(batch.rows)
+        sides = network.task.input.sides
+        count = len(batch.rows)
         own = np.arange(replica, count, self.devices.replicas, dtype=np.int32)
         if len(own):
             share = batch.rows[own]

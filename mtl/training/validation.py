@@ -35,7 +35,8 @@ class Validator:
         scores = {}
         samples: dict[str, list[Any]] = {}
         for name, network in self._phase.networks.items():
-            task, dev = network.task, self._records.rows(name, "dev")
+            task = network.task
+            dev = self._records.rows(name, "dev")
             with np.errstate(invalid="ignore", over="ignore"):
                 prob = task.objective.link(network_logits(network, snapshot, dev))
             objective = task.objective.tuned(prob, dev.labels)

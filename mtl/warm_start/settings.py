@@ -61,7 +61,8 @@ def _refuse_replacing_inputs(config: Config, out: Path) -> None:
 
 
 def _is_part_of(path: Path, run: Path) -> bool:
-    path, run = path.resolve(), run.resolve()
+    path = path.resolve()
+    run = run.resolve()
     return path == run or any(path.is_relative_to(run / name) for name in ENTRIES)
 
 

@@ -61,7 +61,8 @@ class WarmStart:
 
     def _fill(self, network: Network, arrays: Arrays) -> set[str]:
         """Write earlier weights into these arrays, and return the names of those that got any."""
-        offered, filled = self._offered(network), set()
+        offered = self._offered(network)
+        filled = set()
         for name, array in arrays.items():
             if name in offered and offered[name].shape == array.shape:
                 known = ~np.isnan(offered[name])
@@ -90,7 +91,8 @@ class WarmStart:
 
     def _heads(self, network: Network, donor: Donor) -> Arrays:
         part = self._kept(donor.task).output.part(NetworkPart)
-        heads, offered = part.heads, dict(part.weights)
+        heads = part.heads
+        offered = dict(part.weights)
         for of_head, of_pool in zip(last_layer(HEAD), last_layer(POOL), strict=True):
             own = offered[of_head]
             if heads.pool_classes:
@@ -128,7 +130,8 @@ class WarmStart:
         # The mean of a pool's models has less of each task's peculiarities.
         pool = self._whole_pool_of(donor.task)
         to_pool = donor.labels.then(LabelMap.by_name(output.labels, pool[donor.task]))
-        models, shares = [], []
+        models = []
+        shares = []
         for member, labels in pool.items():
             theirs = self._kept(member).output
             found = theirs.part(NgramPart)

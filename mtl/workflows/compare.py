@@ -212,7 +212,8 @@ def _baseline(fit: Callable[..., Arrays], splits: dict[str, str]) -> Result:
 
 
 def _result(run: RunFolder, records: Records, splits: dict[str, str], prob: Predictions) -> Result:
-    predictions, sizes = {}, {}
+    predictions = {}
+    sizes = {}
     for task, split in splits.items():
         kept = KeptModel.load(run.kept(task))
         sizes[task] = freeze(kept).ByteSize()

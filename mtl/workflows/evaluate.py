@@ -148,7 +148,9 @@ def _answer_file(model: Model, file: Path, reading: Reading, group: str | None) 
     reading = _as_trained(reading, hint, model)
     spellings = Spellings(reading)
     sketcher = Sketcher()
-    spelled, parts, named_groups = [], [], []
+    spelled = []
+    parts = []
+    named_groups = []
     with open_rows(
         file,
         reading,

@@ -14,7 +14,9 @@ SAMPLE_TOKENS = 4_000
 def standardised(transformer: Transformer, samples: Sequence[Rows]) -> Transformer:
     """Return the transformer with its centres and scales, from equally much of each sample."""
     feeder = feeder_for(transformer, stored=True)
-    tokens, means, middles = [], [], []
+    tokens = []
+    means = []
+    middles = []
     for rows in samples:
         last = np.searchsorted(np.cumsum(rows.lengths.sum(1)), SAMPLE_TOKENS / len(samples))
         ids, lengths, vectors = feeder.tokens(rows[: last + 1])

@@ -124,7 +124,8 @@ class EncoderTeacher(Teacher):
         prior = {"all": np.repeat([HEAD_WEIGHT, SVM_WEIGHT], each) / each}
         for task, models in self._fit(pool, examples).items():
             at = np.flatnonzero(owner == task)
-            own, rows = {"all": logits[at]}, examples.rows[at]
+            own = {"all": logits[at]}
+            rows = examples.rows[at]
             blend = fit_blend(
                 objective, own, rows.labels, rows.weights, prior, with_bias=objective.needs_bias
             )

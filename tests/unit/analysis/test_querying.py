@@ -17,7 +17,7 @@ def test_an_uncertain_row_is_worth_more_and_more_still_about_a_rare_class():
 
 
 def test_with_several_labels_doubt_is_nearness_to_a_threshold():
-    model = SimpleNamespace(objective=MultiLabel(), thresholds=[0.2, 0.5])
+    model = SimpleNamespace(objective=MultiLabel(thresholds=(0.2, 0.5)))
     worth, about = worth_of(model, np.array([[0.5, 0], [0.2, 0], [0, 0.95]]), np.array([9, 9]))
     assert (np.argsort(-worth).tolist(), about.tolist()) == ([1, 0, 2], [0, 0, 1])
 

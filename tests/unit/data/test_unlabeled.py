@@ -107,7 +107,7 @@ def test_choosing_the_labels(tmp_path, tasks, setting, expected):
         ({"test": 0.2}, "no `train` to split `test` off"),
         ({"unlabeled": None}, "`train` is required"),
         ({"train": "a.tsv", "labels_from": "a"}, "for a task without `train`"),
-        ({"labels_from": "a", "multi_label": "all"}, "which has one a row"),
+        ({"labels_from": "a", "multi_label": "all"}, "which has one label a row"),
         ({"labels_from": "a", "unlabeled": "empty.txt"}, "empty.txt: holds no rows"),
         ({"labels_from": "a", "test": "b.tsv"}, "b.tsv:2: 40 of 40 test rows have a label"),
         ({"labels_from": "pairs"}, "inbox.txt:1: found one column"),
