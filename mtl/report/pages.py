@@ -1,6 +1,7 @@
 """Filling the templates. Every value is escaped, so users' text stays text."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,12 @@ def write_comparison_page(summary: dict[str, Any], data: dict[str, Any], path: P
 
 
 def _write(template: str, path: Path, **content: Any) -> None:
+    write_text(path, _environment().get_template(template).render(content))
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    """Return the one environment of this process, which compiles each template once."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mtl.report"),
         autoescape=True,
@@ -41,7 +48,7 @@ def _write(template: str, path: Path, **content: Any) -> None:
         "thousands": "{:,}".format,
         "points": _points,
     }
-    write_text(path, environment.get_template(template).render(content))
+    return environment
 
 
 def _points(share: float) -> str:

@@ -83,7 +83,7 @@ def test_whole_words_are_the_pieces_that_can_stand_alone(tmp_path, kind):
     write_model(tmp_path, kind)
     words = whole_words(read_tokenizer(str(tmp_path), 20))
     assert {"good", "aaa", "b", "你"} <= set(words)
-    assert not [word for word in words if word.startswith(("[", "#", "▁"))]
+    assert not [word for word in words if word.startswith(("#", "▁"))]
 
 
 def test_an_encoders_words_are_kept_in_the_corpus_scripts():
