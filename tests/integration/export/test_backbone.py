@@ -75,8 +75,8 @@ def test_a_choice_of_parts_is_as_the_report_says(backbone_runs, tmp_path, parts,
     content = (tmp_path / name).read_bytes()
     assert ("backbone" in package.load(tmp_path / name).meta) == (parts != "ngrams")
     if name == "m.pb":
-        assert (b"weights/ngrams/kernel" in content) == ("ngrams" in parts)
-        assert (b"weights/taps" in content) == ("network" in parts)
+        assert (b"weights/outputs/0/ngrams/kernel" in content) == ("ngrams" in parts)
+        assert (b"weights/cnns/taps" in content) == ("network" in parts)
         assert len(content) == pytest.approx(choice["bytes"], abs=50_000)
     data = write_texts(tmp_path / "new.tsv", 200, "a", seed=3)
     scores = as_json("evaluate", tmp_path / name, "--data", data)["tasks"]["a"]["data"]

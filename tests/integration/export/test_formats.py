@@ -68,7 +68,8 @@ def test_int8_stores_a_byte_for_each_number_of_the_tables(mixed_run, tmp_path):
     mtl("export", mixed_run, "--task", "films", "--int8", "--out", tmp_path / "m.pb")
     nodes = tf.compat.v1.GraphDef.FromString((tmp_path / "m.pb").read_bytes()).node
     small = {n.name for n in nodes if n.op == "Const" and n.attr["dtype"].type == tf.int8}
-    assert small == {"weights/embedding", "weights/ngrams/kernel", "weights/ngrams/scale"}
+    ngrams = "weights/outputs/0/ngrams"
+    assert small == {"weights/embedding", f"{ngrams}/kernel", f"{ngrams}/scale"}
 
 
 def test_the_saved_model_has_a_serving_signature(mixed_run, tmp_path):
