@@ -57,6 +57,14 @@ SOURCES = {
         "PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b/nlupp/data"
     ),
     "sst5": "prrao87/fine-grained-sentiment/a4401669eecbe9dda494faf36afe1e6a0b065a38/data/sst",
+    "slurp": "pswietojanski/slurp/8eb16545762be97ace75334109d73824217311f1/dataset/slurp",
+    "tickets": "qperez/ATTIC/9250dd078354d6a02b95b7863fce7e3ea1619c38/data",
+    "clothing": (
+        "georgian-io/Multimodal-Toolkit/a9df7291491b9fbcfd2c578eab73390a15868f75/"
+        "datasets/Womens_Clothing_E-Commerce_Reviews"
+    ),
+    "emobank": "JULIELab/EmoBank/248ce2a43e165a66d31aeaed83cff9641d6654e0/corpus",
+    "stsb": "PhilipMay/stsb-multi-mt/30de0dec4ee199b7f42351d3f1a0b19592955385/data",
 }
 PUBLISHED_AS = {
     "covid/train_20200228.csv": "train_20200228 (1).csv",
@@ -164,6 +172,54 @@ def derive_multi_label(out: Path) -> None:
         write_json(out / f"nlupp/{name}.json", rows)
 
 
+def derive_tables(out: Path) -> None:
+    """The table suites. `spare` has rows that are neither train nor test, to try ideas on."""
+
+    def text(name: str) -> str:
+        return (out / name).read_bytes().decode()
+
+    def table(name: str, columns: list[str] | None = None) -> list[dict[str, str]]:
+        return list(csv.DictReader(io.StringIO(text(name)), columns))
+
+    def shuffled(rows: Iterable[dict[str, str]]) -> list[dict[str, str]]:
+        rows = list(rows)
+        random.Random(0).shuffle(rows)
+        return rows
+
+    def write(suite: str, columns: list[str], **splits: list[dict[str, str]]) -> None:
+        for split, rows in splits.items():
+            cells = ([row[column] for column in columns] for row in rows)
+            write_csv(out / f"tables/{suite}_{split}.csv", [columns, *cells])
+
+    devel, test = (
+        shuffled(map(json.loads, text(f"slurp/{split}.jsonl").splitlines()))
+        for split in ("devel", "test")
+    )
+    columns = ["sentence", "scenario", "action"]
+    write("slurp", columns, train=devel[:1000], spare=devel[1000:], test=test[:2000])
+
+    parts = (json.loads(text(f"tickets/data_part{number}.json")) for number in range(1, 8))
+    rows = shuffled(row for part in parts for row in part)
+    columns = ["summary", "description", "type", "label", "classified"]
+    write("tickets", columns, train=rows[:600], test=rows[600:2100], spare=rows[2100:3100])
+
+    val, test = (
+        shuffled(r for r in table(f"clothing/{x}.csv") if r["Review Text"] and r["Department Name"])
+        for x in ("val", "test")
+    )
+    columns = ["Title", "Review Text", "Department Name", "Recommended IND", "Rating"]
+    write("clothing", columns, train=val[:600], spare=val[600:1600], test=test[:1000])
+
+    rows = table("emobank/emobank.csv")
+    train, dev, test = ([r for r in rows if r["split"] == x] for x in ("train", "dev", "test"))
+    write("emobank", ["text", "V", "A", "D"], train=shuffled(train)[:500], spare=dev, test=test)
+
+    columns = ["a", "b", "score"]
+    rows = shuffled(table("stsb/stsb-en-train.csv", columns))
+    test = table("stsb/stsb-en-test.csv", columns)
+    write("stsb", columns, train=rows[:1000], spare=rows[1000:2200], test=test)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--from", dest="origin", type=Path, help="a folder laid out like corpora/")
@@ -175,6 +231,7 @@ def main() -> None:
     derive(arguments.out)
     derive_small(arguments.out)
     derive_multi_label(arguments.out)
+    derive_tables(arguments.out)
     print(f"The corpora are in {arguments.out}.")
 
 

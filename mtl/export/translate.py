@@ -36,6 +36,7 @@ _SAME_NAME = (
     "Abs",
     "Sign",
     "Log",
+    "Exp",
     "Softmax",
     "Less",
     "Greater",
@@ -128,8 +129,10 @@ class _Graph:
             results = self._reduce(op, *op.inputs)
         elif op.type == "Any":  # a method of that name would hide the type `Any`
             results = self._any(op, *op.inputs)
-        else:
+        elif hasattr(self, op.type):
             results = getattr(self, op.type)(op, *op.inputs)
+        else:
+            raise NotImplementedError(f"The op {op.type} needs an ONNX rule in {__name__}.")
         names = [results] if isinstance(results, str) else results
         for tensor, name in zip(op.outputs, names, strict=True):
             self.names[tensor.name] = name

@@ -14,7 +14,7 @@ from mtl.encoders.transformer import Transformer
 from mtl.runs.state import Plain
 from mtl.warm_start.earlier_run import EarlierRun
 
-WORD_TOKENS = 20  # what an encoder reads of a word, with its special tokens and its prefix
+WORD_PIECES = 16  # what an encoder reads of a word, besides its special pieces and its prefix
 
 
 def build_records(config: Config, inputs: Plain, folder: Path, on_step: OnStep | None) -> Manifest:
@@ -30,7 +30,9 @@ def build_records(config: Config, inputs: Plain, folder: Path, on_step: OnStep |
 
 def _build(config: Config, inputs: Plain, folder: Path, on_step: OnStep | None) -> Manifest:
     earlier = EarlierRun(config.start_from) if config.start_from else None
-    of_words = _named(config.vectors.source, "vectors.source", WORD_TOKENS)
+    of_words = _named(config.vectors.source, "vectors.source", config.text.max_tokens)
+    if of_words is not None:
+        of_words = of_words.reading_up_to(len(of_words.tokenizer().before) + WORD_PIECES + 1)
     of_teacher = _named(config.teacher, "teacher", config.distill.max_tokens)
     if earlier is not None and config.backbone:
         transformer: Transformer | None = earlier.backbone(config.text.max_tokens)

@@ -3,6 +3,7 @@
 It has the model's outline, and a digest of all other nodes, which tells an unaltered export.
 """
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,13 +30,15 @@ class Seal(Stored):
     epsilon: float = key("epsilon")  # for standardising the shared CNN's maxima
 
 
-def current(seal: dict[str, Any], meta: ExportMeta, arrays: Arrays) -> tuple[Seal, Arrays]:
+def current(
+    seal: dict[str, Any], meta: ExportMeta, arrays: Arrays, path: Path | str
+) -> tuple[Seal, Arrays]:
     """Return a seal of any version as one of this version, with the arrays that it names.
 
     The graph under a seal of version 1 has one flat set of weights, whose n-grams are weighted.
     """
     if seal["version"] == SEAL_VERSION:
-        return Seal.model_validate(seal), arrays
+        return Seal.from_json(seal, path), arrays
     names = arrays_by_module(arrays)
     classes = len(meta.labels)
     arrays = {"mix_bias": np.zeros(classes, np.float32), "one": np.ones((), np.float32)} | arrays

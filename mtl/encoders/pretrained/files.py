@@ -68,7 +68,7 @@ class ModelFiles:
             pickle = ", and mtl reads no pickle" if file.endswith(".safetensors") else ""
             raise self.refusal(
                 f"it has no {file}{pickle}. Save the model again with sentence-transformers, or "
-                "choose another."
+                f"choose another.{_OTHER_WAYS[self._setting]}"
             )
         return path
 

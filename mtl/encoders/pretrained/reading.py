@@ -33,7 +33,6 @@ def read_model(name: str, max_tokens: int, setting: str = "backbone") -> Transfo
     layout = described.layout(range(described.layers))
     if (
         any(weights[weight.name].shape != weight.shape for weight in layout)
-        or described.dim % described.heads
         or len(weights[POSITIONS]) < described.max_tokens
     ):
         raise files.refusal("its weights do not fit its config.json. Fetch them again.")
@@ -84,9 +83,10 @@ def _describe(
     files: ModelFiles, family: Family, config: ModelConfig, max_tokens: int
 ) -> Transformer:
     """Return the transformer with its tokenizer, but without its other weights."""
+    _check_sizes(files, family, config)
     usage = read_usage(files, config[family.dim])
     positions = config["max_position_embeddings"] - family.first_position(config)
-    return Transformer(
+    described = Transformer(
         dim=config[family.dim],
         source=files.source,
         fingerprint="",
@@ -100,6 +100,23 @@ def _describe(
         middle=int(family.middle * config[family.layers]),
         weights={TOKENIZER: np.frombuffer(_tokenizer(files, usage), np.uint8)},
     )
+    if 2 * len(described.tokenizer().before) > positions:
+        raise files.unsupported(f"its prompt {usage.prefix!r:.60} leaves too little room for a text")
+    return described
+
+
+def _check_sizes(files: ModelFiles, family: Family, config: ModelConfig) -> None:
+    keys = [family.dim, family.layers, family.heads, family.inner, "max_position_embeddings"]
+    wrong = [key for key in keys if type(config[key]) is not int or config[key] < 1]
+    if type(config.get("layer_norm_eps", 0.0)) not in (int, float):
+        wrong.append("layer_norm_eps")
+    if not wrong and config[family.dim] % config[family.heads]:
+        wrong.append(family.heads)
+    if wrong:
+        raise files.refusal(
+            f"its config.json cannot be right in its {wrong[0]}, {config[wrong[0]]!r:.40}. Fetch "
+            "it again, or choose another model."
+        )
 
 
 def _tokenizer(files: ModelFiles, usage: Usage) -> bytes:

@@ -19,6 +19,11 @@ _POOLING_FLAGS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
+# A Transformer module's settings stand in the first of these files that the model has.
+_SETTINGS_FILES = [
+    f"sentence_{name}_config.json"
+    for name in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+]
 # Normalize changes only a vector's length, which mtl sets by itself.
 _KNOWN_MODULES = (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
 
@@ -47,7 +52,8 @@ def read_usage(files: ModelFiles, dim: int) -> Usage:
     pooling = files.json(f"{modules[1]['path']}/config.json", None)
     if prefix and not pooling.get("include_prompt", True):
         raise files.unsupported("its pooling leaves the prompt out (include_prompt)")
-    lower_case = files.json("sentence_bert_config.json", {}).get("do_lower_case", False)
+    settings = next(filter(None, (files.json(name, {}) for name in _SETTINGS_FILES)), {})
+    lower_case = settings.get("do_lower_case", False)
     return Usage(prefix=prefix, pooling=_pooling(files, pooling), lower_case=lower_case)
 
 

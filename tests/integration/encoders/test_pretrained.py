@@ -120,6 +120,15 @@ def test_a_models_own_prompt_beats_the_rule_for_e5(tmp_path):
     assert (transformer.prefix, transformer.pooling) == ("good ", "cls")
 
 
+@pytest.mark.parametrize("family", ["bert", "distilbert", "xlm-roberta"])
+def test_lower_casing_is_found_under_each_name_of_its_file(tmp_path, family):
+    write_model(tmp_path, "unigram")
+    write_usage(tmp_path)
+    (tmp_path / f"sentence_{family}_config.json").write_text('{"do_lower_case": true}')
+    cut = read_model(str(tmp_path), 400).tokenizer()
+    assert cut("GOOD") == cut("good")
+
+
 def with_usage(**files):
     return lambda folder: write_usage(folder, **files)
 
@@ -140,7 +149,11 @@ def cut_short(folder):
         (lambda folder: write_model(folder, auto_map={"AutoModel": "own.M"}), "code of its own"),
         (lambda folder: write_model(folder, intermediate_size=9), "do not fit its config.json"),
         (lambda folder: write_model(folder, num_hidden_layers=3), "damaged or incomplete"),
-        (lambda folder: write_model(folder, num_attention_heads=5), "do not fit its config.json"),
+        (lambda folder: write_model(folder, num_attention_heads=5), "num_attention_heads, 5"),
+        (lambda folder: write_model(folder, num_attention_heads=0), "num_attention_heads, 0"),
+        (lambda folder: write_model(folder, num_attention_heads="4"), "num_attention_heads, '4'"),
+        (lambda folder: write_model(folder, layer_norm_eps=None), "layer_norm_eps, None"),
+        (with_usage(general=PROMPT | {"prompts": {"p": "good " * 70}}), "too little room"),
         (lambda folder: (folder / "config.json").write_bytes(b"\xff{"), "damaged or incomplete"),
         (lambda folder: (folder / "tokenizer.json").unlink(), "it has no tokenizer.json"),
         (lambda folder: Tokenizer(models.BPE()).save(f"{folder}/tokenizer.json"), "no WordPiece"),
