@@ -10,6 +10,7 @@ __all__ = [
     "InputError",
     "Model",
     "MultiTaskClassifier",
+    "MultiTaskRegressor",
     "Run",
     "RunError",
     "__version__",
@@ -21,7 +22,8 @@ __all__ = [
 # The module that defines each name that is imported on first use.
 _HOMES = {
     "Model": "runtime.model",
-    "MultiTaskClassifier": "api.estimator",
+    "MultiTaskClassifier": "api.classifier",
+    "MultiTaskRegressor": "api.regressor",
     "Run": "api.runs",
     "compare": "api.runs",
     "diff": "api.runs",
@@ -30,7 +32,8 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from mtl.api.estimator import MultiTaskClassifier
+    from mtl.api.classifier import MultiTaskClassifier
+    from mtl.api.regressor import MultiTaskRegressor
     from mtl.api.runs import Run, compare, diff, train
     from mtl.runtime.load import load
     from mtl.runtime.model import Model

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def tfidf(
         lowercase=False,
         ngram_range=(1, 2),
         sublinear_tf=True,
-        max_features=MOST_FEATURES_TIMES_CLASSES // len(task.labels),
+        max_features=MOST_FEATURES_TIMES_CLASSES // task.classes,
     )
     matrix = vectorizer.fit_transform(text for row in rows.texts for text in row)
     if task.input.pair:
@@ -89,19 +90,24 @@ def ten_lines(task: TaskSpec, rows: Labelled, asked: Sequence[Texts]) -> np.ndar
 
     That is logistic regression on the TF-IDF of words and characters.
     """
+    features, of_asked = _ten_lines_features(tuple(rows.texts), tuple(asked))
+    classifier = LogisticRegression(C=10, class_weight="balanced", max_iter=1000)
+    return _answers(task, classifier, features, rows, of_asked)
+
+
+@lru_cache(5)  # a table's outputs have the same folds
+def _ten_lines_features(texts: tuple[Texts, ...], asked: tuple[Texts, ...]) -> tuple[Any, Any]:
     words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), sublinear_tf=True)
     characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
     union = make_union(words, characters)
-    features = union.fit_transform(["\n".join(row) for row in rows.texts])
+    features = union.fit_transform(["\n".join(row) for row in texts])
     of_asked = union.transform(["\n".join(row) for row in asked])
-    if len(rows.texts) <= MOST_ROTATED_ROWS:
-        # The same fit in the space that the rows span, which has far fewer dimensions.
-        products = (features @ features.T).toarray() + 1e-8 * np.eye(len(rows.texts))
-        factor = np.linalg.cholesky(products)
-        of_asked = solve_triangular(factor, (features @ of_asked.T).toarray(), lower=True).T
-        features = factor
-    classifier = LogisticRegression(C=10, class_weight="balanced", max_iter=1000)
-    return _answers(task, classifier, features, rows, of_asked)
+    if len(texts) > MOST_ROTATED_ROWS:
+        return features, of_asked
+    # The same fit in the space that the rows span, which has far fewer dimensions.
+    products = (features @ features.T).toarray() + 1e-8 * np.eye(len(texts))
+    factor = np.linalg.cholesky(products)
+    return factor, solve_triangular(factor, (features @ of_asked.T).toarray(), lower=True).T
 
 
 def _answers(
@@ -148,7 +154,7 @@ def tfidf_predictions(records: RowSource, pools: list[Pool], splits: dict[str, s
         if task in predictions:
             continue
         spec = records.spec(task)
-        pool = whole_pool_of(task, len(spec.labels), [] if spec.input.pair else pools)
+        pool = whole_pool_of(task, spec.classes, [] if spec.input.pair else pools)
         own = {member: own_rows(records, member, splits.get(member, "")) for member in pool.maps}
         owner = np.repeat(list(own), [len(rows.texts) for rows in own.values()])
         texts = [row for rows in own.values() for row in rows.texts]

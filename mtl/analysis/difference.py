@@ -1,4 +1,4 @@
-"""How two models' answers for the same rows differ."""
+"""How two models' answers for the same rows differ, in one output."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,45 +8,51 @@ from sklearn.metrics import f1_score
 
 from mtl.analysis.significance import Contest, in_points, paired_interval
 from mtl.core.objectives.objective import Objective
-from mtl.core.scores import METRIC_NAMES
+from mtl.core.scores import METRIC_NAMES, as_text, merit
 from mtl.errors import counted
 
-Labels = tuple[str, ...]  # of one row
+Labels = tuple[Any, ...]  # of one row; or its one number
+
 _PHRASES = {"better": "better", "worse": "worse", "no difference": "no different beyond noise"}
 
 
 def difference(
     objective: Objective,
     metric: str,
-    truth: Sequence[Labels],
-    old_answers: Sequence[Labels],
-    new_answers: Sequence[Labels],
+    sides: Sequence[Sequence[Labels]],
     *,
+    names: list[str],
     groups: np.ndarray,
     left_out: int,
 ) -> dict[str, Any]:
     """Return what `mtl diff --json` prints, but with the changed rows given by their number.
 
-    `left_out` counts the rows that are not among these, since a model had trained on them.
+    `sides` has the rows' true answers, then the old model's and the new one's. `names` are the
+    classes. `left_out` counts the rows that are not among these, since a model trained on them.
     """
-    sides = truth, old_answers, new_answers
-    names = sorted({label for side in sides for labels in side for label in labels})
     places = {label: place for place, label in enumerate(names)}
     true, old, new = (
-        objective.targets([[places[label] for label in row] for row in side], len(names))
+        objective.targets([objective.numbered(row, places) for row in side], len(names))
         for side in sides
     )
     lead = paired_interval([Contest(objective, true, groups, new[None], old[None])], metric)
     verdict = lead.choose(ahead="better", behind="worse", level="no difference")
-    was_right = (old == true).reshape(len(true), -1).all(1)
-    is_right = (new == true).reshape(len(true), -1).all(1)
-    fixed = np.flatnonzero(is_right & ~was_right).tolist()
-    broken = np.flatnonzero(was_right & ~is_right).tolist()
     before = objective.quick_score(old, true, metric)
     after = objective.quick_score(new, true, metric)
+    unit = merit(objective.unit(true, metric), metric)
+    change = lead.middle * unit
+    low, high = sorted([lead.low * unit, lead.high * unit])
+    if names:
+        gains = _is_right(new, true) - _is_right(old, true)
+        by = in_points(lead)
+    else:  # a number has changed if its error has, by as much as a constant answer's
+        gains = np.trunc((np.abs(old - true) - np.abs(new - true))[:, 0] / abs(unit))
+        by = f"{change:+.3g}, 95% interval {low:+.3g} to {high:+.3g}"
+    fixed = np.flatnonzero(gains > 0).tolist()
+    broken = np.flatnonzero(gains < 0).tolist()
     sentence = (
-        f"The new model is {_PHRASES[verdict]}: {after:.1%} {METRIC_NAMES[metric]} against "
-        f"{before:.1%} ({in_points(lead)}) on {len(true):,} rows."
+        f"The new model is {_PHRASES[verdict]}: {as_text(after, metric)} {METRIC_NAMES[metric]} "
+        f"against {as_text(before, metric)} ({by}) on {len(true):,} rows."
     )
     if left_out:
         sentence += f" That leaves out {counted(left_out, 'row')} that a model had trained on."
@@ -60,12 +66,16 @@ def difference(
         "metric": metric,
         "old": before,
         "new": after,
-        "difference": lead.middle,
-        "interval": [lead.low, lead.high],
+        "difference": change,
+        "interval": [low, high],
         "classes": _by_class(objective, names, true, old, new),
         "fixed_rows": fixed,
         "broken_rows": broken,
     }
+
+
+def _is_right(answers: np.ndarray, true: np.ndarray) -> np.ndarray:
+    return (answers == true).reshape(len(true), -1).all(1).astype(int)
 
 
 def _by_class(

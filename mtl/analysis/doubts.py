@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtl.core.task import TaskSpec, Texts
+from mtl.core.task import Cells, TaskSpec, Texts
 from mtl.data.folds import Folds
 from mtl.data.records.store import Records
 from mtl.errors import some
@@ -20,6 +20,7 @@ from mtl.ngrams.matrices import fit_table, matrix_of
 from mtl.parts.sentence import sentence_features
 from mtl.planning.defaults import MOST_SPELLED_TOKENS
 from mtl.planning.encoders import frozen_transformer
+from mtl.text.features import feature_values
 from mtl.text.rows import Rows
 
 FOLDS = 5
@@ -39,41 +40,46 @@ def answer_rows(records: Records, spec: TaskSpec, splits: list[str]) -> Answered
     """Answer the rows of these splits out of fold, by linear models. A large task is sampled."""
     task, objective = spec.name, spec.objective
     samples = {split: training_sample(records, [task], split=split)[0] for split in splits}
-    texts = [row for split in splits for row in records.texts(task, split, len(samples[split]))]
+    cells = [row for split in splits for row in records.cells(task, split, len(samples[split]))]
+    texts = [row[: spec.input.sides] for row in cells]
     rows = Rows.joined(list(samples.values()))
     known = objective.is_known(rows.labels)
 
     def answer(matrix: Any, learner: Learner, usable: np.ndarray, asked: np.ndarray) -> np.ndarray:
         used = known & usable
         if not used.any():
-            return np.zeros((asked.sum(), len(spec.labels)), np.float32)
+            return np.zeros((asked.sum(), spec.classes), np.float32)
         model = fit_targets(learner, spec, matrix[used], rows.labels[used], rows.weights[used])
         return model.margins(matrix[asked]).astype(np.float32)
 
     folds = Folds.deal(rows, objective, FOLDS)
     margins = [
         folds.answer(partial(answer, matrix, learner))
-        for matrix, learner in feature_sets(records, spec, rows, texts)
+        for matrix, learner in feature_sets(records, spec, rows, cells)
     ]
     # The network has seen all the rows, so it abstains.
     logits = {"network": np.zeros((*margins[0].shape, 1)), "linear": np.stack(margins, 2)}
     prior = {"network": np.array([NETWORK_WEIGHT]), "linear": margin_prior(len(margins))}
     blend = fit_blend(objective, logits, rows.labels, rows.weights, prior, with_bias=True)
-    prob = objective.link(blend.apply(logits))
+    blended = blend.apply(logits)
+    prob = objective.tuned(objective.link(blended[known]), rows.labels[known]).link(blended)
     return Answered(list(itertools.compress(texts, known)), rows.labels[known], prob[known])
 
 
 def feature_sets(
-    records: Records, spec: TaskSpec, rows: Rows, texts: list[Texts]
+    records: Records, spec: TaskSpec, rows: Rows, cells: list[Cells]
 ) -> Iterator[tuple[Any, Learner]]:
     """Yield the rows' features of each kind, with a learner for them.
 
     They know no label: those of a fine-tuned transformer would give each row's away.
     """
     if not spec.input.pair and rows.lengths.sum() <= MOST_SPELLED_TOKENS:
-        rows = rows.spelled(texts, records.tokenizer)
-    table = fit_table(spec.input, rows, records.vocabulary.stems, len(spec.labels))
+        rows = rows.spelled([row[:1] for row in cells], records.tokenizer)
+    table = fit_table(spec.input, rows, records.vocabulary.stems, spec.classes)
     yield matrix_of(table, rows), fit_svm
+    features = records.info(spec.name).features
+    if any(feature.width for feature in features):
+        yield feature_values(features, [row[spec.input.sides :] for row in cells]), fit_logistic
     if records.manifest.backbone:
         encoder, feeder = frozen_transformer(records)
         names = [weight.name for group in encoder.groups(False) for weight in group.layout]
@@ -91,10 +97,8 @@ def doubted(spec: TaskSpec, answered: Answered) -> Iterator[tuple[int, dict[str,
     _, targets, prob = answered
     objective = spec.objective.tuned(prob, targets)
     decided = objective.decide(prob)
-    given = objective.as_probabilities(targets, len(spec.labels))
-    chosen = objective.as_probabilities(decided, len(spec.labels))
     own, other = objective.contradiction(prob, targets)
-    wrong = np.flatnonzero((given != chosen).any(1))
+    wrong = np.flatnonzero(objective.wrong(objective.answer(prob), targets))
     for row in wrong[np.argsort(own[wrong], kind="stable")].tolist():
         label, suggested = objective.names(np.stack([targets[row], decided[row]]), spec.labels)
         found = {"label": label, "suggested": suggested}
@@ -103,6 +107,8 @@ def doubted(spec: TaskSpec, answered: Answered) -> Iterator[tuple[int, dict[str,
 
 def confused_labels(spec: TaskSpec, answered: Answered) -> list[dict[str, Any]]:
     """Describe the pairs of labels that are taken for each other more than for all the others."""
+    if not spec.labels:
+        return []
     _, targets, prob = answered
     objective = spec.objective.tuned(prob, targets)
     given = objective.as_probabilities(targets, len(spec.labels))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from mtl.core.objectives.objective import Answer
 from mtl.core.task import Texts
 from mtl.runtime.model import Model
 
@@ -15,10 +16,21 @@ SAME_DOUBT = 0.8  # among 100 classes, what a pick leaves of the worth of its cl
 
 
 def worth_of(
-    model: Model, prob: np.ndarray, label_counts: np.ndarray
+    model: Model, answers: Sequence[Answer], label_counts: Sequence[Sequence[int]]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return what each row's label would be worth, and the class that it is most in doubt about."""
-    return model.objective.doubt(prob, rarity=(label_counts + 2.0) ** -RARITY)
+    """Return what each row's labels would be worth, and the class that it is most in doubt about.
+
+    The last two arguments have an entry for each output. Numbers count only where all are numbers.
+    """
+    has_labels = any(output.labels for output in model.outputs)
+    doubts = [
+        output.objective.doubt(answer.prob, rarity=(np.array(counts) + 2.0) ** -RARITY)
+        for output, answer, counts in zip(model.outputs, answers, label_counts, strict=True)
+        if output.labels or not has_labels
+    ]
+    worth, about = map(np.array, zip(*doubts, strict=True))
+    doubted = worth.argmax(0)
+    return worth.mean(0), about[doubted, np.arange(len(doubted))] * len(doubts) + doubted
 
 
 def pick(texts: Sequence[Texts], worth: np.ndarray, about: np.ndarray, count: int) -> list[int]:

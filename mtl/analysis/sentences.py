@@ -5,11 +5,11 @@ import shlex
 from typing import Any
 
 from mtl.analysis.significance import Lead, in_points
-from mtl.core.scores import METRIC_NAMES, Scores
+from mtl.core.scores import ALL_RIGHT, METRIC_NAMES, SHARES, Scores, as_text
 from mtl.errors import counted, some
 from mtl.planning.plan import Plan
 from mtl.planning.pools import LabelMaps
-from mtl.planning.tasks import TrainingTask
+from mtl.planning.tasks import TrainingOutput, TrainingTask
 from mtl.runs.state import Verdict
 
 MOST_SHARES = 8
@@ -25,8 +25,7 @@ def on_no_labels(task: TrainingTask) -> str:
     )
 
 
-def on_the_score(verdict: Verdict, loss: float | None) -> str:
-    """Give the score and say what rows it comes from. `loss` is for a model chosen by that."""
+def _rows(verdict: Verdict) -> str:
     rows = {
         "test": "test rows",
         "dev": "dev rows, which also chose the model",
@@ -36,11 +35,42 @@ def on_the_score(verdict: Verdict, loss: float | None) -> str:
         rows += ", so this is optimistic"
     if verdict.split == "folds" and not verdict.suggested:
         rows += ". Those answers also tuned the model, so this is a little optimistic"
-    low, high = verdict.interval or [0, 0]
+    return f"{verdict.examples:,} {rows}"
+
+
+def _interval(verdict: Verdict) -> str:
+    low, high = (as_text(end, verdict.metric) for end in verdict.interval or [0, 0])
+    return f"95% interval {low} to {high}"
+
+
+def _score(verdict: Verdict) -> str:
+    score, name = as_text(verdict.score or 0, verdict.metric), METRIC_NAMES[verdict.metric]
+    words = f"{score} {name}" if verdict.metric in SHARES else f"a {name} of {score}"
+    return f"{words} ({_interval(verdict)})"
+
+
+def on_the_score(verdict: Verdict, loss: float | None) -> str:
+    """Give the score and say what rows it comes from. `loss` is for a model chosen by that."""
     has = "has" if loss is None else f"has a loss of {loss:.3f}, and"
+    return f"{verdict.task} {has} {_score(verdict)} on {_rows(verdict)}."
+
+
+def on_the_table(verdict: Verdict, task: TrainingTask) -> str:
+    """Say how often all of a table's labels are right, and what rows the scores come from."""
+    if verdict.metric != ALL_RIGHT:
+        return f"{verdict.task} is scored on {_rows(verdict)}."
+    *others, last = (str(output.stored.name) for output in task.asked if output.labels)
+    which = f"both {others[0]}" if len(others) == 1 else f"all of {', '.join(others)}"
     return (
-        f"{verdict.task} {has} {verdict.score:.1%} {METRIC_NAMES[verdict.metric]} (95% "
-        f"interval {low:.1%} to {high:.1%}) on {verdict.examples:,} {rows}."
+        f"{verdict.task} has {which} and {last} right in {verdict.score:.1%} "
+        f"({_interval(verdict)}) of {_rows(verdict)}."
+    )
+
+
+def on_an_output(name: str, verdict: Verdict) -> str:
+    """Give the score of one of a table's outputs, and its own verdict's sentences."""
+    return " ".join(
+        [f"{name} has {_score(verdict)} on {verdict.examples:,} rows.", *verdict.sentences]
     )
 
 
@@ -75,7 +105,10 @@ def on_suggested_rows(verdict: Verdict, others: str | None) -> list[str]:
 
 def on_the_baselines(verdict: Verdict, constant: str, pair: bool) -> str:
     """Hold the score against always answering `constant`, and against a linear model."""
-    found = f"On the same rows, always answering {constant} gets {verdict.majority:.1%}"
+    majority, baseline = (
+        as_text(x or 0, verdict.metric) for x in (verdict.majority, verdict.baseline)
+    )
+    found = f"On the same rows, always answering {constant} gets {majority}"
     of_use = min(verdict.interval or ()) > (verdict.majority or 0)
     if not of_use:
         found += ", so they do not show that the model is of use"
@@ -83,16 +116,16 @@ def on_the_baselines(verdict: Verdict, constant: str, pair: bool) -> str:
         return f"{found}. `mtl compare` also fits ten lines of scikit-learn."
     lead = Lead(*verdict.baseline_lead)
     stands = lead.choose(ahead="ahead", behind="behind", level="level with that, within noise")
-    name = "TF-IDF with logistic regression gets" if pair else "Ten lines of scikit-learn get"
+    name = "TF-IDF with a linear model gets" if pair else "Ten lines of scikit-learn get"
     # To beat what loses to a constant answer is no merit, and to lose to it by luck no fault.
     if not of_use and (lead.low > 0 or (verdict.baseline or 0) <= (verdict.majority or 0)):
-        return f"{found}. {name} {verdict.baseline:.1%}."
-    return f"{found}. {name} {verdict.baseline:.1%}: the model is {stands} ({in_points(lead)})."
+        return f"{found}. {name} {baseline}."
+    return f"{found}. {name} {baseline}: the model is {stands} ({in_points(lead)})."
 
 
-def on_weak_classes(scores: dict[str, Any], metric: str, task: TrainingTask) -> list[str]:
+def on_weak_classes(scores: dict[str, Any], metric: str, output: TrainingOutput) -> list[str]:
     """Name the labels that the model never or rarely finds, by the report `scores`."""
-    classes = {x: row for x, row in scores["classes"].items() if row["examples"]}
+    classes = {x: row for x, row in scores.get("classes", {}).items() if row["examples"]}
     never = [label for label, row in classes.items() if row["recall"] == 0]
     rarely = [
         f"{some([label])} ({row['recall']:.0%} of {row['examples']:,} rows)"
@@ -105,15 +138,15 @@ def on_weak_classes(scores: dict[str, Any], metric: str, task: TrainingTask) -> 
     if rarely:
         found.append(f"rarely finds {', '.join(rarely[:5])}")
     remedy = "Label more such rows, or merge such a label with another by `label_map`."
-    advice = task.objective.weak_class_advice(task.settings.class_weights, metric)
+    advice = output.objective.weak_class_advice(output.settings.class_weights, metric)
     if advice is not None:
         remedy += f" {advice}"
     return [f"It {', and '.join(found)}. {remedy}"] if found else []
 
 
-def on_shares(task: TrainingTask, shares: Scores | None) -> list[str]:
+def on_shares(task: TrainingOutput, shares: Scores | None) -> list[str]:
     """Say how often each label is given to the rows of a task without labels."""
-    if shares is None:
+    if not shares:
         return []
     known = dict(zip(task.labels, task.stored.label_counts, strict=True))
     shown = [

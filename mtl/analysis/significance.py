@@ -7,6 +7,7 @@ import numpy as np
 
 from mtl.core.intervals import effective_count, quantile, resampled_rows, share_interval
 from mtl.core.objectives.objective import Objective
+from mtl.core.scores import SHARES, merit
 
 # Five groups that all change one way are chance to a sign test, and a bootstrap cannot tell. So an
 # interval reaches past zero if no more have changed, and always past as many rows.
@@ -35,13 +36,15 @@ class Contest(NamedTuple):
     groups: np.ndarray
     ours: np.ndarray  # [seeds, rows]
     theirs: np.ndarray
+    own_metric: str | None = None  # for where the objective lacks the one that is asked for
 
     def leads(self, rows: np.ndarray | slice, metric: str) -> np.ndarray:
-        """Return for each seed our score on these rows, minus theirs."""
-        truth, score = self.truth[rows], self.objective.quick_score
-        ours = [score(answers[rows], truth, metric) for answers in self.ours]
-        theirs = [score(answers[rows], truth, metric) for answers in self.theirs]
-        return np.subtract(ours, theirs)
+        """Return for each seed how much better our score on these rows is, in `Objective.unit`s."""
+        objective, truth = self.objective, self.truth[rows]
+        metric = objective.judged_by(metric, self.own_metric)
+        ours = [objective.quick_score(answers[rows], truth, metric) for answers in self.ours]
+        theirs = [objective.quick_score(answers[rows], truth, metric) for answers in self.theirs]
+        return merit(1, metric) * np.subtract(ours, theirs) / objective.unit(self.truth, metric)
 
     @property
     def changed_groups(self) -> int:
@@ -83,25 +86,28 @@ def paired_interval(contests: Sequence[Contest], metric: str) -> Lead:
         # Welch and Satterthwaite's degrees of freedom: a few seeds say little about their spread.
         freedom = variance**2 / (of_rows**2 / freedom + of_seeds**2 / max(len(by_seed) - 1, 1))
         margin = max(margin, quantile(freedom) * variance**0.5)
-    return Lead(lead, max(lead - margin, -1), min(lead + margin, 1))
+    if metric in SHARES:
+        return Lead(lead, max(lead - margin, -1), min(lead + margin, 1))
+    return Lead(lead, lead - margin, lead + margin)
 
 
 def score_interval(
     objective: Objective, predicted: np.ndarray, truth: np.ndarray, groups: np.ndarray, metric: str
 ) -> tuple[float, float]:
-    """Return the ends of the score's 95% interval. For an F1 it is a bootstrap over the groups."""
+    """Return the ends of the score's 95% interval. Only an accuracy's is no bootstrap."""
     if metric == "accuracy":
         return share_interval((predicted == truth).reshape(len(truth), -1).all(1), groups)
     count = effective_count(groups)
+    lowest = 0.0 if metric in SHARES else -1.0
     if count == 1:
-        return 0.0, 1.0
+        return lowest, 1.0
     draws = resampled_rows(groups, np.random.default_rng(0))
     scores = [objective.quick_score(predicted[rows], truth[rows], metric) for rows in draws]
     score = objective.quick_score(predicted, truth, metric)
     # A bootstrap takes the spread of its groups for certain, which that of a few is not.
     widening = quantile(count - 1) / quantile(np.inf) * (count / (count - 1)) ** 0.5
     ends = score + widening * (np.quantile(scores, [0.025, 0.975]) - score)
-    low, high = ends.clip(0, 1).tolist()
+    low, high = ends.clip(lowest, 1).tolist()
     return min(low, score), max(high, score)
 
 

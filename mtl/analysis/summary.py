@@ -22,9 +22,10 @@ class Result(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """The rows that one task is scored on."""
+    """The rows that one output is scored on."""
 
     objective: Objective
+    metric: str
     split: str
     rows: Rows
 
@@ -35,7 +36,7 @@ Results = Mapping[str, Sequence[Result]]  # by variant, then by seed
 def summarize(results: Results, scored: Mapping[str, Scored], metric: str) -> dict[str, Any]:
     """Return what `mtl compare --json` prints: a report on each task, and on their mean."""
     summary: dict[str, Any] = {"metric": metric, "seeds": len(results["alone"])}
-    summary["tasks"] = {t: _report(t, results, {t: scored[t]}, metric) for t in scored}
+    summary["tasks"] = {t: _report(t, results, {t: scored[t]}, scored[t].metric) for t in scored}
     if len(scored) > 1:
         summary["mean"] = _report("Over all tasks", results, scored, metric)
     return summary
@@ -54,7 +55,13 @@ def _report(
         f"training alone, 95% interval {100 * lead.low:+.1f} to {100 * lead.high:+.1f}, on {rows})."
     )
     split = {"split": "dev" if on_dev else "test", "optimistic": on_dev}
-    return {"verdict": verdict, "sentence": sentence, **split, "variants": variants}
+    return {
+        "verdict": verdict,
+        "sentence": sentence,
+        "metric": metric,
+        **split,
+        "variants": variants,
+    }
 
 
 def _row(
@@ -62,16 +69,16 @@ def _row(
 ) -> dict[str, Any]:
     def score(result: Result, part: str) -> float:
         return fmean(
-            objective.quick_score(result.predictions[f"{part}/{task}"], rows.labels, metric)
-            for task, (objective, _, rows) in scored.items()
+            objective.quick_score(result.predictions[f"{part}/{task}"], rows.labels, own)
+            for task, (objective, own, _, rows) in scored.items()
         )
 
     def stacked(group: Sequence[Result], task: str) -> np.ndarray:
         return np.stack([result.predictions[f"model/{task}"] for result in group])
 
     contests = [
-        Contest(objective, rows.labels, rows.groups, stacked(runs, task), stacked(alone, task))
-        for task, (objective, _, rows) in scored.items()
+        Contest(objective, rows.labels, rows.groups, stacked(runs, task), stacked(alone, task), own)
+        for task, (objective, own, _, rows) in scored.items()
     ]
     lead = paired_interval(contests, metric)
     scores = [score(result, "model") for result in runs]

@@ -1,21 +1,23 @@
-"""`mtl` as a scikit-learn estimator."""
+"""What mtl's two scikit-learn estimators have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from mtl.api.fitting import Fitted, fit_tasks, rows_by_task
+from mtl.api.fitting import Fitted, fit_tasks
 from mtl.api.inputs import Format, PathLike
-from mtl.api.targets import ONE, Classes, values_in
+from mtl.api.targets import values_in
+from mtl.api.task_rows import ColumnsOf, Inputs, TaskRows, rows_by_task
 from mtl.core.frames import rows_in
 from mtl.errors import InputError, some
 from mtl.files import check_version
+from mtl.runtime.model import Model
 
 FORMAT_VERSION = 1  # of its pickles
 # Each parameter's config key.
@@ -34,8 +36,8 @@ _KEYS = {
 }
 
 
-class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
-    """A classifier of texts, or of pairs of texts, that can learn several tasks together.
+class Estimator(BaseEstimator):
+    """A model of texts, pairs or a table's rows that can learn several tasks together.
 
     A parameter of None leaves its config key at the default.
 
@@ -43,6 +45,9 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
     ----------
     target : one of the values in `tasks`
         The task that matters, and that `predict` and `score` take where none is named.
+    text, features : a column's name, or a list of them
+        In a frame X, the columns with the text's fields, and those of categories or numbers.
+        Without `text`, X's other columns are one text, or a pair.
     sharing, adversarial, orthogonality, filters, ngrams
         The config's `model.` keys of these names.
     backbone, vectors, teacher
@@ -55,21 +60,14 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
         The config's `seed`.
     verbose : bool
         Show the training's log on standard error.
-
-    Attributes
-    ----------
-    classes_ : array
-        The labels of the target or the only task; otherwise those of all tasks.
-    task_classes_ : dict
-        Each task's labels, in the order of the columns of `predict_proba`.
     """
-
-    __module__ = "mtl"  # pickles name the class by its public path
 
     def __init__(
         self,
         *,
         target: Any = None,
+        text: str | Sequence[str] | None = None,
+        features: str | Sequence[str] | None = None,
         sharing: str | None = None,
         adversarial: float | None = None,
         orthogonality: float | None = None,
@@ -86,6 +84,8 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
         verbose: bool = False,
     ) -> None:
         self.target = target
+        self.text = text
+        self.features = features
         self.sharing = sharing
         self.adversarial = adversarial
         self.orthogonality = orthogonality
@@ -101,13 +101,12 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, tasks: Any = None, sample_weight: Any = None) -> Self:
-        """Train on the rows, and return this estimator.
-
-        X has a text, or a pair, for each row, and `tasks` names each row's task. y has a label for
-        each row. For a multi-label task it has lists, or is an indicator matrix.
-        """
-        by_task = rows_by_task(X, y, tasks, sample_weight)
+    def _fit(
+        self, X: Any, answers: list[Any], tasks: Any, sample_weight: Any, columns_of: ColumnsOf
+    ) -> dict[Any, TaskRows]:
+        """Train, and return the rows by task. `answers` is y as `values_in` gives it."""
+        inputs = Inputs.of(X, self.text, self.features)
+        by_task = rows_by_task(inputs, answers, tasks, sample_weight, columns_of)
         if self.target is not None and self.target not in by_task:
             if tasks is None:
                 among = "`tasks` is not given"
@@ -116,46 +115,24 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"target is {self.target!r}, but {among}. Name one of `tasks`.")
         self._fitted = fit_tasks(by_task, self.target, self._config_settings(), self.verbose)
         self._main = list(by_task) if self.target is None else [self.target]
-        self.task_classes_ = {task: rows.classes.names for task, rows in by_task.items()}
-        self._forms = {task: rows.classes.form for task, rows in by_task.items()}
-        classes = [self.task_classes_[task] for task in self._main]
-        self.classes_ = classes[0] if len(classes) == 1 else _union(classes)
-        return self
+        return by_task
 
-    def predict_proba(self, X: Any, task: Any = None) -> np.ndarray:
-        """Return the probabilities as [rows, classes], in the order of `task_classes_[task]`."""
+    def _model(self, task: Any) -> Model:
         task = self._task(task)
-        return self._fitted[task].model.predict_proba(X)
+        return self._fitted[task].model
 
-    def predict(self, X: Any, task: Any = None) -> np.ndarray:
-        """Return each row's likeliest label, or its chosen labels for a multi-label task.
-
-        They have the form and the type that `fit` was given.
-        """
-        task = self._task(task)
-        model = self._fitted[task].model
-        decisions = model.objective.decide(model.predict_proba(X))
-        return self._classes(task).answers(decisions)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, tasks: Any = None) -> float:
-        """Return the share of rows that have all their labels right.
-
-        With `tasks`, each row is answered by the model of its own task.
-        """
-        texts = list(rows_in(X))
-        labels = values_in(y)
-        owners = [None] * len(texts) if tasks is None else values_in(tasks)
-        if not len(texts) == len(labels) == len(owners):
+    def _by_task(
+        self, X: Any, y: Any, tasks: Any
+    ) -> Iterator[tuple[Any, list[int], list[Any], list[Any]]]:
+        """Yield each task with the numbers of its rows, and with its rows of X and of y."""
+        rows = list(rows_in(X))
+        answers = values_in(y)
+        owners = [None] * len(rows) if tasks is None else values_in(tasks)
+        if not len(rows) == len(answers) == len(owners):
             raise InputError("X, y and `tasks` differ in length. Give each a value for every row.")
-        right = np.zeros(len(texts))
-        for task in set(owners):
-            rows = [row for row, owner in enumerate(owners) if owner == task]
-            predicted = self.predict([texts[row] for row in rows], task)
-            agree = self._classes(self._task(task)).agree
-            right[rows] = [
-                agree(guess, labels[row]) for guess, row in zip(predicted, rows, strict=True)
-            ]
-        return float(np.average(right, weights=sample_weight))
+        for task in dict.fromkeys(owners):
+            own = [row for row, owner in enumerate(owners) if owner == task]
+            yield self._task(task), own, [rows[row] for row in own], [answers[row] for row in own]
 
     def export(
         self,
@@ -189,9 +166,6 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
                 settings[key] = value
         return settings
 
-    def _classes(self, task: Any) -> Classes:
-        return Classes(self.task_classes_[task], self._forms.get(task, ONE))
-
     def _task(self, task: Any) -> Any:
         """Return `task` if it was fitted. For None, return the target or the only task."""
         check_is_fitted(self)
@@ -218,9 +192,10 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_version(state, FORMAT_VERSION, "This MultiTaskClassifier")
+        check_version(state, FORMAT_VERSION, f"This {type(self).__name__}")
         given = {k: v for k, v in state.items() if k != "format_version"}
-        super().__setstate__({"backbone": None, "_forms": {}} | given)  # older pickles lack them
+        added_since: dict[str, Any] = {"backbone": None, "text": None, "features": None, "_forms": {}}
+        super().__setstate__(added_since | given)
         if "_fitted" in state:
             self._fitted = {task: Fitted(*stored) for task, stored in state["_fitted"].items()}
 
@@ -228,13 +203,5 @@ class MultiTaskClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
         tags.input_tags.one_d_array = True
-        tags.classifier_tags.multi_label = True
+        tags.target_tags.multi_output = True
         return tags
-
-
-def _union(classes: list[np.ndarray]) -> np.ndarray:
-    """Return all the tasks' labels once each: sorted if they are of one kind, else as they come."""
-    if len({array.dtype.kind for array in classes}) == 1:
-        return np.unique(np.concatenate(classes))
-    labels = dict.fromkeys(label for array in classes for label in array.tolist())
-    return np.array(list(labels), object)

@@ -86,6 +86,7 @@ class Run:
         format: Format | None = None,
         int8: bool = False,
         parts: str | Sequence[str] | None = None,
+        output: str | None = None,
         overwrite: bool = False,
     ) -> Path:
         """Write a task's model to `out`, verified against the trained one, and return that path.
@@ -96,7 +97,14 @@ class Run:
         from mtl.workflows.export import export
 
         export(
-            self.path, task, Path(out), format=format, int8=int8, parts=parts, overwrite=overwrite
+            self.path,
+            task,
+            Path(out),
+            format=format,
+            int8=int8,
+            parts=parts,
+            output=output,
+            overwrite=overwrite,
         )
         return Path(out)
 

@@ -1,12 +1,16 @@
-"""An estimator's y: a label for each row, a list of labels, or a row of an indicator matrix."""
+"""An estimator's y: a label for each row, a list of labels, a number, or a row of columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from mtl.core.cells import cell_of
 from mtl.core.frames import rows_in
-from mtl.errors import InputError
+from mtl.core.labels import label_key
+from mtl.errors import InputError, some
 
 # The forms that y can have. Pickles store these values.
 ONE = "one"
@@ -26,14 +30,16 @@ def values_in(y: Any) -> list[Any]:
     If every row has exactly one label or column, the values are not wrapped in tuples.
     """
     if y is None:
-        raise InputError("y is None, and a classifier requires y to be passed. Give the labels.")
+        raise InputError("y is None, and an estimator requires y to be passed. Give the answers.")
     if hasattr(type(y), "toarray"):  # a sparse matrix
         y = y.toarray()
     rows = list(rows_in(y))
     names = list(dict.fromkeys(name for row in rows if isinstance(row, Mapping) for name in row))
+    given = [value for row in rows if isinstance(row, Mapping) for value in row.values()]
+    gap = 0 if _are_flags(given) else None
     for number, row in enumerate(rows):
         if isinstance(row, Mapping):
-            named = Named(row.get(name, 0) for name in names)
+            named = Named(row.get(name, gap) for name in names)
             named.names = names
             rows[number] = named
     if all(isinstance(row, tuple) and len(row) == 1 for row in rows):
@@ -65,7 +71,8 @@ class Classes(NamedTuple):
         has_several_columns = getattr(y, "shape", ())[1:] > (1,)
         if has_several_columns or isinstance(labels[0], Named):
             raise InputError(
-                "y has several columns. Give one, or a column of 0 and 1 for each label."
+                "y has several columns. Give one, a column of 0 and 1 for each label, or a frame "
+                "that names each output."
             )
         names, indices = _distinct(flat, None)
         present = np.zeros((len(labels), len(names)), bool)
@@ -105,6 +112,73 @@ class Classes(NamedTuple):
         return bool(tuple(answer) == given)
 
 
+class Column(NamedTuple):
+    """One of y's outputs, as a run is given it."""
+
+    name: str | None  # None for the only one
+    cells: list[Any]  # a label, a list of labels or a number for each row; None for a gap
+    settings: dict[str, Any]
+    classes: Classes | None = None
+
+
+def columns_in(answers: Sequence[Any], names: Sequence[str | None]) -> list[list[Any]]:
+    """Return the values of the outputs of these names. Columns without names go by their order."""
+    if names[0] is None:
+        return [list(answers)]
+    given = getattr(answers[0], "names", names)
+    if set(given) != set(names) or any(
+        not isinstance(x, tuple) or len(x) != len(names) for x in answers
+    ):
+        raise InputError(f"Give y the columns {some(names, 10)}, as `fit` had.")
+    values = ([row[given.index(name)] for row in answers] for name in names)
+    return [[tuple(x) if isinstance(x, list) else x for x in column] for column in values]
+
+
+def class_columns(answers: list[Any], y: Any) -> list[Column]:
+    """Return a classifier's outputs, from some of the `values_in` y."""
+    first = answers[0]
+    if not isinstance(first, Named) or _are_flags([x for row in answers for x in row]):
+        return [_class_column(None, answers, y)]
+    columns = columns_in(answers, first.names)
+    return [_class_column(*named, y=None) for named in zip(first.names, columns, strict=True)]
+
+
+def _class_column(name: str | None, values: list[Any], y: Any) -> Column:
+    filled = [value for value in values if value is not None]
+    if not filled:
+        raise InputError(f"The column {name!r} of y is empty. Drop it, or fill it in.")
+    classes, targets = Classes.of(filled, y)
+    labels = told_apart(list(map(cell_of, classes.names.tolist())), label_key)
+    several = targets.ndim == 2
+    given = (list(compress(labels, x)) if several else labels[x] for x in targets)
+    settings = {"labels": labels, "multi_label": "all" if several else "error"}
+    return Column(name, [None if x is None else next(given) for x in values], settings, classes)
+
+
+def number_columns(answers: list[Any]) -> list[Column]:
+    """Return a regressor's outputs, from some of the `values_in` y."""
+    first = answers[0]
+    names: Sequence[str | None] = [None]
+    if isinstance(first, tuple):
+        names = getattr(first, "names", [f"y{number}" for number in range(len(first))])
+    columns = []
+    for name, values in zip(names, columns_in(answers, names), strict=True):
+        for value in values:
+            if value is not None and not (isinstance(value, Real) and np.isfinite(float(value))):
+                raise InputError(f"y has {value!r:.40}. Give a regressor only finite numbers.")
+        cells = [None if value is None else float(value) for value in values]
+        columns.append(Column(name, cells, {"objective": "regression", "decimal": "."}))
+    return columns
+
+
+def told_apart(names: list[str], key: Callable[[str], str]) -> list[str]:
+    """Return the names as they are if mtl tells them all apart, else each with its number."""
+    keys = set(map(key, names))
+    if len(keys) == len(names) and all(keys) and all(name == name.strip() for name in names):
+        return names
+    return [f"{number}_{name}".strip() for number, name in enumerate(names)]
+
+
 def _are_flags(values: Sequence[Any]) -> bool:
     return all(value in (0, 1) for value in values)
 
@@ -139,5 +213,5 @@ def _distinct(labels: Sequence[Any], dtype: Any) -> tuple[np.ndarray, np.ndarray
     else:
         array = np.array(labels)
     if array.dtype.kind == "f" and (array % 1).any():
-        raise InputError("Unknown label type: continuous. A classifier takes classes, not amounts.")
+        raise InputError("Unknown label type: continuous. For amounts, use MultiTaskRegressor.")
     return np.unique(array, return_inverse=True)

@@ -57,7 +57,8 @@ def evaluate(
 @options.task
 @click.option("--format", type=_FORMATS, help="The default is pb, or onnx for a name in .onnx.")
 @click.option("--int8", is_flag=True, help="Store the large tables in eight bits.")
-@click.option("--parts", metavar="LIST", help="Only these of ngrams, network and backbone.")
+@click.option("--parts", metavar="LIST", help="Only these parts, such as ngrams,network.")
+@click.option("--output", metavar="NAME", help="Only this of the task's outputs.")
 @click.option("--test-vectors", "vectors", type=PATH, help="Also write texts and answers, as JSON.")
 @options.best
 @options.out("The file to write; for a SavedModel, the folder.")
@@ -68,6 +69,7 @@ def export(
     format: str | None,
     int8: bool,
     parts: str | None,
+    output: str | None,
     vectors: Path | None,
     best: str | None,
     out: Path,
@@ -86,6 +88,7 @@ def export(
         format=format,
         int8=int8,
         parts=parts,
+        output=output,
         vectors=vectors,
         best=best,
         overwrite=overwrite,

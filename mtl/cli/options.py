@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mtl.core.scores import METRIC_NAMES
+from mtl.core.scores import WATCHED
 from mtl.errors import printable, printable_json
 
 if TYPE_CHECKING:
@@ -26,8 +26,31 @@ backbone = click.option(
     "--backbone", metavar="auto|hf:MODEL", help="Build on this pretrained transformer."
 )
 task = click.option("--task", metavar="TASK", help="The task, where the run has several.")
-_METRICS = click.Choice(list(METRIC_NAMES))
+_METRICS = click.Choice(WATCHED)
 best = click.option("--best", type=_METRICS, help="Use a model that train.also_keep has kept.")
+
+
+_column = partial(click.option, multiple=True, metavar="COLUMN")
+_COLUMNS = (
+    _column("--text", help="The text's column. Repeat it for a title and a body."),
+    click.option("--text-b", metavar="COLUMN", help="The second text of a pair."),
+    _column("--feature", "features", help="A column of categories or numbers to read. Repeatable."),
+    _column("--label", "labels", help="A column to answer. Repeatable."),
+    click.option(
+        "--objective",
+        "objectives",
+        multiple=True,
+        metavar="[COLUMN=]KIND",
+        help="classes, ordinal or regression. Repeatable.",
+    ),
+)
+
+
+def columns(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that name a task's columns. The command takes them as `**columns`."""
+    for option in reversed(_COLUMNS):
+        command = option(command)
+    return command
 
 
 def out(meaning: str, *, required: bool = True) -> Any:
@@ -48,14 +71,16 @@ def show(result: dict[str, Any], as_json: bool, as_text: Callable[[Any], Iterabl
         echo(*as_text(result))
 
 
-def config(inputs: Sequence[Path], overrides: Sequence[str], **flags: str | None) -> "Config":
+def config(
+    inputs: Sequence[Path], overrides: Sequence[str], columns: dict[str, Any], **flags: str | None
+) -> "Config":
     """Return the checked config for a command's inputs and its `--set` overrides.
 
     A flag that is given, such as `target`, sets the key of its name, and wins over `--set`.
     """
-    from mtl.config.load import load_config
+    from mtl.config.load import ColumnFlags, load_config
 
     from_flags = [
         f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flags.items() if value
     ]
-    return load_config(inputs, [*overrides, *from_flags])
+    return load_config(inputs, [*overrides, *from_flags], ColumnFlags(**columns))

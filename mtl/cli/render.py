@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mtl.core.cells import listed
-from mtl.core.scores import commonest_confusions, score_by
+from mtl.core.scores import ALL_RIGHT, by_output, commonest_confusions
 from mtl.errors import counted, printable, some
 
 if TYPE_CHECKING:  # `--help` does not wait for NumPy
@@ -31,8 +31,9 @@ def scores(results: dict[str, Any], first: str | None = None) -> Iterator[str]:
     """Yield the table of each task's scores in a run's metrics, with the metric `first` first."""
     from mtl.core.objectives.kinds import leading_metrics
 
-    usual = leading_metrics([x for splits in results["tasks"].values() for x in splits.values()])
-    names = list(dict.fromkeys([first or usual[0], *usual, "loss"]))
+    outputs = by_output(results["tasks"])
+    usual = leading_metrics([x for splits in outputs.values() for x in splits.values()])
+    names = list(dict.fromkeys([first if first in (*usual, "loss") else usual[0], *usual, "loss"]))
     optimistic = results.get("optimistic", ())
     teacher = results.get("teacher", {})
     columns = [*names, f"teacher's {usual[0]}"] if teacher else names
@@ -42,21 +43,27 @@ def scores(results: dict[str, Any], first: str | None = None) -> Iterator[str]:
     def cells(values: Sequence[float | None]) -> list[str]:
         return ["" if value is None else f"{value:.4f}" for value in values[: len(columns)]]
 
-    for task, splits in results["tasks"].items():
+    for task, splits in outputs.items():
         if not splits:
             rows.append([task, "no labels", "", "unknown"])
         for split, found in splits.items():
             shown = f"{split}*" if split in optimistic else split
             taught = teacher.get(task, {}).get(split)
-            values: list[float | None] = [score_by(found, name) for name in names]
-            values.append(score_by(taught, usual[0]) if taught else None)
+            values = [_score(found, name) for name in names]
+            values.append(_score(taught or {}, usual[0]))
             by_split.setdefault(shown, []).append(values)
             rows.append([task, shown, str(found["examples"]), *cells(values)])
     for shown, group in by_split.items():
-        if len(group) > 2:
+        if len(group) > 2 and len(outputs) == len(results["tasks"]):
             means = [None if None in x else sum(x) / len(x) for x in zip(*group, strict=True)]
             rows.append(["(mean)", shown, "", *cells(means)])
     yield from table(rows, left=2)
+    for task, splits in results["tasks"].items():
+        for split, found in splits.items():
+            if ALL_RIGHT in found:
+                shown = f"{split}*" if split in optimistic else split
+                share = f"{found[ALL_RIGHT]:.4f} of {counted(found['complete'], 'row')}"
+                yield f"{task}, {shown}: all labels are right in {share}."
     if optimistic:
         why = "the dev rows chose the model" if "dev" in optimistic else "the run used such rows"
         if results.get("verdict", {}).get("suggested") and "dev" in optimistic:
@@ -65,14 +72,21 @@ def scores(results: dict[str, Any], first: str | None = None) -> Iterator[str]:
             yield f"* Optimistic: {why}."
 
 
+def _score(scores: dict[str, Any], metric: str) -> float | None:
+    """With one label a row, micro-F1 is the accuracy."""
+    return scores.get(metric, scores.get("accuracy") if metric == "micro_f1" else None)
+
+
 def evaluation(results: dict[str, Any]) -> Iterator[str]:
     """Yield the scores; then the details of a lone task, on its last split."""
     from mtl.core.objectives.kinds import objective_behind
 
     yield from scores(results, results.get("verdict", {}).get("metric"))
-    for task, splits in results["tasks"].items():
+    outputs = by_output(results["tasks"])
+    trained_on = {s for x in results["tasks"].values() for s in x if x[s].get("trained_on")}
+    for task, splits in outputs.items():
         for split, found in splits.items():
-            if found.get("at_precision") and not found.get("trained_on"):
+            if found.get("at_precision") and split not in trained_on:
                 wording = objective_behind(found).wording
                 yield from _threshold(f"{task}, {split}", found["at_precision"], wording)
     if len(results["tasks"]) > 1:
@@ -81,8 +95,22 @@ def evaluation(results: dict[str, Any]) -> Iterator[str]:
     if not splits:
         yield "Give --data a labelled file to score it."
         return
+    for name, splits in outputs.items():
+        split, found = list(splits.items())[-1]
+        yield from _details(
+            f"On {split}" if name in results["tasks"] else f"{name}, on {split}", found
+        )
+
+
+def _details(rows_of: str, found: dict[str, Any]) -> Iterator[str]:
+    from mtl.core.objectives.kinds import objective_behind
+
+    for sentence in objective_behind(found).on_the_errors(found):
+        yield from ("", f"{rows_of}: {sentence}")
+    if "classes" not in found:
+        return
     auc = f"; AUC {found['auc']:.4f}" if "auc" in found else ""
-    yield from ("", f"On {split}: expected calibration error {found['ece']:.4f}{auc}", "")
+    yield from ("", f"{rows_of}: expected calibration error {found['ece']:.4f}{auc}", "")
     wording = objective_behind(found).wording
     rows = [["label", "rows", *wording.label_scores]]
     for label, values in found["classes"].items():
@@ -124,13 +152,31 @@ def _confusion(counts: dict[str, dict[str, int]], wording: "Wording") -> Iterato
 
 def difference(found: dict[str, Any]) -> Iterator[str]:
     """Yield the lines of `mtl diff`."""
+    if "outputs" not in found:
+        yield from _of_an_output(found)
+        return
+    for name, own in found["outputs"].items():
+        yield from (f"{name}:", *_of_an_output(own), "")
+    for key in ("added", "lost"):
+        if differing := found[f"outputs_{key}"]:
+            yield f"Outputs {key}: {some(differing, 25)}."
+    yield found["sentence"]
+
+
+def _answer(answer: Any) -> str:
+    """Return a label, a list of labels or a number as text."""
+    return f"{answer:g}" if isinstance(answer, float) else ", ".join(listed(answer)) or "(none)"
+
+
+def _of_an_output(found: dict[str, Any]) -> Iterator[str]:
     rows = [["label", "rows", "old F1", "new F1", "change"]]
     changed = sorted(found["classes"].items(), key=lambda item: item[1]["change"])
     most = {*sorted(found["classes"], key=lambda x: -abs(found["classes"][x]["change"]))[:20]}
     for label, x in (item for item in changed if item[0] in most):
         figures = f"{x['old']:.4f}", f"{x['new']:.4f}", f"{x['change']:+.4f}"
         rows.append([printable(label), str(x["examples"]), *figures])
-    yield from table(rows)
+    if changed:
+        yield from table(rows)
     if len(changed) > len(most):
         yield "These changed most. --json has every label."
     for key in ("added", "lost"):
@@ -142,7 +188,7 @@ def difference(found: dict[str, Any]) -> Iterator[str]:
         yield from ("", f"{key.capitalize()}: {counted(found[key], 'row')}{more}")
         rows = [["line", "label", "old", "new", "text"]]
         for row in shown:
-            labels = (", ".join(listed(row[name])) or "(none)" for name in ("label", "old", "new"))
+            labels = (_answer(row[name]) for name in ("label", "old", "new"))
             texts = " | ".join(_short(row[name]) for name in ("text", "text_b") if name in row)
             rows.append([str(row["line"]), *map(printable, [*labels, texts])])
         if shown:
@@ -167,13 +213,15 @@ def _split(found: dict[str, Any]) -> Iterator[str]:
         traits = filter(None, [file["format"], file["encoding"], header, skipped])
         yield f"file     {file['path']} ({', '.join(traits)})"
         yield "columns  " + ", ".join(f"{role}: {c!r}" for role, c in file["columns"].items())
-    if labels := sorted(found["labels"].items(), key=lambda item: -item[1]):
-        more = f", and {len(labels) - _MOST_LABELS} more" if len(labels) > _MOST_LABELS else ""
-        yield "labels   " + ", ".join(f"{x} ({n:,})" for x, n in labels[:_MOST_LABELS]) + more
-    if sizes := found.get("labels_in_a_row"):
-        yield "in a row " + ", ".join(
-            f"{counted(int(size), 'label')} ({n:,})" for size, n in sizes.items()
-        )
+        if unused := file.get("unused"):
+            shown = [f"{name!r} ({kind})" for name, kind in list(unused.items())[:_MOST_LABELS]]
+            yield f"unused   {', '.join(shown)}: name any with --text, --feature or --label"
+    if features := found.get("features"):
+        yield "features " + ", ".join(f"{name} ({kind})" for name, kind in features.items())
+    yield from _answers(found)
+    for name, output in found.get("outputs", {}).items():
+        yield f"output   {name}, in {counted(output['examples'], 'row')}"
+        yield from (f"  {line}" for line in _answers(output))
     tokens = found["tokens"]
     yield (
         f"tokens   median {tokens['median']}, 95% up to {tokens['p95']}, longest {tokens['max']}; "
@@ -188,9 +236,22 @@ def _split(found: dict[str, Any]) -> Iterator[str]:
         near += f" (line {lines[0]} is one of line {lines[1]})"
     yield f"repeats  {counted(found['duplicates'], 'duplicate')}, {conflicts}, {near}{leaks}"
     for number, row in enumerate(found["sample"][:3]):
-        texts = " | ".join(_short(row[key]) for key in row if key != "label")
-        label = f"{', '.join(listed(row['label'])) or '(none)'}: " if "label" in row else ""
-        yield f"{'' if number else 'first':9}{label}{texts}"
+        cells = [*(row[key] for key in ("text", "text_b") if key in row), *row.get("features", ())]
+        answers = row.get("outputs", {}).values() or ([row["label"]] if "label" in row else [])
+        label = f"{' / '.join(map(_answer, answers))}: " if answers else ""
+        yield f"{'' if number else 'first':9}{label}{' | '.join(map(_short, cells))}"
+
+
+def _answers(found: dict[str, Any]) -> Iterator[str]:
+    if labels := sorted(found["labels"].items(), key=lambda item: -item[1]):
+        more = f", and {len(labels) - _MOST_LABELS} more" if len(labels) > _MOST_LABELS else ""
+        yield "labels   " + ", ".join(f"{x} ({n:,})" for x, n in labels[:_MOST_LABELS]) + more
+    if numbers := found.get("numbers"):
+        yield "numbers  from {min:g} to {max:g}, with the median {median:g}".format_map(numbers)
+    if sizes := found.get("labels_in_a_row"):
+        yield "in a row " + ", ".join(
+            f"{counted(int(size), 'label')} ({n:,})" for size, n in sizes.items()
+        )
 
 
 def _cuts(found: dict[str, Any]) -> Iterator[str]:
@@ -220,7 +281,7 @@ def comparison(summary: dict[str, Any]) -> Iterator[str]:
         reports["mean of all tasks"] = summary["mean"]
     for name, report in reports.items():
         split = "dev (optimistic)" if report["optimistic"] else "test"
-        yield f"{name}: {summary['metric']} in % on {split}, mean of {summary['seeds']} seeds"
+        yield f"{name}: {report['metric']} in % on {split}, mean of {summary['seeds']} seeds"
         rows = [["variant", "score", "network only", "vs alone", "95% interval", "seconds", "MB"]]
         for variant, row in report["variants"].items():
             low, high = row["interval"]

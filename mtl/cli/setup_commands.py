@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,16 +13,19 @@ from mtl.cli import options
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=options.PATH)
 @click.option("--out", type=options.PATH, default="config.yaml", help="Default: config.yaml.")
+@options.columns
 @options.target
 @options.settings
-def init(files: Sequence[Path], out: Path, target: str | None, overrides: Sequence[str]) -> None:
+def init(
+    files: Sequence[Path], out: Path, target: str | None, overrides: Sequence[str], **columns: Any
+) -> None:
     """Write a commented config for data files.
 
     Example: mtl init general.csv mine.csv --target mine
     """
     from mtl.workflows.init import init
 
-    config = options.config(files, overrides, target=target)
+    config = options.config(files, overrides, columns, target=target)
     schema_path = init(config, out)
     options.echo(f"Config: {out}", f"Its schema, for editors: {schema_path}")
     options.echo(f"Next: mtl check {shlex.quote(str(out))}")

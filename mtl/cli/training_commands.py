@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.inputs
+@options.columns
 @options.target
 @options.backbone
 @options.settings
@@ -26,14 +27,15 @@ def check(
     backbone: str | None,
     overrides: Sequence[str],
     as_json: bool,
+    **columns: Any,
 ) -> None:
     """Say what was read, and what is wrong with it.
 
-    Example: mtl check tickets.xlsx --set tasks.tickets.label=queue
+    Example: mtl check tickets.xlsx --text title --text body --label queue
     """
     from mtl.workflows.check import check
 
-    config = options.config(inputs, overrides, target=target, backbone=backbone)
+    config = options.config(inputs, overrides, columns, target=target, backbone=backbone)
     report = check(config)
     options.show(report, as_json, render.check)
     for warning in report["warnings"]:
@@ -43,6 +45,7 @@ def check(
 @click.command()
 @options.inputs
 @options.out("The run folder.")
+@options.columns
 @options.target
 @options.backbone
 @options.settings
@@ -52,6 +55,7 @@ def prepare(
     target: str | None,
     backbone: str | None,
     overrides: Sequence[str],
+    **columns: Any,
 ) -> None:
     """Write the vocabulary, word vectors and TFRecords, and encode the texts for a backbone.
 
@@ -59,7 +63,7 @@ def prepare(
     """
     from mtl.workflows.prepare import prepare
 
-    config = options.config(inputs, overrides, target=target, backbone=backbone)
+    config = options.config(inputs, overrides, columns, target=target, backbone=backbone)
     with console.progress() as on_step:
         prepare(config, out, on_step)
     options.echo(f"Records: {out / 'records'}")
@@ -68,6 +72,7 @@ def prepare(
 @click.command()
 @options.inputs
 @options.out("The run folder.")
+@options.columns
 @options.target
 @options.backbone
 @click.option("--from", "start_from", metavar="RUN", help="Start from this finished run's weights.")
@@ -81,6 +86,7 @@ def train(
     start_from: str | None,
     overwrite: bool,
     overrides: Sequence[str],
+    **columns: Any,
 ) -> None:
     """Prepare, train, evaluate and export. Run again, it resumes.
 
@@ -89,7 +95,7 @@ def train(
     from mtl.workflows.train import train
 
     config = options.config(
-        inputs, overrides, target=target, backbone=backbone, start_from=start_from
+        inputs, overrides, columns, target=target, backbone=backbone, start_from=start_from
     )
     with console.progress() as on_step:
         run = train(config, out, overwrite=overwrite, on_step=on_step)
@@ -122,6 +128,7 @@ def _print_outcome(run: "RunFolder") -> None:
 @options.inputs
 @options.out("The comparison's folder. Run again, it goes on.")
 @click.option("--seeds", type=click.IntRange(1), default=3, show_default=True, help="Runs of each.")
+@options.columns
 @options.target
 @options.backbone
 @options.settings
@@ -134,12 +141,13 @@ def compare(
     backbone: str | None,
     overrides: Sequence[str],
     as_json: bool,
+    **columns: Any,
 ) -> None:
     """Find out whether sharing helped.
 
     Example: mtl compare general.csv mine.csv --target mine --out runs/compare
     """
-    config = options.config(inputs, overrides, target=target, backbone=backbone)
+    config = options.config(inputs, overrides, columns, target=target, backbone=backbone)
     from mtl.workflows.compare import compare
 
     with console.progress() as on_step:

@@ -4,14 +4,14 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from mtl.config.safe_yaml import Lines, parse_yaml, read_yaml
-from mtl.config.schema import Config, Reading, Task, safe_name
+from mtl.config.schema import Config, ObjectiveName, Output, Reading, Task, safe_name
 from mtl.core.cells import listed
-from mtl.errors import InputError, suggest
+from mtl.errors import InputError, some, suggest
 
 SPLITS = ("train", "dev", "test", "unlabeled")
 BUILT_IN_VECTORS = ("auto", "corpus", "random")
@@ -23,7 +23,19 @@ _Schema = TypeVar("_Schema", bound=BaseModel)
 _Fault = Mapping[str, Any]  # one of the errors in a pydantic `ValidationError`
 
 
-def load_config(inputs: Sequence[Path], overrides: Sequence[str] = ()) -> Config:
+class ColumnFlags(NamedTuple):
+    """The flags that name the columns of the target, or of the only task."""
+
+    text: Sequence[str] = ()
+    text_b: str | None = None
+    features: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    objectives: Sequence[str] = ()  # each is KIND or COLUMN=KIND
+
+
+def load_config(
+    inputs: Sequence[Path], overrides: Sequence[str] = (), columns: ColumnFlags | None = None
+) -> Config:
     """Return the checked config for one YAML file, or for data files that each become a task.
 
     Each override is `key=value`, as `--set` takes it. The config's paths come out absolute.
@@ -33,7 +45,70 @@ def load_config(inputs: Sequence[Path], overrides: Sequence[str] = ()) -> Config
         changed = _override(raw, override)
         lines = lines_without(lines, changed)
         lines[changed] = f"--set {override}"
+    if columns is not None and any(columns):
+        _set_columns(raw, columns)
     return checked_config(raw, lines)
+
+
+def _flagged_task(raw: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings of the task that the flags for columns are about."""
+    tasks = raw.get("tasks")
+    if not isinstance(tasks, dict) or not all(isinstance(x, dict) for x in tasks.values()):
+        return {}  # the check of the config says what is wrong
+    if len(tasks) == 1:
+        return next(iter(tasks.values()))
+    for name, task in tasks.items():
+        if str(name) == str(raw.get("target")):
+            return task
+    raise InputError(
+        "--text, --label and the like are about one task. Name it with --target: "
+        f"{some(tasks, 25)}."
+    )
+
+
+def _column(flag: str) -> str | int:
+    """A few digits are a position. More, as in a year, are a name."""
+    return int(flag) if re.fullmatch("[0-9]{1,3}", flag) else flag
+
+
+def _set_columns(raw: dict[str, Any], flags: ColumnFlags) -> None:
+    task = _flagged_task(raw)
+    text = list(map(_column, flags.text))
+    if text:
+        task["text"] = text if len(text) > 1 else text[0]
+    if flags.text_b is not None:
+        task["text_b"] = _column(flags.text_b)
+    if flags.features:
+        task["features"] = list(map(_column, flags.features))
+
+    had = task.pop("outputs", None)
+    outputs = dict(had) if isinstance(had, dict) else {column: {} for column in listed(had)}
+    labels = list(map(_column, flags.labels))
+    if len(set(labels)) < len(labels):
+        raise InputError("--label names a column twice. Remove one.")
+    if len(labels) == 1:
+        task |= {"label": labels[0], **(outputs.get(labels[0]) or {})}
+        outputs = {}
+    elif labels:
+        task.pop("label", None)
+        outputs = {column: outputs.get(column) for column in labels}
+    if outputs:
+        task["outputs"] = outputs
+
+    kinds = get_args(ObjectiveName)
+    for flag in flags.objectives:
+        name, _, kind = flag.rpartition("=")
+        column = _column(name)
+        if kind not in kinds:
+            raise InputError(
+                f"--objective {flag}: {kind!r} is no objective. {suggest(kind, kinds)}"
+            )
+        if column in outputs:
+            outputs[column] = (outputs[column] or {}) | {"objective": kind}
+        elif not name or column == task.get("label"):
+            task["objective"] = kind
+        else:
+            raise InputError(f"--objective {flag}: give the column {name!r} with --label too.")
 
 
 def lines_without(lines: Lines, key: tuple[str, ...]) -> Lines:
@@ -298,6 +373,9 @@ def _key_of(
         if schema is Config and parts[size] == "tasks":
             schema = Task
             size += 2  # `tasks`, and the task's name
+        elif schema is Task and parts[size] == "outputs" and len(parts) > size + 2:
+            schema = Output
+            size += 2
         elif isinstance(inner, type) and issubclass(inner, BaseModel):
             schema = inner
             size += 1

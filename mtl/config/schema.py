@@ -7,13 +7,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from mtl.core.cells import listed
 from mtl.errors import suggest
 
 FORMAT_VERSION = 1
 MOST_STEPS_PER_CALL = 50
 
 Auto = Literal["auto"]
-Metric = Literal["accuracy", "micro_f1", "macro_f1", "loss"]
+Metric = Literal[
+    "accuracy", "micro_f1", "macro_f1", "kappa", "pearson", "spearman", "score", "loss"
+]
 Count = Annotated[int, Field(ge=1, le=2**40)]
 Size = Annotated[int, Field(ge=1, le=10_000)]
 Positive = Annotated[float, Field(gt=0)]
@@ -35,6 +38,10 @@ Kind = Literal["texts", "pairs"]
 Width = Annotated[int, Field(ge=1, le=50)]
 Units = Annotated[int, Field(ge=0, le=10_000)]
 HeldOut = Paths | Count | Annotated[float, Field(gt=0, lt=1)]
+MultiLabelMode = Literal["error", "all", "first", "skip", "literal"]
+ObjectiveName = Literal["auto", "classes", "ordinal", "regression"]
+ClassWeights = Literal["auto", "balanced", "square_root"] | dict[Label, Positive] | None
+MAX_FIELDS, MAX_FEATURES, MAX_OUTPUTS = 8, 100, 50
 
 
 def setting(default: Any, meaning: str) -> Any:
@@ -52,11 +59,19 @@ class Reading(Section):
     """How to read a file. `mtl evaluate` and `mtl predict` take these keys with `--set`."""
 
     text: Columns | None = setting(
-        None, "The text's column (a name or a 0-based position), or several to join by a newline."
+        None,
+        "The text's column (a name or a 0-based position). Several are its fields, which are read "
+        "together and each by itself.",
     )
     text_b: Columns | None = setting(None, "The second text's column. It makes the task a pair.")
     label: Columns | None = setting(
         None, "The label's column, or a list of columns that each hold 0 or 1 for one label."
+    )
+    features: Columns | None = setting(
+        None, "Columns of categories or numbers that the model reads beside the text."
+    )
+    decimal: Literal[".", ","] | None = setting(
+        None, "The mark before a number's fraction, where cells such as 1,200 leave it in doubt."
     )
     label_file: Paths | dict[Literal["train", "dev", "test"], Paths] | None = setting(
         None, "A file with the label of each line of `train`; or one for each of these splits."
@@ -75,7 +90,7 @@ class Reading(Section):
     )
     header: bool | None = setting(None, "Whether the first row of the table names its columns.")
     sheet: Column | None = setting(None, "A workbook's sheet, by name or 0-based position.")
-    multi_label: Literal["error", "all", "first", "skip", "literal"] = setting(
+    multi_label: MultiLabelMode = setting(
         "error",
         "What to do with a cell that looks like several labels, such as `billing;refund`. With "
         "`all`, a row has any number of labels, none included.",
@@ -115,6 +130,19 @@ class Reading(Section):
         return value
 
 
+class Output(Section):
+    """One entry under a task's `outputs`. Its keys mean what a task's do."""
+
+    label: Columns | None = setting(None, "Its column or columns, if not the output's name.")
+    objective: ObjectiveName | None = None
+    labels: list[Label] | None = None
+    label_map: dict[Label, Label | None] | None = None
+    multi_label: MultiLabelMode | None = None
+    label_separator: Annotated[str, Field(min_length=1)] | None = None
+    decimal: Literal[".", ","] | None = None
+    class_weights: ClassWeights = "auto"
+
+
 class Task(Reading):
     """One entry under `tasks`: its files, and how its rows count."""
 
@@ -132,7 +160,19 @@ class Task(Reading):
     unlabeled: Paths | None = setting(
         None, "Text without labels, for the vectors, the adversary and a teacher."
     )
-    labels: list[Label] | None = setting(None, "The labels in output order, if not by code point.")
+    outputs: dict[Column, Output] | None = setting(
+        None,
+        "In place of `label`, several columns to answer: a list, or each with its own "
+        f"{', '.join(f'`{key}`' for key in Output.model_fields)}.",
+    )
+    objective: ObjectiveName = setting(
+        "auto",
+        "Whether the labels are classes, grades or numbers. `auto` is `regression` for over 20 "
+        "distinct numbers of which some have a fraction, and else `classes`.",
+    )
+    labels: list[Label] | None = setting(
+        None, "The labels in output order, if not by code point; grades from lowest to highest."
+    )
     labels_from: Label | Annotated[list[Label], Field(min_length=1)] | None = setting(
         None, "Without `train`: the tasks whose labels to learn, if not all the others."
     )
@@ -140,16 +180,58 @@ class Task(Reading):
     max_train: Count | None = setting(None, "Train on a stratified sample of at most these rows.")
     symmetric: bool = setting(False, "Swapping the sides of a pair changes nothing.")
     weight: Positive = setting(1.0, "Multiplies how often the `sampled` schedule draws the task.")
-    class_weights: Literal["auto", "balanced", "square_root"] | dict[Label, Positive] | None = (
-        setting(
-            "auto",
-            "Weigh classes inversely to their size, to its square root, or as given (others count "
-            "1). `auto` is `square_root` for uneven classes under the metric `macro_f1`.",
-        )
+    class_weights: ClassWeights = setting(
+        "auto",
+        "Weigh classes inversely to their size, to its square root, or as given (others count 1). "
+        "`auto` is `square_root` for uneven classes under `macro_f1` and for grades under `kappa`.",
     )
     sample_weight: Column | None = setting(
         None, "A column with each training row's weight. A row of weight 0 is left out."
     )
+
+    def each_output(self) -> dict[str | None, "Task"]:
+        """Return the settings under which each output is read and trained, by the output's name.
+
+        A task with `label` has one output, whose name is None.
+        """
+        if self.outputs is None:
+            return {None: self}
+        found: dict[str | None, Task] = {}
+        for column, output in self.outputs.items():
+            own = {"outputs": None, "label": column} | output.model_dump(exclude_defaults=True)
+            found[str(column)] = self.model_copy(update=own)
+        return found
+
+    @field_validator("outputs", mode="before", json_schema_input_type=Columns | dict | None)
+    @classmethod
+    def _each_with_settings(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {column: settings or {} for column, settings in given.items()}
+        columns = listed(given)
+        if not columns or not all(isinstance(column, str | int) for column in columns):
+            return given
+        if len(set(columns)) < len(columns):
+            raise ValueError("it lists a column twice. Remove one")
+        return {column: {} for column in columns}
+
+    @model_validator(mode="after")
+    def _as_a_table(self) -> Self:
+        limits = {"features": MAX_FEATURES, "outputs": MAX_OUTPUTS}
+        for key, most in limits.items():
+            columns = getattr(self, key)
+            if isinstance(columns, list | dict) and not 0 < len(columns) <= most:
+                raise ValueError(f"give 1 to {most} `{key}`")
+        if self.outputs is None:
+            return self
+        for key in ("label", "label_file", "labels", "label_map", "labels_from"):
+            if getattr(self, key) not in (None, {}):
+                place = "Remove it" if key not in Output.model_fields else "Set it for one output"
+                raise ValueError(f"`{key}` does not go with `outputs`. {place}")
+        if isinstance(self.class_weights, dict):
+            raise ValueError("`class_weights` names labels. Set it for one of the `outputs`")
+        if self.train is None:
+            raise ValueError("`outputs` needs `train`. Give a file with their answers")
+        return self
 
     @model_validator(mode="after")
     def _with_or_without_labels(self) -> Self:
@@ -161,7 +243,7 @@ class Task(Reading):
         elif isinstance(self.test, int | float):
             raise ValueError("there is no `train` to split `test` off. Give a labelled file")
         elif given := [
-            k for k in ("dev", "group", "sample_weight") if getattr(self, k) is not None
+            k for k in ("dev", "group", "sample_weight", "features") if getattr(self, k) is not None
         ]:
             raise ValueError(
                 f"`{given[0]}` needs `train`. Give labelled rows as that, or as `test`"
@@ -182,10 +264,21 @@ class Text(Section):
     )
     max_tokens: Annotated[int, Field(ge=2, le=100_000)] = setting(
         400,
-        "Of a longer text, the network reads the head and the tail. A backbone counts its own "
-        "tokens. The n-gram path reads 20,000 tokens, or this many if that is more.",
+        "Of a longer text, the network reads the head and the tail. For a backbone it is one "
+        "window, in its own tokens. The n-gram path reads 20,000 tokens, or this many if more.",
+    )
+    max_windows: Auto | Annotated[int, Field(ge=1, le=50)] = setting(
+        "auto",
+        "A backbone reads a long text in up to this many windows, and of a still longer one the "
+        "head and the tail. `auto` is 4, and 1 in a run with pairs.",
     )
     max_words: Count = setting(50_000, "The most frequent words of the corpora that get a vector.")
+
+    def windows(self, has_pairs: bool) -> int:
+        """Return what `max_windows` comes to. Aligning a pair takes the square of its length."""
+        if self.max_windows == "auto":
+            return 1 if has_pairs else 4
+        return self.max_windows
 
 
 class Vectors(Section):
@@ -316,8 +409,9 @@ class Train(Section):
     )
     metric: Auto | Metric = setting(
         "auto",
-        "The dev score that stops training and picks the model. `auto` is `micro_f1` for a "
-        "multi-label target, `macro_f1` where its classes are uneven, else `accuracy`.",
+        "The dev score that stops training and picks the model. `auto` is `micro_f1` for several "
+        "labels a row, `kappa` for grades, `spearman` for a number, `macro_f1` for uneven classes, "
+        "else `accuracy`. Where outputs differ in that it is `score`, the mean of their own.",
     )
     also_keep: list[Metric] = setting([], "Keep the best model by these too; see `--best`.")
     eval_every: Literal["auto", "epoch"] | Count | dict[str, Count] = setting(

@@ -1,9 +1,11 @@
 """A table's cell: text that remembers what kind of value it was."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
+
+from mtl.core.numbers import reads_two_ways
 
 
 class Several(str):
@@ -49,6 +51,31 @@ def cell_of(value: Any) -> str:
     if isinstance(value, list):
         return Several.of(map(cell_of, value))
     return str(value)
+
+
+def joined_fields(cells: Sequence[str]) -> str:
+    """Return several text columns as one text, with a line for each. Only the last has more."""
+    *first, last = (cell.strip() for cell in cells)
+    if not last and not any(first):
+        return ""
+    return "\n".join([*(cell.replace("\n", " ") for cell in first), last])
+
+
+def fields_in(text: str, count: int) -> list[str]:
+    """Return the `count` fields that `joined_fields` made the text of. Any it lacks are empty."""
+    fields = text.split("\n", count - 1)
+    return fields + [""] * (count - len(fields))
+
+
+def each_field(rows: Sequence[tuple[str, ...]], count: int) -> list[list[tuple[str]]]:
+    """Return for each field the same rows, with only that field of their first text."""
+    fields = [fields_in(row[0], count) for row in rows]
+    return [[(row[number],) for row in fields] for number in range(count)]
+
+
+def plain_number(cell: str) -> str:
+    """Return the cell. If it held a typed number, no decimal comma can now be read into it."""
+    return f"{cell}e0" if isinstance(cell, Literal) and reads_two_ways(cell) else cell
 
 
 def listed(columns: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mtl.core.cells import cell_of, listed
+from mtl.core.cells import cell_of, joined_fields, listed, plain_number
 from mtl.errors import InputError, some
 
 
@@ -100,18 +100,48 @@ def _column_rows(columns: Mapping[Any, Any]) -> Iterator[Any]:
 
 
 def texts_in(
-    data: Any, columns: Mapping[str, Any], names: Sequence[str]
+    data: Any, columns: Mapping[str, Any], names: Sequence[str], features: Sequence[str] = ()
 ) -> Iterator[tuple[Any, ...]]:
-    """Yield a tuple with the texts of each row of `data`.
+    """Yield a tuple with the texts of each row of `data`, and after them its `features`.
 
     `names` are the model's inputs, and `columns` says which columns of the training data they were
     read from. In a row with named columns, the training data's names are tried first.
     """
     for row in rows_in(data):
         if isinstance(row, Mapping):
-            yield _named_texts(row, columns, names)
+            cells = _named_features(row, features, names)
+            others = {name: x for name, x in row.items() if name not in (*features, "features")}
+            yield *_named_texts(others if features else row, columns, names), *cells
+            continue
+        texts = row if isinstance(row, tuple) else (row,)
+        if len(texts) == len(names):
+            yield *texts, *[""] * len(features)
+        elif len(texts) == len(names) + len(features):
+            yield *texts[: len(names)], *map(_feature_cell, texts[len(names) :])
         else:
-            yield row if isinstance(row, tuple) else (row,)
+            yield texts
+
+
+def _feature_cell(value: Any) -> str:
+    return plain_number(cell_of(value.item() if isinstance(value, np.generic) else value))
+
+
+def _named_features(
+    row: Mapping[Any, Any], features: Sequence[str], inputs: Sequence[str]
+) -> list[str]:
+    """Return a row's features: by their columns' names, or from a list under `features`."""
+    if row.keys() >= set(features):
+        return [_feature_cell(row[name]) for name in features]
+    cells = row.get("features")
+    if isinstance(cells, list | tuple) and len(cells) == len(features):
+        return list(map(_feature_cell, cells))
+    if row.keys() == set(inputs):
+        return [""] * len(features)
+    lacking = [name for name in features if name not in row]
+    raise InputError(
+        f"A row has the columns {some(row, 10)}, and lacks the feature {some(lacking)}. Add it, "
+        "even if it is empty."
+    )
 
 
 def _named_texts(
@@ -138,7 +168,7 @@ def _named_texts(
 
 
 def _joined(cells: Sequence[Any]) -> str | None:
-    """Return the cells as one text with a line for each, or None if all of them are missing."""
-    if all(cell is None for cell in cells):
-        return None
-    return "\n".join(filter(None, (cell_of(cell).strip() for cell in cells)))
+    """Return the cells as one text, or None if there is just one and it is missing."""
+    if len(cells) > 1:
+        return joined_fields(list(map(cell_of, cells)))
+    return None if cells[0] is None else cell_of(cells[0]).rstrip()

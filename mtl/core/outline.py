@@ -6,7 +6,10 @@ A kept model's header has an outline, and so has the seal of an export.
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from mtl.core.module import Module, Weights
+from mtl.core.objectives.kinds import HasObjective
 from mtl.core.stored import Stored, key
 
 
@@ -28,12 +31,14 @@ class StoredModule(Stored):
         return module if arrays is None else module.with_weights(self.weights(arrays))
 
 
-class StoredOutput(Stored):
+class StoredOutput(HasObjective):
     """An `Output` without its arrays."""
 
+    name: str | None = key("name", None)
+    hidden: bool = key("hidden", False)
+    metric: str | None = key("metric", None)
+    columns: dict[str, Any] | None = key("columns", None)
     labels: list[str] = key("labels")
-    objective: str | None = key("objective", None)
-    thresholds: list[float] | None = key("thresholds", None)
     parts: list[StoredModule] = key("parts")
     mix: StoredModule = key("mix")
     calibration: StoredModule | None = key("calibration", None)
@@ -45,6 +50,11 @@ class Outline(Stored):
     encoder: StoredModule | None = key("encoder", None)
     cnns: StoredModule | None = key("cnns", None)
     outputs: list[StoredOutput] = key("outputs")
+    joints: list[StoredModule] = key("joints", [])
+
+
+def _equal(first: np.ndarray, second: np.ndarray) -> bool:
+    return first.dtype == second.dtype and np.array_equal(first, second)
 
 
 class ArrayCollector:
@@ -58,6 +68,8 @@ class ArrayCollector:
         names = {}
         for name, array in module.weights.items():
             same = [stored for stored, other in self.arrays.items() if other is array]
+            if not same and name in module.tables:  # a table's outputs read the same n-grams
+                same = [stored for stored, other in self.arrays.items() if _equal(other, array)]
             names[name] = same[0] if same else scope + name
             self.arrays[names[name]] = array
         return StoredModule(kind=module.kind, settings=module.settings(), arrays=names)

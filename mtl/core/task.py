@@ -6,10 +6,17 @@ from typing import Any
 import numpy as np
 
 from mtl.core.labels import LabelMap
-from mtl.core.objectives.objective import Objective
+from mtl.core.objectives.objective import Answer, Objective
 
 INPUTS = ("text", "text_b")  # a row's texts, in configs, records and exports
+FEATURES = "features"  # likewise, the cells of its features
 Texts = tuple[str, ...]  # one row: a text, or the two of a pair
+Cells = tuple[str, ...]  # all that a model reads of one row: its texts, and then its features
+
+
+def output_name(task: str, output: str | None) -> str:
+    """Return the name by which a run knows an output. That of a task's `label` is the task's."""
+    return task if output is None else f"{task}.{output}"
 
 
 @dataclass(frozen=True)
@@ -37,12 +44,17 @@ class Input:
 
 @dataclass(frozen=True, kw_only=True)
 class TaskSpec:
-    """What a task reads, and what it answers."""
+    """What a task reads, and what it answers. Each output of a table has one of its own."""
 
     name: str
     input: Input
     labels: list[str]
     objective: Objective
+
+    @property
+    def classes(self) -> int:
+        """The number of its logits."""
+        return self.objective.classes(self.labels)
 
     def presence(self, targets: np.ndarray) -> np.ndarray:
         """Return [rows, classes] of 1 for present, 0 for absent, and -1 in an unlabeled row."""
@@ -55,10 +67,9 @@ class TaskSpec:
 
 
 def example(
-    objective: Objective, labels: list[str], texts: list[str], target: np.ndarray, prob: np.ndarray
+    objective: Objective, labels: list[str], texts: list[str], target: np.ndarray, answer: Answer
 ) -> dict[str, Any]:
-    """Describe one row with its label and its prediction, for people to read."""
-    both = np.stack([target, objective.decide(prob[None])[0]])
-    label, predicted = objective.names(both, labels)
-    sure = float(objective.confidence(prob[None], target[None])[0])
+    """Describe one row with its label and the `answer` for it alone, for people to read."""
+    label, predicted = objective.names(np.stack([target, answer.decided[0]]), labels)
+    sure = float(objective.confidence(answer.prob, target[None])[0])
     return {"texts": texts, "label": label, "predicted": predicted, "prob": sure}

@@ -9,16 +9,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mtl.config.load import SPLITS, label_files_of, paths_of
 from mtl.config.schema import Column, Config, Reading, Task, safe_name
 from mtl.core.labels import label_key
-from mtl.data.holding_out import drop_trained, keep_apart, mark_copies, split_rows
-from mtl.data.labelling import check_label_map, check_labels, label_rows
-from mtl.data.readers.layout import SCORED_GROUP
+from mtl.data.combinations import add_combinations, on_combinations
+from mtl.data.feature_cells import FeatureCells
+from mtl.data.holding_out import check_answers, drop_trained, keep_apart, mark_copies, split_rows
+from mtl.data.labelling import check_label_map, check_labels, fit_scales, label_rows
+from mtl.data.outputs import NO_LABEL, OutputCorpus
+from mtl.data.readers.layout import SCORED_GROUP, OutputReading
 from mtl.data.readers.reader import Reader, Row, open_rows
 from mtl.data.seen import NOTHING_SEEN, Seen
 from mtl.data.spellings import Spellings
-from mtl.data.tasks import NO_LABEL, Corpus, TaskCorpus
+from mtl.data.tasks import DEV, TRAIN, Corpus, TaskCorpus
 from mtl.data.unlabeled import labelled_tasks, reading_like, refuse_doubtful_target
 from mtl.errors import InputError, counted, some
 
@@ -47,17 +52,30 @@ def read_corpus(
             drop_trained(task, corpus.warnings)
             if not task.labels_from:
                 split_rows(task, settings, config.split_seed, corpus)
+                check_answers(task)
         except InputError as error:
             if must_split:
                 raise
             corpus.warnings.append(str(error))
         check_labels(task, settings, corpus.warnings)
     keep_apart(corpus, config)
+    for task in corpus.tasks.values():
+        _learn_columns(task, config.tasks[task.source])
+        corpus.notes += on_combinations(task)
     if config.target is not None and config.target not in corpus.tasks:
         raise InputError(
             f"target {config.target!r} is not among the tasks {some(corpus.tasks, 25)}."
         )
     return corpus
+
+
+def _learn_columns(task: TaskCorpus, settings: Task) -> None:
+    """Learn the scales, the features and the combinations from the rows that may train."""
+    fit_scales(task)
+    rows = np.flatnonzero((task.given == TRAIN) & np.isin(task.split, (TRAIN, DEV)))
+    copies = task.copies.rows[rows]
+    task.features = [cells.feature(rows, copies, settings.decimal) for cells in task.feature_cells]
+    add_combinations(task)
 
 
 def _read_and_label(source: str, settings: Task, corpus: Corpus, visit: Visit) -> None:
@@ -71,8 +89,9 @@ def _read_and_label(source: str, settings: Task, corpus: Corpus, visit: Visit) -
     for task in tasks:
         task.labels_from = labels_from
         task.finish()
-        label_rows(task, settings, corpus.warnings)
-    check_label_map(tasks, settings, corpus.warnings)
+        label_rows(task, corpus)
+    for same_output in zip(*(task.outputs for task in tasks), strict=True):
+        check_label_map(list(same_output), corpus.warnings)
 
 
 def read_source(
@@ -128,6 +147,7 @@ class _SourceReader:
             extra=_extra_columns(settings, split),
             argument=f"tasks.{self._source}.{split}",
             known=_named_labels(settings),
+            outputs=_output_readings(settings, split),
         ) as reader:
             if self._hint is None:
                 columns = reader.layout.used()
@@ -170,13 +190,26 @@ class _SourceReader:
                 f"{reader.path}:{row.line}: cannot add the task {name!r}. Tasks need names "
                 f"that differ by more than case or punctuation, and {MAX_TASKS} is the most."
             )
+        layout = reader.layout
+        outputs = [
+            OutputCorpus(
+                name=output,
+                title=name if output is None else f"{name}.{output}",
+                key=f"tasks.{self._source}" + ("" if output is None else f".outputs.{output}"),
+                settings=settings,
+                column=layout.label_columns(number).used(),
+                spellings=Spellings(settings),
+            )
+            for number, (output, settings) in enumerate(self._settings.each_output().items())
+        ]
         tasks[name] = TaskCorpus(
             name=name,
             source=self._source,
-            columns=reader.layout.used(),
+            columns=layout.used(),
             files=self._files,
-            spellings=Spellings(self._settings),
-            guessed_label=reader.layout.guessed_label,
+            outputs=outputs,
+            feature_cells=[FeatureCells(str(layout.columns.name(c))) for c in layout.features],
+            guessed_label=layout.guessed_label,
         )
         return tasks[name]
 
@@ -190,6 +223,17 @@ def _extra_columns(settings: Task, split: str) -> dict[str, Column | None]:
     elif split != "unlabeled":
         extra[SCORED_GROUP] = settings.group
     return extra
+
+
+def _output_readings(settings: Task, split: str) -> dict[str, OutputReading]:
+    """Return how a file of this split holds the task's `outputs`, if it has any."""
+    if split == "unlabeled":
+        return {}
+    return {
+        name: OutputReading(own, _named_labels(own))
+        for name, own in settings.each_output().items()
+        if name is not None
+    }
 
 
 def _unlabeled_reading(settings: Task, path: Path) -> Reading:
@@ -213,7 +257,7 @@ def _named_labels(settings: Task) -> list[str]:
 
 
 def named_only(columns: Reading) -> Reading:
-    """Return only the text and label columns that are given by name.
+    """Return only the columns that are given by name, and all of the features.
 
     A name carries over to another file, and a position does not.
     """
@@ -222,24 +266,29 @@ def named_only(columns: Reading) -> Reading:
         items = value if isinstance(value, list) else [value]
         if all(isinstance(item, str) for item in items):
             named[key] = value
-    return Reading(**named)
+    return Reading(**named, features=columns.features)
 
 
 def _add(task: TaskCorpus, row: Row, reader: Reader, split: str) -> None:
     """Append the few numbers that stay in memory of a row to its task."""
     layout = reader.layout
-    spelling = NO_LABEL
-    if layout.labelled:
-        spelling = task.spellings.add(
-            row.label,
-            reader.path,
-            row.line,
-            from_columns=layout.has_room_for_several,
-            trains=split == "train",
-        )
+    for number, output in enumerate(task.outputs):
+        cell = row.answer(number) if layout.labelled else None
+        spelling = NO_LABEL
+        if cell is not None:
+            spelling = output.spellings.add(
+                cell,
+                reader.path,
+                row.line,
+                from_columns=layout.label_columns(number).has_room_for_several,
+                trains=split == "train",
+            )
+        output.spelled.append(spelling)
+    for number, cells in enumerate(task.feature_cells):
+        cells.add(row.features[number] if row.features else "", reader.path, row.line)
     suggested = bool(layout.columns.suggested)
     # `TaskCorpus.finish` reads them in this order.
-    task.raw.extend((SPLITS.index(split), spelling, reader.group_of(row), row.line, suggested))
+    task.raw.extend((SPLITS.index(split), reader.group_of(row), row.line, suggested))
     task.sketcher.add(row.texts)
     task.weights.append(_weight(row, reader) if "sample_weight" in layout.extra else 1)
 
@@ -258,11 +307,15 @@ def _weight(row: Row, reader: Reader) -> float:
 def _describe(path: Path, reader: Reader) -> dict[str, Any]:
     """Return how the file was read, as an entry of `TaskCorpus.files`."""
     layout = reader.layout
+    columns = layout.used().model_dump(exclude_defaults=True)
+    if layout.outputs:
+        columns["outputs"] = [output.used() for output in layout.outputs]
     return {
         "path": str(path),
         "format": layout.table.format,
         "encoding": layout.table.encoding,
         "header": layout.columns.names,
-        "columns": layout.used().model_dump(include={"text", "text_b", "label"}, exclude_none=True),
+        "columns": columns,
+        "unused": layout.unused(),
         "skipped": reader.skipped,
     }

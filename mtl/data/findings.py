@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtl.config.load import SPLITS
+from mtl.data.feature_findings import on_features
+from mtl.data.outputs import OutputCorpus
 from mtl.data.tasks import DEV, TEST, TRAIN, Corpus, TaskCorpus
 from mtl.errors import counted
 
@@ -26,7 +28,9 @@ def find_faults(corpus: Corpus) -> list[Finding]:
     for task in corpus.tasks.values():
         if not task.labels_from:
             findings += _repeats(task)
-            findings += _thin_labels(task)
+            for output in task.asked:
+                findings += _thin_labels(task, output)
+            findings += [Finding(message, serious=True) for message in on_features(task)]
         for split in (DEV, TEST):
             findings += _leaks(task, split, corpus)
     return findings
@@ -37,8 +41,13 @@ def repeats(task: TaskCorpus, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     _, first, text = np.unique(task.content[rows], return_index=True, return_inverse=True)
     earlier = rows[first[text]]
     duplicates = rows[earlier != rows]
-    conflicts = rows[task.label[earlier] != task.label[rows]]
-    return duplicates, conflicts
+    differs = np.zeros(len(rows), bool)
+    for output in task.asked:
+        both = output.filled[earlier] & output.filled[rows]
+        differs |= both & (output.label[earlier] != output.label[rows])
+    for column in task.feature_cells:  # with other features, a text may well have another answer
+        differs &= np.array(column.cells(earlier), object) == np.array(column.cells(rows), object)
+    return duplicates, rows[differs]
 
 
 def near_copies(task: TaskCorpus, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +89,8 @@ def _first(task: TaskCorpus, rows: np.ndarray) -> str:
 
 def _labelled(task: TaskCorpus) -> np.ndarray:
     """Return the training files' rows, without those that `multi_label` skips."""
-    return np.flatnonzero((task.given == TRAIN) & (task.label >= 0))
+    answered = np.any([output.label >= 0 for output in task.asked], 0)
+    return np.flatnonzero((task.given == TRAIN) & answered)
 
 
 def _repeats(task: TaskCorpus) -> list[Finding]:
@@ -107,15 +117,15 @@ def _repeats(task: TaskCorpus) -> list[Finding]:
     return findings
 
 
-def _thin_labels(task: TaskCorpus) -> list[Finding]:
+def _thin_labels(task: TaskCorpus, output: OutputCorpus) -> list[Finding]:
     """Report the labels that have fewer than 3 training rows."""
-    thin = np.flatnonzero(task.counts(_labelled(task)) < 3)
+    thin = np.flatnonzero(output.counts(_labelled(task)) < 3)
     if not thin.size:
         return []
-    first = repr(task.labels[thin[0]])
+    first = repr(output.labels[thin[0]])
     found = counted(thin.size, f"label, {first}, has", f"labels, such as {first}, have")
     message = (
-        f"{task.name}: {found} fewer than 3 training rows. Check the spelling, add rows, or "
+        f"{output.title}: {found} fewer than 3 training rows. Check the spelling, add rows, or "
         "merge labels."
     )
     return [Finding(message, serious=True)]

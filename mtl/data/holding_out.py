@@ -73,6 +73,17 @@ def split_rows(task: TaskCorpus, settings: Task, seed: int, corpus: Corpus) -> N
         _leave_out(task, elsewhere)
 
 
+def check_answers(task: TaskCorpus) -> None:
+    """Refuse a split table with an output that none of its training rows or dev rows answers."""
+    for output in task.outputs if task.is_table else ():
+        for split in (TRAIN, DEV):
+            if not output.filled[task.split == split].any():
+                raise InputError(
+                    f"{task.file(TRAIN)}: no {SPLITS[split]} row answers the output "
+                    f"{output.name!r}. Fill in more of its cells, or remove it from `outputs`."
+                )
+
+
 def _split_off(
     task: TaskCorpus, split: int, count: int, seed: int, preferred: np.ndarray, warnings: list[str]
 ) -> None:
@@ -111,8 +122,7 @@ def _leave_out(task: TaskCorpus, held_out: np.ndarray) -> None:
     training = task.split == TRAIN
     leaving = training & np.isin(task.copies.rows, held_out)
     if leaving.any():
-        emptied_labels = task.counts(training & ~leaving) == 0
-        task.split[leaving & ~task.has_any(emptied_labels)] = UNUSED
+        task.split[leaving & ~task.needed_for_labels(training & ~leaving)] = UNUSED
 
 
 def _worth_encoding(corpus: Corpus, config: Config, task: TaskCorpus) -> int | None:

@@ -1,107 +1,271 @@
-"""A task's labels and each row's, once its files are read; and the checks on them."""
+"""Each output's objective, its labels and each row's, once the files are read; and their checks."""
+
+import shlex
 
 import numpy as np
 
 from mtl.config.load import SPLITS, paths_of
 from mtl.config.schema import Task
-from mtl.core.labels import classes_of, label_key
+from mtl.core.labels import label_key
 from mtl.core.objectives.multi_label import MultiLabel
 from mtl.core.objectives.one_label import OneLabel
-from mtl.data.tasks import DEV, NO_LABEL, TEST, TRAIN, UNUSED, TaskCorpus
+from mtl.core.objectives.ordinal import Ordinal
+from mtl.core.objectives.regression import Regression
+from mtl.data.amounts import advice_on_whole_numbers, grade_numbers, holds_amounts, read_numbers
+from mtl.data.outputs import NO_LABEL, OutputCorpus
+from mtl.data.tasks import DEV, TEST, TRAIN, UNLABELED, UNUSED, Corpus, TaskCorpus
 from mtl.errors import InputError, some
 
+MOST_GRADES = 101
 
-def label_rows(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
-    """Give the task its objective and its labels, and each of its rows a number for its classes."""
-    resolved = task.spellings.resolve(settings.labels or (), may_be_several=not task.labels_from)
-    warnings += resolved.warnings
-    task.meaning = resolved.meaning
-    task.objective = MultiLabel() if resolved.multi_label else OneLabel()
+
+def label_rows(task: TaskCorpus, corpus: Corpus) -> None:
+    """Give each output its objective and its labels, and each row a number for its answer."""
     weightless = np.array(task.weights) == 0
-    trained = np.unique(task.spelling[(task.given == TRAIN) & ~weightless]).tolist()
-    seen = {label: number for number in trained[::-1] for label in task.meaning[number] or ()}
-    task.labels = settings.labels or sorted(seen)
-    if len(set(map(label_key, task.labels))) < len(task.labels):
-        raise InputError(f"tasks.{task.source}.labels lists a label twice. Remove one.")
-    unlisted = sorted(seen.keys() - set(task.labels), key=seen.__getitem__)
+    for output in task.outputs:
+        trained = np.unique(output.spelling[(task.given == TRAIN) & ~weightless])
+        spellings = trained[trained != NO_LABEL].tolist()
+        if _is_number(task, output, corpus.notes):
+            _read_numbers(task, output, spellings, corpus.warnings)
+        else:
+            _read_labels(task, output, spellings, corpus)
+        _number_rows(output)
+    answered = np.any([output.filled for output in task.outputs], 0) | (task.given == UNLABELED)
+    task.split = np.where(answered & ~weightless, task.given, UNUSED)
+
+
+def _setting(output: OutputCorpus, objective: str) -> str:
+    """Return how to ask for an objective: in a config, and by a flag."""
+    flag = objective if output.name is None else f"{output.name}={objective}"
+    return f"`objective: {objective}` (--objective {shlex.quote(flag)})"
+
+
+def _is_number(task: TaskCorpus, output: OutputCorpus, notes: list[str]) -> bool:
+    settings = output.settings
+    if task.labels_from:
+        return not task.labels_from[0].output.labels
+    if settings.objective != "auto":
+        return settings.objective == "regression"
+    if _speaks_of_classes(settings) or not holds_amounts(output.spellings):
+        return False
+    notes.append(
+        f"{output.title}: the column has many numbers, some with a fraction, so it is learnt as a "
+        f"number. If they are codes, set {_setting(output, 'classes')}."
+    )
+    return True
+
+
+def _speaks_of_classes(settings: Task) -> str | None:
+    """Return one of the settings that only classes can have, if any is given."""
+    given = {
+        "labels": settings.labels,
+        "multi_label": settings.multi_label != "error",
+        "label_separator": settings.label_separator,
+        "class_weights": settings.class_weights not in ("auto", None),
+    }
+    return next((key for key, value in given.items() if value), None)
+
+
+def _all_skipped(task: TaskCorpus, output: OutputCorpus) -> InputError:
+    if output.name is not None:
+        return InputError(
+            f"{task.file(TRAIN)}: no row has an answer for the output {output.name!r}. Fill some "
+            "in, or remove it from `outputs`."
+        )
+    return InputError(
+        f"{task.file(TRAIN)}: every row of the task {task.name!r} is skipped. Check "
+        "`label_map`, `sample_weight` and `multi_label`."
+    )
+
+
+def _subject(task: TaskCorpus, output: OutputCorpus) -> str:
+    return f"the task {task.name!r}" if output.name is None else f"the output {output.name!r}"
+
+
+def _read_numbers(
+    task: TaskCorpus, output: OutputCorpus, trained: list[int], warnings: list[str]
+) -> None:
+    if key := _speaks_of_classes(output.settings):
+        raise InputError(f"{output.key}: `{key}` is for classes, and not for a number. Remove it.")
+    numbers = read_numbers(output.spellings)
+    warnings += numbers.warnings
+    output.meaning = list(numbers.meaning)
+    output.settings = output.settings.model_copy(update={"decimal": numbers.decimal})
+    output.objective = Regression()  # `fit_scales` completes it, once the rows are split
+    values = {numbers.meaning[spelling] for spelling in trained} - {None}
+    if not values and not task.labels_from:
+        raise _all_skipped(task, output)
+    if len(values) == 1:
+        raise InputError(
+            f"{task.file(TRAIN)}: {_subject(task, output)} has the same number in every row. Add "
+            "rows, or check its column."
+        )
+
+
+def fit_scales(task: TaskCorpus) -> None:
+    """Fit the scale of each output that is a number, on the rows that may train."""
+    for number, output in enumerate(task.outputs):
+        if output.labels:
+            continue
+        numbers = []
+        for owner in task.labels_from or [task]:
+            own = owner.outputs[number]
+            may_train = (owner.given == TRAIN) & np.isin(owner.split, (TRAIN, DEV))
+            numbers.append(own.targets(np.flatnonzero(may_train & own.filled))[:, 0])
+        every = np.concatenate(numbers).astype(float)
+        if len(np.unique(every)) < 2:
+            raise InputError(
+                f"{output.title}: its training rows all have the same number, to seven digits. "
+                "Add rows, or subtract what the numbers have in common."
+            )
+        output.objective = Regression.of(every)
+
+
+def _read_labels(
+    task: TaskCorpus, output: OutputCorpus, trained: list[int], corpus: Corpus
+) -> None:
+    settings, spellings = output.settings, output.spellings
+    graded = settings.objective == "ordinal"
+    if graded and settings.multi_label == "all":
+        raise InputError(f"{output.key}: a row has one grade. Remove `multi_label: all`.")
+    known = [*(settings.labels or ())]
+    if graded and not known:  # the comma in 3,5 parts no labels
+        spellings.reading = settings.model_copy(update={"multi_label": "literal"})
+    resolved = spellings.resolve(known, may_be_several=not task.labels_from and not graded)
+    corpus.warnings += resolved.warnings
+    output.meaning = resolved.meaning
+    seen = {label: number for number in trained[::-1] for label in output.meaning[number] or ()}
+    output.labels = settings.labels or sorted(seen)
+    if len(set(map(label_key, output.labels))) < len(output.labels):
+        raise InputError(f"{output.key}.labels lists a label twice. Remove one.")
+    unlisted = sorted(seen.keys() - set(output.labels), key=seen.__getitem__)
     if unlisted:
         raise InputError(
-            f"{task.spellings.places[seen[unlisted[0]]]}: the label {unlisted[0]!r} is not in "
-            f"tasks.{task.source}.labels. List it there, or filter the rows with `where`."
+            f"{spellings.places[seen[unlisted[0]]]}: the label {unlisted[0]!r} is not in "
+            f"{output.key}.labels. List it there, or filter the rows with `where`."
         )
     if not seen and not task.labels_from:
-        raise InputError(
-            f"{task.file(TRAIN)}: every row of the task {task.name!r} is skipped. Check "
-            "`label_map`, `sample_weight` and `multi_label`."
-        )
+        raise _all_skipped(task, output)
     if len(seen) == 1:
         raise InputError(
-            f"{task.file(TRAIN)}: the task {task.name!r} has only the label "
+            f"{task.file(TRAIN)}: {_subject(task, output)} has only the label "
             f"{some(seen)}, and needs at least two. Add rows, or check the `label` column. "
             "Give a file without labels as `unlabeled`."
         )
-    _number_rows(task)
-    skipped = np.array([labels is None for labels in task.meaning] + [False])
-    task.split = np.where(skipped[task.spelling] | weightless, UNUSED, task.given)
+    if graded:
+        _order_grades(output, seen)
+        return
+    output.objective = MultiLabel() if resolved.multi_label else OneLabel()
+    if settings.objective == "auto" and not _speaks_of_classes(settings) and not task.labels_from:
+        corpus.notes += _on_whole_numbers(output)
 
 
-def _number_rows(task: TaskCorpus) -> None:
-    places = {label: place for place, label in enumerate(task.labels)}
-    found = [None if labels is None else classes_of(labels, places) for labels in task.meaning]
-    if task.objective.exclusive:
-        task.classes = [(place,) for place in places.values()]
+def _order_grades(output: OutputCorpus, seen: dict[str, int]) -> None:
+    """Put the labels in their order. `seen` has the number of a spelling of each."""
+    numbers = grade_numbers(output.labels, output.settings.decimal)
+    if not output.settings.labels:
+        if numbers is None:
+            odd = [x for x in output.labels if grade_numbers([x], None) is None] or output.labels
+            raise InputError(
+                f"{output.spellings.places[seen[odd[0]]]}: the grades {some(output.labels, 10)} "
+                f"are not all distinct numbers, so their order is unknown. List them from lowest "
+                f"to highest in {output.key}.labels, or rename or skip {odd[0]!r:.40} with "
+                "`label_map`."
+            )
+        output.labels = [label for _, label in sorted(zip(numbers, output.labels, strict=True))]
+        numbers.sort()
+    if len(output.labels) > MOST_GRADES:
+        raise InputError(
+            f"{output.title} has {len(output.labels):,} grades, and {MOST_GRADES} is the most. Set "
+            f"{_setting(output, 'regression')}."
+        )
+    output.objective = Ordinal(grades=tuple(map(float, numbers or range(len(output.labels)))))
+
+
+def _on_whole_numbers(output: OutputCorpus) -> list[str]:
+    objective = advice_on_whole_numbers(output.labels)
+    if objective is None:
+        return []
+    what = "grades, which have an order" if objective == "ordinal" else "amounts"
+    return [
+        f"{output.title}: its numbers are learnt as classes. If they are {what}, set "
+        f"{_setting(output, objective)}."
+    ]
+
+
+def _number_rows(output: OutputCorpus) -> None:
+    objective = output.objective
+    places = {label: place for place, label in enumerate(output.labels)}
+    found = [None if x is None else objective.numbered(x, places) for x in output.meaning]
+    if objective.exclusive:
+        output.classes = [(place,) for place in places.values()]
     else:
-        task.classes = sorted({classes for classes in found if classes is not None})
-    numbers = {classes: number for number, classes in enumerate(task.classes)}
-    task.classes.append((NO_LABEL,))
+        output.classes = sorted({classes for classes in found if classes is not None})
+    numbers = {classes: number for number, classes in enumerate(output.classes)}
+    output.classes.append((NO_LABEL,))
     # The last entry serves the spelling NO_LABEL.
-    by_spelling = np.array([numbers.get(x or (), NO_LABEL) for x in found] + [NO_LABEL])
-    task.label = by_spelling[task.spelling]
+    by_spelling = [NO_LABEL if x is None else numbers.get(x, NO_LABEL) for x in [*found, None]]
+    output.label = np.array(by_spelling)[output.spelling]
+    output.filled = np.array([x is not None for x in [*found, None]])[output.spelling]
 
 
-def check_label_map(tasks: list[TaskCorpus], settings: Task, warnings: list[str]) -> None:
-    """Refuse an unusable `label_map`, and warn of labels in it that none of these tasks has."""
-    key = f"tasks.{tasks[0].source}.label_map"
-    mapping = settings.label_map
+def check_label_map(outputs: list[OutputCorpus], warnings: list[str]) -> None:
+    """Refuse an unusable `label_map`, and warn of labels in it that none of these outputs has.
+
+    They are one output of a source, in each task that `split_by` has made of it.
+    """
+    key = f"{outputs[0].key}.label_map"
+    mapping = outputs[0].settings.label_map
     if len(set(map(label_key, mapping))) < len(mapping):
         raise InputError(f"{key} has one label twice, in two spellings. Remove one.")
     if any(new is not None and not new.strip() for new in mapping.values()):
         raise InputError(f"{key} gives a blank label. Give a name, or null to skip the rows.")
-    found = {key for task in tasks for key in task.spellings.named}
-    if absent := [label for label in settings.label_map if label_key(label) not in found]:
+    found = {key for output in outputs for key in output.spellings.named}
+    if absent := [label for label in mapping if label_key(label) not in found]:
         warnings.append(
             f"{key} names {some(absent)}, which no row has. The rows have "
-            f"{some(tasks[0].spellings.named.values(), 25)}."
+            f"{some(outputs[0].spellings.named.values(), 25)}."
         )
 
 
 def check_labels(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
     """Check a split task's dev and test labels, and its settings, against its training labels."""
-    known = set(task.labels)
-    new = [[label for label in labels or () if label not in known] for labels in task.meaning]
-    has_new = np.array([*map(bool, new), False])[task.spelling]
+    if paths_of(settings, "dev") and not (task.split == DEV).any():
+        raise InputError(f"The dev files have no rows for the task {task.name!r}. Add some.")
+    for output in task.outputs:
+        if output.labels:
+            _check_unseen(task, output, warnings)
+            _check_class_weights(output)
+    if settings.symmetric and not task.pair:
+        raise InputError(f"tasks.{task.source}.symmetric is for pairs. Set `text_b`, or remove it.")
+
+
+def _check_unseen(task: TaskCorpus, output: OutputCorpus, warnings: list[str]) -> None:
+    known = set(output.labels)
+    new = [[label for label in labels or () if label not in known] for labels in output.meaning]
+    has_new = np.array([*map(bool, new), False])[output.spelling]
     for split in (DEV, TEST):
-        rows = task.split == split
-        unseen = task.spelling[rows & has_new]
-        if split == DEV and paths_of(settings, "dev") and not rows.any():
-            raise InputError(f"The dev files have no rows for the task {task.name!r}. Add some.")
+        rows = (task.split == split) & output.filled
+        unseen = output.spelling[rows & has_new]
         if len(unseen) == 0:
             continue
         names = dict.fromkeys(label for number in unseen.tolist() for label in new[number])
         message = (
-            f"{task.spellings.places[unseen[0]]}: {len(unseen)} of {rows.sum()} {SPLITS[split]} "
+            f"{output.spellings.places[unseen[0]]}: {len(unseen)} of {rows.sum()} {SPLITS[split]} "
             f"rows have a label that training never saw ({some(names)}; it has "
-            f"{some(task.labels)})."
+            f"{some(output.labels)})."
         )
         if len(unseen) > rows.sum() / 2:
             raise InputError(f"{message} Use the same labels, and check the `label` column.")
         warnings.append(f"{message} They count as wrong; add training rows for them.")
-    if isinstance(settings.class_weights, dict):
-        known = set(map(label_key, task.labels))
-        if unknown := [label for label in settings.class_weights if label_key(label) not in known]:
+
+
+def _check_class_weights(output: OutputCorpus) -> None:
+    weights = output.settings.class_weights
+    if isinstance(weights, dict):
+        known = set(map(label_key, output.labels))
+        if unknown := [label for label in weights if label_key(label) not in known]:
             raise InputError(
-                f"tasks.{task.source}.class_weights names {some(unknown)}, but the labels are "
-                f"{some(task.labels, 25)}."
+                f"{output.key}.class_weights names {some(unknown)}, but the labels are "
+                f"{some(output.labels, 25)}."
             )
-    if settings.symmetric and not task.pair:
-        raise InputError(f"tasks.{task.source}.symmetric is for pairs. Set `text_b`, or remove it.")

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from mtl.config.schema import Reading
-from mtl.core.cells import MISSING
-from mtl.core.task import INPUTS, Input, Texts
+from mtl.core.cells import MISSING, joined_fields, listed
+from mtl.core.task import INPUTS, Cells, Input, Texts
 from mtl.data.readers.decoding import arriving_lines
 from mtl.data.readers.layout import Layout
 from mtl.data.readers.reader import Reader, open_rows
@@ -26,6 +26,12 @@ class Item(NamedTuple):
     texts: Texts
     cells: list[str]
     awaited: bool = False  # no more input is at hand, so its sender may be waiting for the answer
+    features: Cells = ()
+
+    @property
+    def inputs(self) -> Cells:
+        """All that a model reads of it."""
+        return self.texts + self.features
 
     @property
     def lacks_text(self) -> bool:
@@ -67,17 +73,30 @@ def file_source(
         if layout.width > 1:
             used = [names[column] for column in (*roles.text, *roles.text_b)]
             log.info("%s: reading %s as text.", name, some(used))
+        _check_features(layout, hint)
     return Source(
         names=names,
-        items=_file_items(open_file, name, len(names)),
+        items=_file_items(open_file, name, len(names), len(listed(hint.features))),
         texts=(roles.text, roles.text_b),
         has_header=bool(layout.columns.names),
         name=name,
     )
 
 
+def _check_features(layout: Layout, hint: Reading) -> None:
+    wanted = listed(hint.features)
+    if wanted and not layout.features:
+        message = "%s has only texts, so the features %s count as empty."
+        log.warning(message, layout.path, some(wanted))
+    elif len(layout.features) != len(wanted):
+        raise InputError(
+            f"{layout.path}: `features` must name one column for each of the model's, which are: "
+            f"{some(wanted, 25) or 'none'}."
+        )
+
+
 def _file_items(
-    open_file: Callable[[], AbstractContextManager[Reader]], name: Path, width: int
+    open_file: Callable[[], AbstractContextManager[Reader]], name: Path, width: int, features: int
 ) -> Iterator[Item]:
     """Yield each row with exactly `width` cells, and log the file's warnings after the last."""
     lacking = 0
@@ -85,7 +104,9 @@ def _file_items(
     with open_file() as reader:
         for row in reader.every_row():
             padded = row.cells + [MISSING] * width
-            item = Item(row.line, row.texts, padded[:width])
+            item = Item(
+                row.line, row.texts, padded[:width], features=row.features or ("",) * features
+            )
             if item.lacks_text:
                 lacking += 1
                 if not first_lacking:
@@ -129,10 +150,11 @@ def distinct(names: Iterable[str]) -> list[str]:
     return list(taken)
 
 
-def stream_source(stream: IO[bytes], reading: Reading, *, pair: bool) -> Source:
+def stream_source(stream: IO[bytes], reading: Reading, hint: Reading, *, pair: bool) -> Source:
     """Return the rows of standard input, which are read as they arrive.
 
-    Each line is one text or, with `pair`, two texts with a tab between them.
+    Each line is one text or, with `pair`, two texts with a tab between them. Where the training
+    file, `hint`, had several text columns or features, a line may have each after a tab.
     """
     if reading.model_fields_set - {"encoding"}:
         raise InputError(
@@ -140,12 +162,32 @@ def stream_source(stream: IO[bytes], reading: Reading, *, pair: bool) -> Source:
         )
     encoding = reading.encoding or "utf-8"
 
+    features = [str(name) for name in listed(hint.features)]
+    sides = Input(pair).names
+    fields = [] if pair else [str(name) for name in listed(hint.text)]
+    columns = [*(fields if len(fields) > 1 else sides), *features]
+
+    def item(number: int, line: str) -> Item:
+        cells = line.split("\t")
+        if len(columns) > len(sides) and len(cells) == len(columns):
+            end = len(cells) - len(features)
+            texts, given = cells[:end], cells[end:]
+            if len(fields) > 1:
+                texts = [joined_fields(texts)]
+        elif len(columns) > len(sides) and len(cells) > len(sides):
+            raise InputError(
+                f"standard input:{number}: has {len(cells)} cells. Give only the text, or all of "
+                f"{some(columns, 25)} with one tab between each two."
+            )
+        else:
+            texts, given = _pair_in(line, number) if pair else [line], [""] * len(features)
+        return Item(number, tuple(texts), cells=[*texts, *given], features=tuple(given))
+
     def items() -> Iterator[Item]:
         for number, line, last in arriving_lines(stream, encoding, "standard input"):
-            texts = _pair_in(line, number) if pair else [line]
-            yield Item(line=number, texts=tuple(texts), cells=texts, awaited=last)
+            yield item(number, line)._replace(awaited=last)
 
-    return Source(names=list(Input(pair).names), items=items())
+    return Source(names=distinct([*sides, *features]), items=items())
 
 
 def _pair_in(line: str, number: int) -> list[str]:

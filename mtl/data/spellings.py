@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from mtl.config.schema import Reading
 from mtl.core.labels import WHOLE_NUMBER, label_key
+from mtl.core.numbers import number_in
 from mtl.data.label_cells import (
     from_flags,
     items_of,
@@ -21,7 +23,7 @@ from mtl.data.label_cells import (
 from mtl.data.readers.table import MAX_LABEL_CHARACTERS, MAX_LABELS
 from mtl.errors import InputError, counted, some
 
-Meaning = tuple[str, ...] | None  # a cell's labels, or None to skip the row
+Meaning = tuple[Any, ...] | None  # a cell's labels or its one number; None to skip it
 # What people write for "no label".
 _NEVER_LABELS = {"-", "--", "–", "—", "?", "??"}
 _SELDOM_LABELS = {"-1", "n/a", "#n/a", "nan"}
@@ -40,8 +42,9 @@ class Spellings:
     """Numbers each spelling of a task's label cells, and then decides what they stand for."""
 
     def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+        self.reading = reading
         self._from_columns = False
+        self._words = 0  # the spellings that can only be one label each
         self._trained: set[int] = set()  # the numbers of the spellings that training rows have
         self.numbers: dict[str, int] = {}  # by spelling
         self.counts: list[int] = []  # by number: how many rows have the spelling
@@ -65,14 +68,24 @@ class Spellings:
             self._from_columns = True
         number = self.numbers.setdefault(spelling, len(self.numbers))
         if number == len(self.counts):
-            if self._reading.multi_label != "all" and not from_columns:
-                _check_limits(number + 1, spelling, f"{path}:{line}")
+            may_be_many = self.reading.multi_label == "all" or from_columns
+            if not may_be_many and number_in(spelling) is None:
+                self._words += 1
+                _check_limits(self._words, spelling, f"{path}:{line}")
             self.counts.append(0)
             self.places.append(f"{path}:{line}")
         self.counts[number] += 1
         if trains:
             self._trained.add(number)
         return number
+
+    def in_training(self) -> list[str]:
+        """Return the spellings that training rows have."""
+        return [cell for cell, number in self.numbers.items() if number in self._trained]
+
+    def place(self, spelling: str) -> str:
+        """Return the file and line of the first row with this spelling."""
+        return self.places[self.numbers[spelling]]
 
     def resolve(self, known: Sequence[str], may_be_several: bool = True) -> Labels:
         """Decide which labels each spelling stands for, once all the rows have been added.
@@ -81,7 +94,7 @@ class Spellings:
         several. Without `may_be_several`, the error for a cell with several labels does not offer
         `multi_label: all`.
         """
-        renamed = {label_key(old): new for old, new in self._reading.label_map.items()}
+        renamed = {label_key(old): new for old, new in self.reading.label_map.items()}
         new_names = [new for new in renamed.values() if new]
         listed = {label_key(label): label for label in (*new_names, *known)}
         literal = {*listed, *renamed}
@@ -89,7 +102,7 @@ class Spellings:
         cells = from_flags(self._parts(literal, alone))
 
         not_single = [number for number, parts in enumerate(cells) if len(parts) != 1]
-        mode = self._reading.multi_label
+        mode = self.reading.multi_label
         if mode == "error" and self._from_columns and self._trained.intersection(not_single):
             mode = "all"
         warnings = []
@@ -113,7 +126,7 @@ class Spellings:
 
     def _parts(self, literal: set[str], alone: set[str]) -> list[list[str]]:
         """Return each spelling cut into its labels. One whose key is in `literal` stays whole."""
-        reading = self._reading
+        reading = self.reading
         doubtful = [cell for cell in self.numbers if label_key(cell) not in literal]
         if reading.label_separator:
             pattern = re.escape(reading.label_separator)
@@ -137,7 +150,7 @@ class Spellings:
 
         Raise if a cell seems to use another separator.
         """
-        if self._reading.label_separator:
+        if self.reading.label_separator:
             return []
         alone = {label_key(part) for parts in cells for part in parts} | literal
         several = any(len(parts) > 1 for parts in cells)
@@ -265,5 +278,5 @@ def _check_limits(labels: int, spelling: str, place: str) -> None:
         raise InputError(
             f"{place}: a task has at most {MAX_LABELS:,} labels of {MAX_LABEL_CHARACTERS:,} "
             "characters. Check that `label` is the right column; if a row has several labels, set "
-            "`multi_label: all`."
+            "`multi_label: all`; if they are amounts, `objective: regression`."
         )

@@ -1,7 +1,6 @@
 """What stays in memory of a corpus: a few numbers for each row of each task."""
 
 from array import array
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,16 +11,16 @@ import numpy as np
 from mtl.config.load import SPLITS
 from mtl.config.schema import Reading
 from mtl.core.labels import LabelMap
-from mtl.core.objectives.objective import Objective
-from mtl.core.objectives.one_label import OneLabel
 from mtl.data.copies import Copies, groups_of
+from mtl.data.feature_cells import FeatureCells
+from mtl.data.outputs import OutputCorpus
 from mtl.data.readers.reader import name_of
 from mtl.data.sketches import Sketcher, Sketches
-from mtl.data.spellings import Meaning, Spellings
-from mtl.data.splits import hold_out, hold_out_several
+from mtl.data.splits import hold_out
+from mtl.text.features import Feature
 
 TRAIN, DEV, TEST, UNLABELED, UNUSED = range(5)
-NO_LABEL = -1  # of unlabeled and skipped rows, and of those whose one label training never saw
+FEWEST_IN_A_STRATUM = 10
 
 
 @dataclass
@@ -32,18 +31,14 @@ class TaskCorpus:
     source: str  # the key under `tasks` that it comes from
     columns: Reading
     files: dict[str, list[dict[str, Any]]]
-    spellings: Spellings
+    outputs: list[OutputCorpus]  # its `label` or its `outputs`, and after those any combinations
+    feature_cells: list[FeatureCells]
+    features: list[Feature] = field(default_factory=list)  # known once the rows are split
     raw: array = field(default_factory=lambda: array("q"))
     sketcher: Sketcher = field(default_factory=Sketcher)
     weights: array = field(default_factory=lambda: array("f"))
-    labels: list[str] = field(default_factory=list)
-    meaning: list[Meaning] = field(default_factory=list)
-    objective: Objective = field(default_factory=OneLabel)
     guessed_label: str | None = None  # as `Layout.guessed_label`, of its first file
     labels_from: list["TaskCorpus"] = field(default_factory=list)  # if it has no labels of its own
-    label: np.ndarray = field(init=False)  # a row's class, or the number of its set of classes
-    # The classes that each such number stands for. The last entry serves NO_LABEL.
-    classes: list[tuple[int, ...]] = field(init=False)
     split: np.ndarray = field(init=False)
     copies: Copies = field(init=False)
     # Whether the run in `start_from` had the row, or a near copy, among its training or dev rows.
@@ -58,43 +53,74 @@ class TaskCorpus:
         name = SPLITS[split]
         return name_of(Path(self.files[name][0]["path"]), f"tasks.{self.source}.{name}")
 
-    def counts(self, rows: np.ndarray) -> np.ndarray:
-        """Return how many of these rows have each label."""
-        counts = np.zeros(len(self.labels) + 1, int)  # the last is of those that are none of them
-        for number, count in zip(*np.unique(self.label[rows], return_counts=True), strict=True):
-            counts[list(self.classes[number])] += count
-        return counts[:-1]
+    @property
+    def is_table(self) -> bool:
+        """Whether it has `outputs`."""
+        return self.outputs[0].name is not None
 
-    def training_counts(self) -> np.ndarray:
-        """Return how many of the rows that it trains on have each label."""
-        counts = [
-            LabelMap.by_name(self.labels, task.labels).fetch(task.counts(task.split == TRAIN))
-            for task in self.labels_from or [self]
-        ]
+    @property
+    def output(self) -> OutputCorpus:
+        """The one output of a task without `outputs`."""
+        (output,) = self.outputs
+        return output
+
+    @property
+    def asked(self) -> list[OutputCorpus]:
+        """The outputs that the config names."""
+        return [output for output in self.outputs if not output.members]
+
+    def training_counts(self, output: OutputCorpus) -> np.ndarray:
+        """Return how many of the rows that it trains on have each of the output's labels."""
+        if not self.labels_from or not output.labels:
+            return output.counts(self.split == TRAIN)
+        counts = []
+        for task in self.labels_from:
+            to_theirs = LabelMap.by_name(output.labels, task.output.labels)
+            counts.append(to_theirs.fetch(task.output.counts(task.split == TRAIN)))
         return np.sum(counts, 0)
 
-    def labels_in_a_row(self, rows: np.ndarray) -> Counter[int] | None:
-        """Count these labelled rows by their number of labels. Returns None if that is always 1."""
-        if self.objective.exclusive:
-            return None
-        return Counter(len(self.meaning[number] or ()) for number in self.spelling[rows].tolist())
+    def needed_for_labels(self, staying: np.ndarray) -> np.ndarray:
+        """Return a mask of the rows with a label that none in the mask `staying` has."""
+        needed = np.zeros(len(staying), bool)
+        for output in self.asked:
+            if output.labels:
+                needed |= output.has_any(output.counts(staying) == 0)
+        return needed
 
-    def has_any(self, labels: np.ndarray) -> np.ndarray:
-        """Return a mask of the rows that have one of the labels in the mask `labels`."""
-        wanted = set(np.flatnonzero(labels).tolist())
-        return np.array([not wanted.isdisjoint(each) for each in self.classes])[self.label]
-
-    def hold_out(self, rows: np.ndarray, *arguments: Any) -> np.ndarray:
+    def hold_out(
+        self,
+        rows: np.ndarray,
+        groups: np.ndarray,
+        count: int,
+        seed: int,
+        barred: np.ndarray | None = None,
+        first: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Return a mask over these rows of those to hold out, as `splits.hold_out` does."""
-        if self.objective.exclusive:
-            return hold_out(self.label[rows].clip(0), *arguments)
-        return hold_out_several([self.classes[n] for n in self.label[rows]], *arguments)
+        if len(self.asked) == 1:
+            return self.asked[0].hold_out(rows, groups, count, seed, barred, first)
+        # The output with the most labels makes the strata. Others divide those that stay large.
+        finest, *others = sorted(self.asked, key=lambda output: -len(output.labels))
+        strata = finest.strata(rows)
+        for output in others:
+            own = output.strata(rows)
+            _, finer, sizes = np.unique(
+                strata * (own.max() + 1) + own, return_inverse=True, return_counts=True
+            )
+            apart = np.where(sizes[finer] >= FEWEST_IN_A_STRATUM, finer + strata.max() + 1, strata)
+            strata = np.unique(apart, return_inverse=True)[1]
+        held = hold_out(strata, groups, count, seed, barred, first)
+
+        # A label that would be left without a training row keeps all its rows.
+        staying = np.zeros(len(self.split), bool)
+        staying[rows[~held]] = True
+        return held & ~np.isin(groups, groups[self.needed_for_labels(staying)[rows]])
 
     def finish(self) -> None:
         """Turn what was gathered row by row into arrays, once all the files are read."""
-        table = np.frombuffer(self.raw, np.int64).reshape(-1, 5)
+        table = np.frombuffer(self.raw, np.int64).reshape(-1, 4)
         # given: the split of the row's file. suggested: whether that is a sheet of `mtl suggest`.
-        self.given, self.spelling, self._named_group, self.line, self.suggested = table.T
+        self.given, self._named_group, self.line, self.suggested = table.T
         self.sketches = self.sketcher.sketches()
         self.content = self.sketches.hashes[:, 0]
 
@@ -110,6 +136,7 @@ class Corpus:
 
     tasks: dict[str, TaskCorpus] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what was decided from the rows, and advice
 
     def hashes(self, *splits: int) -> np.ndarray:
         """Return the distinct hashes of the texts in these splits, over all tasks."""

@@ -16,7 +16,7 @@ from mtl.errors import InputError, some, suggest
 
 log = logging.getLogger(__name__)
 # Any of these says that the rows have labels.
-_OF_LABELS = ("label", "label_file", "dev", "group", "sample_weight")
+_OF_LABELS = ("label", "outputs", "features", "label_file", "dev", "group", "sample_weight")
 
 
 def with_unlabeled_target(config: Config) -> Config:
@@ -67,8 +67,8 @@ def refuse_doubtful_target(config: Config, corpus: Corpus) -> None:
     if any(getattr(settings, key) for key in (*_OF_LABELS, "labels", "label_map")):
         return
     others = [t for t in corpus.tasks.values() if t.source != target.source and not t.labels_from]
-    their_labels = {label_key(label) for task in others for label in task.labels}
-    if not others or not their_labels.isdisjoint(map(label_key, target.labels)):
+    theirs = {label_key(x) for task in others for output in task.asked for x in output.labels}
+    if not others or not theirs.isdisjoint(map(label_key, target.output.labels)):
         return
     if any(task.columns.label == target.guessed_label for task in others):
         return
@@ -80,7 +80,7 @@ def refuse_doubtful_target(config: Config, corpus: Corpus) -> None:
     unlabeled = [*listed(settings.train), *listed(settings.unlabeled)]
     raise InputError(
         f"{target.file(TRAIN)}: cannot tell whether the column {target.guessed_label!r} holds the "
-        f"labels ({some(target.labels)}). If it does, say so: "
+        f"labels ({some(target.output.labels)}). If it does, say so: "
         f"{setting('label', target.guessed_label)}. If the rows have no labels and are to get "
         f"those of {some(task.name for task in others)}: {setting('train', None)} "
         f"{setting('unlabeled', unlabeled)}"
@@ -91,7 +91,13 @@ def labelled_tasks(name: str, settings: Task, corpus: Corpus) -> list[TaskCorpus
     """Return the tasks that the task `name` takes its labels from. They all have the same ones."""
     key = f"tasks.{name}.labels_from"
     asked = listed(settings.labels_from)
-    found = [task for task in corpus.tasks.values() if not task.labels_from]
+    labelled = [task for task in corpus.tasks.values() if not task.labels_from]
+    found = [task for task in labelled if not task.is_table]
+    if labelled and not found:
+        raise InputError(
+            f"The task {name!r} has no `train`, and cannot take the `outputs` of "
+            f"{labelled[0].name!r}. Give its file as that task's `unlabeled`."
+        )
     if not found:
         raise InputError(
             f"The task {name!r} has no `train`, and no other task has labels for it to take. Add "
@@ -102,8 +108,9 @@ def labelled_tasks(name: str, settings: Task, corpus: Corpus) -> list[TaskCorpus
         raise InputError(f"{key}: {unknown[0]!r} is no labelled task. {suggest(unknown[0], names)}")
     found = [task for task in found if not asked or {task.name, task.source} & set(asked)]
     wanted = set(map(label_key, settings.labels or ()))
-    fitting = [task for task in found if not wanted or set(map(label_key, task.labels)) == wanted]
-    kinds = {(t.pair, t.objective, *sorted(map(label_key, t.labels))): t for t in fitting[::-1]}
+    keys = {task.name: frozenset(map(label_key, task.output.labels)) for task in found}
+    fitting = [task for task in found if not wanted or keys[task.name] == wanted]
+    kinds = {(task.pair, task.output.objective, keys[task.name]): task for task in fitting[::-1]}
     if len(kinds) == 1:
         return fitting
     shown = _describe([*kinds.values()][::-1][:5] or found[:5])
@@ -117,25 +124,30 @@ def labelled_tasks(name: str, settings: Task, corpus: Corpus) -> list[TaskCorpus
 
 
 def _describe(tasks: list[TaskCorpus]) -> str:
-    objectives_differ = len({task.objective for task in tasks}) > 1
+    objectives_differ = len({task.output.objective for task in tasks}) > 1
     phrases = []
     for task in tasks:
-        phrase = f"{task.name} has {some(task.labels)}"
+        phrase = f"{task.name} has {some(task.output.labels) or 'no labels'}"
         if task.pair:
             phrase += " for pairs"
         if objectives_differ:
-            phrase += f", {task.objective.wording.answers}"
+            phrase += f", {task.output.objective.wording.answers}"
         phrases.append(phrase)
     return "; ".join(phrases)
 
 
 def reading_like(settings: Task, labelled: TaskCorpus, name: str) -> Task:
     """Return the settings under which a task without labels reads its test rows."""
-    multi_label = labelled.objective.reading(settings.multi_label)
+    output = labelled.output
+    multi_label = output.objective.reading(settings.multi_label)
     if multi_label is None:
         raise InputError(
             f"tasks.{name}.multi_label is {settings.multi_label}, and it takes its labels from "
-            f"{labelled.name!r}, which has {labelled.objective.wording.answers}. Remove it."
+            f"{labelled.name!r}, which has {output.objective.wording.answers}. Remove it."
         )
-    labels = settings.labels or labelled.labels
-    return settings.model_copy(update={"labels": labels, "multi_label": multi_label})
+    alike = {
+        "labels": settings.labels or output.labels or None,
+        "multi_label": multi_label,
+        "objective": output.settings.objective,
+    }
+    return settings.model_copy(update=alike)

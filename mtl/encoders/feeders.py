@@ -89,7 +89,7 @@ class TransformerFeeder(Feeder):
 
     def tokens(self, rows: Rows) -> Tokens:
         assert rows.pieces is not None
-        keys, texts = _keys_and_pieces(rows)
+        keys, texts = self._keys_and_pieces(rows)
         found = self._cache.get(keys) if self._stored else {}
         new = dict(self._encode({key: ids for key, ids in texts.items() if key not in found}))
         if self._stored and new:
@@ -103,6 +103,8 @@ class TransformerFeeder(Feeder):
         return Tokens(ids, lengths, vectors)
 
     def inputs(self, rows: Rows) -> Arrays:
+        if rows.pieces is None:  # a field that only the n-grams read
+            return word_inputs(rows)
         ids, lengths, vectors = self.tokens(rows)
         return word_inputs(rows) | {"pieces": ids, "piece_lengths": lengths, "vectors": vectors}
 
@@ -163,7 +165,7 @@ class TransformerFeeder(Feeder):
         sizes: dict[bytes, int] = {}
         sample: Pieces = {}
         for rows in shards():
-            _, texts = _keys_and_pieces(rows)
+            _, texts = self._keys_and_pieces(rows)
             needed |= {key: len(ids) for key, ids in texts.items()}
             self._check_limit(self._bytes(len(needed), sum(needed.values())))
             lacking = self._lacking(rows)
@@ -172,7 +174,7 @@ class TransformerFeeder(Feeder):
         return sizes, sample
 
     def _lacking(self, rows: Rows) -> Pieces:
-        keys, texts = _keys_and_pieces(rows)
+        keys, texts = self._keys_and_pieces(rows)
         lacking = self._cache.lacking(keys)
         return {key: ids for key, ids in texts.items() if key in lacking}
 
@@ -215,14 +217,17 @@ class TransformerFeeder(Feeder):
         list(self._encode(dict(list(sample.items())[:count])))
         return (time.monotonic() - began) / sizes[count - 1]
 
-
-def _keys_and_pieces(rows: Rows) -> tuple[list[bytes], Pieces]:
-    """Return each text's key, in the order of `Rows.packed`, and the distinct texts."""
-    assert rows.pieces is not None
-    ids, lengths = rows.pieces.packed()
-    texts = np.split(ids.astype("<i4"), np.cumsum(lengths)[:-1])
-    keys = [hashlib.blake2b(text.tobytes(), digest_size=16).digest() for text in texts]
-    return keys, dict(zip(keys, texts, strict=True))
+    def _keys_and_pieces(self, rows: Rows) -> tuple[list[bytes], Pieces]:
+        """Return each text's key, in the order of `Rows.packed`, and the distinct texts."""
+        assert rows.pieces is not None
+        ids, lengths = rows.pieces.packed()
+        texts = np.split(ids.astype("<i4"), np.cumsum(lengths)[:-1])
+        window = self._transformer.max_tokens
+        keys = []
+        for text in texts:
+            salt = b"%d" % window if len(text) > window else b""  # it decides where a text is cut
+            keys.append(hashlib.blake2b(text.tobytes(), digest_size=16, salt=salt).digest())
+        return keys, dict(zip(keys, texts, strict=True))
 
 
 def _stored_order(lengths: np.ndarray) -> np.ndarray:

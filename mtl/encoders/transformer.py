@@ -16,11 +16,12 @@ from mtl.encoders.encoder import Encoded, Encoder, Inputs
 from mtl.errors import InputError
 from mtl.files import Arrays, value_hash
 from mtl.text.inputs import PIECE_INPUTS
-from mtl.text.pieces import TOKENIZER, PieceTokenizer, piece_tokenizer
+from mtl.text.pieces import TOKENIZER, PieceTokenizer, piece_tokenizer, window_room
 from mtl.text.rows import Rows
 
 if TYPE_CHECKING:
     from mtl.data.records.store import Records
+    from mtl.encoders.windows import Windows
     from mtl.ops.convolution import Packed
 
 WORDS, POSITIONS, NORM = "backbone/words", "backbone/positions", "backbone/norm"
@@ -50,7 +51,9 @@ class Transformer(Encoder):
     inner: int  # the width of a feed-forward layer
     epsilon: float
     prefix: str  # what the model expects before each text
-    max_tokens: int
+    max_tokens: int  # of one window
+    windows: int = 1  # a long text is read in up to so many
+    before: int = 0  # with several windows: the special pieces and the prefix that begin each
     tuned: int = 0  # the top layers that train
     reach: int = 0  # the greatest distance that DISTANCES tells apart; 0 without that table
     pooling: Pooling = "mean"  # from the last layer's vectors to the text's
@@ -95,6 +98,10 @@ class Transformer(Encoder):
     def reading_up_to(self, max_tokens: int) -> Self:
         """Return a copy that reads so many tokens of a text, or as many as it has positions for."""
         return replace(self, max_tokens=min(max_tokens, len(self.weights[POSITIONS])))
+
+    def in_windows(self, windows: int) -> Self:
+        """Return a copy that reads a long text in up to so many windows."""
+        return replace(self, windows=windows, before=len(self.tokenizer().before))
 
     # Its weights
 
@@ -175,9 +182,10 @@ class Transformer(Encoder):
         from mtl.ops.convolution import pack
 
         batch = pack(inputs["pieces"], inputs["piece_lengths"], None)
-        embedded = ops.embed(self.weights, WORDS, POSITIONS, batch)
+        cut = self._cut(batch)
+        embedded = ops.embed(self.weights, WORDS, POSITIONS, cut.windows)
         embedded = ops.normalise(self.weights, NORM, embedded, self.epsilon)
-        vectors, middle = self._run(embedded, batch, range(self.depth))
+        vectors, middle = self._run(embedded, cut, range(self.depth))
         return {"vectors": vectors if middle is None else tf.concat([vectors, middle], 0)}
 
     def encode(self, inputs: Inputs) -> Encoded:
@@ -200,11 +208,13 @@ class Transformer(Encoder):
 
         weights = self.weights
         top = range(self.depth, self.layers)
+        vectors, middle = frozen, None
         if self.stores_middle:
-            frozen, middle = ops.tokens_and_texts(frozen, batch)
-            vectors, _ = self._run(frozen, batch, top)
-        else:
-            vectors, middle = self._run(frozen, batch, top)
+            vectors, middle = ops.tokens_and_texts(frozen, batch)
+        if top:
+            cut = self._cut(batch)
+            vectors, above = self._run(cut.spread(vectors), cut, top)
+            middle = middle if above is None else above
         vectors = (vectors - weights[CENTRE]) * weights[SCALE]
         sentences = ops.pool(vectors, batch, self.pooling)
         if self.middle:
@@ -212,19 +222,29 @@ class Transformer(Encoder):
             sentences = tf.concat([sentences, middle], 1)
         return Encoded(batch, vectors, sentences)
 
-    def _run(self, vectors: Any, batch: "Packed", layers: range) -> tuple[Any, Any]:
-        """Return the vectors after these layers, and the middle layer's means if it is one."""
+    def _cut(self, batch: "Packed") -> "Windows":
+        from mtl.encoders.windows import Windows, cut_into_windows
+
+        if self.windows == 1:
+            return Windows(batch, batch)
+        return cut_into_windows(batch, self.before, window_room(self.max_tokens, self.before))
+
+    def _run(self, vectors: Any, cut: "Windows", layers: range) -> tuple[Any, Any]:
+        """Run these layers on the windows' vectors, and return those of the texts' tokens.
+
+        The second result is each text's mean after the middle layer, if that is among them.
+        """
         from mtl.encoders import transformer_layers as ops
 
         middle = None
         if layers:
             distances = self.weights[DISTANCES] if self.reach else None
-            attend = ops.attention(batch, self.dim, self.heads, distances)
+            attend = ops.attention(cut.windows, self.dim, self.heads, distances)
         for layer in layers:
             vectors = ops.layer(self.weights, layer_name(layer), vectors, attend, self.epsilon)
             if layer + 1 == self.middle:
-                middle = ops.pool(vectors, batch, "mean")
-        return vectors, middle
+                middle = ops.pool(cut.gathered(vectors), cut.texts, "mean")
+        return cut.gathered(vectors), middle
 
     # Training
 

@@ -10,15 +10,16 @@ from mtl.backend import tf
 from mtl.core.outline import ArrayCollector, Outline
 from mtl.encoders.encoder import Inputs
 from mtl.errors import InputError
+from mtl.export.inputs import placeholders, tokenized
+from mtl.model.joint import member_tensors
 from mtl.model.kept import KeptModel, modules_of
 from mtl.network import layers
 from mtl.network.batch import Batch
 from mtl.ops.convolution import Convolution, convolve
 from mtl.runtime.compiled_parts import COMPILED_PARTS
 from mtl.runtime.constants import digest_of
+from mtl.runtime.model import output_scope
 from mtl.runtime.seal import SEAL, WEIGHTS, Seal
-from mtl.text.graph import encode
-from mtl.text.inputs import CHARACTERS, WORD_INPUTS
 
 MOST_BYTES = 2_000_000_000  # protobuf's limit is 2 GiB
 _LARGE_BYTES = 4_096
@@ -41,7 +42,7 @@ def check_size(task: str, size: int) -> None:
 
 
 def freeze(kept: KeptModel) -> Any:
-    """Return the model as a GraphDef with the tensors text, text_b, prob, label, labels, meta."""
+    """Return the model as a GraphDef. docs/formats.md lists its tensors."""
     return _frozen(kept).graph_def
 
 
@@ -60,10 +61,10 @@ def _frozen(kept: KeptModel) -> _Frozen:
         return tensor
 
     with tf.Graph().as_default() as graph:
-        texts = {n: tf.compat.v1.placeholder(tf.string, [None], n) for n in kept.input.names}
+        texts = placeholders(kept)
         tf.constant(json.dumps(kept.meta().to_json()), name="meta")
         with tf.name_scope("tokenizer"):
-            inputs = _tokenized(kept, list(texts.values()))
+            inputs = tokenized(kept, texts)
         outputs, outline = add_model(kept, inputs, convolve, constant)
     graph_def = graph.as_graph_def()
     _strip_defaults(graph_def, graph)
@@ -73,16 +74,6 @@ def _frozen(kept: KeptModel) -> _Frozen:
     if _runs_on_kernels(kept):
         _seal(graph_def, outline)
     return _Frozen(graph_def, texts, outputs)
-
-
-def _tokenized(kept: KeptModel, sides: list[tf.Tensor]) -> Inputs:
-    # Stacking, unlike joining, refuses sides of unequal size.
-    texts = tf.reshape(tf.stack(sides), [-1])
-    words = encode(texts, kept.tokenizer, kept.vocabulary, kept.spelled)
-    inputs = dict(zip((*WORD_INPUTS, CHARACTERS), words, strict=False))
-    if kept.encoder is not None:
-        inputs |= kept.encoder.graph_tokenize(texts)
-    return inputs
 
 
 def _make_constant(placeholder: Any, array: np.ndarray) -> None:
@@ -95,7 +86,7 @@ def _make_constant(placeholder: Any, array: np.ndarray) -> None:
 
 
 def _runs_on_kernels(kept: KeptModel) -> bool:
-    compiled = all(part.kind in COMPILED_PARTS for part in kept.output.parts)
+    compiled = all(part.kind in COMPILED_PARTS for part in kept.parts)
     return compiled and not kept.input.pair and not kept.on_a_transformer
 
 
@@ -121,12 +112,21 @@ def add_model(
     check_size(kept.task, sum(array.nbytes for array in collector.arrays.values()))
     with tf.name_scope(WEIGHTS):
         constants = {name: constant(array, name=name) for name, array in collector.arrays.items()}
-    trunk, (output,) = modules_of(kept.input, outline, constants)
+    trunk, outputs, joints = modules_of(kept.input, outline, constants)
     with tf.name_scope("model"):
-        if trunk.encoder is not None:
-            inputs = {**inputs, **trunk.encoder.graph_frozen(inputs)}
-        logits = output.terms.logits(Batch(trunk, convolution, inputs))
-    return output.objective.graph_outputs(logits, output.labels), outline
+        batch = Batch(trunk, convolution, inputs)
+        logits = {output.name: output.terms.logits(batch) for output in outputs}
+        together = {k: x for joint in joints for k, x in joint.graph_answers(logits).items()}
+    tensors: dict[str, tf.Tensor] = {}
+    for number, output in enumerate(kept.asked):
+        scope = output_scope(number) if kept.is_table else ""
+        with tf.compat.v1.get_default_graph().name_scope(scope):
+            if output.name in together:
+                own = member_tensors(together[output.name], output.labels)
+            else:
+                own = output.objective.graph_outputs(logits[output.name], output.labels)
+        tensors |= {scope + name: tensor for name, tensor in own.items()}
+    return tensors, outline
 
 
 def saved_model(kept: KeptModel) -> Any:

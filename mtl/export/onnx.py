@@ -8,7 +8,7 @@ from mtl.errors import require_extra
 from mtl.export.graph import add_model
 from mtl.model.kept import KeptModel
 from mtl.ops.convolution import convolve_by_gathers
-from mtl.text.inputs import CHARACTERS, WORD_INPUTS
+from mtl.text.inputs import CHARACTERS, FEATURE_VALUES, WORD_INPUTS, of_field
 
 
 def to_onnx(kept: KeptModel) -> Any:
@@ -21,13 +21,21 @@ def to_onnx(kept: KeptModel) -> Any:
     names = list(WORD_INPUTS)
     if kept.spelled:
         names.append(CHARACTERS)
-    if kept.encoder is not None:
-        names += kept.encoder.input_names
+    of_encoder = () if kept.encoder is None else kept.encoder.input_names
+    fields = range(kept.fields) if kept.reads_fields else ()
+    names += [
+        *of_encoder,
+        *(of_field(name, field) for field in fields for name in names),
+        *(of_field(name, field) for field in kept.encoded_fields for name in of_encoder),
+    ]
     with tf.Graph().as_default():
         inputs = {name: tf.compat.v1.placeholder(tf.int32, [None], name) for name in names}
+        if kept.reads_features:
+            shape = [None, sum(feature.width for feature in kept.features)]
+            inputs[FEATURE_VALUES] = tf.compat.v1.placeholder(tf.float32, shape, FEATURE_VALUES)
         outputs, _ = add_model(kept, inputs, convolve_by_gathers)
-    del outputs["label"]
-    model = translate(list(inputs.values()), list(outputs.values()))
+    numeric = [tensor for tensor in outputs.values() if tensor.dtype != tf.string]
+    model = translate(list(inputs.values()), numeric)
     vocabulary = {"keys": kept.vocabulary.keys.tolist(), "stems": kept.vocabulary.stems.tolist()}
     properties = {"meta": kept.meta().to_json(), "vocabulary": vocabulary}
     texts = {name: json.dumps(value, separators=(",", ":")) for name, value in properties.items()}

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from mtl.core.scores import score_by
-from mtl.core.task import Texts
+from mtl.core.objectives.objective import Answer
+from mtl.core.task import Cells
 from mtl.data.records.store import Records
 from mtl.encoders.feeders import Feeder
 from mtl.errors import InputError, some, suggest
@@ -19,20 +20,23 @@ from mtl.export.graph import freeze
 from mtl.linear.mixing import Blend, Logits, fit_blend
 from mtl.model.calibration import fit_calibration
 from mtl.model.kept import KeptModel
+from mtl.model.output import Output
 from mtl.model.trained import TrainedModel
 from mtl.parts.kinds import PARTS
-from mtl.planning.tasks import TrainingTask
+from mtl.planning.tasks import TrainingOutput, TrainingTask
 from mtl.runtime.frozen import FrozenModel
 from mtl.runtime.model import Model
+from mtl.text.rows import Rows
 
 TIMED_TOKENS = 1_000
 _KINDS = {part.kind: part for part in PARTS}
+_OPTIONAL = [part.kind for part in PARTS if part.is_optional]
 
 
 class Remixer:
     """Weighs some of a model's parts anew, on the dev rows.
 
-    Its blends have one factor for each part, which multiplies the weight that the part had.
+    Each output's blend has one factor for each part, which multiplies the weight that it had.
     """
 
     def __init__(self, kept: KeptModel, before: KeptModel, records: Records, task: TrainingTask):
@@ -41,91 +45,106 @@ class Remixer:
         self._before = before
         self._records = records
         self._task = task
-        self._shares = kept.output.shares
+        self._kinds = list(kept.outputs[0].shares)
+        self._optional = [kind for kind in self._kinds if kind in _OPTIONAL]
         self._dev = records.rows(task.name, "dev")
 
-    def _logits(self, kept: KeptModel, split: str) -> Logits:
-        rows = self._records.rows(self._task.name, split, spelled=kept.spelled)
+    def _logits(self, kept: KeptModel, split: str) -> list[Logits]:
+        """Return each output's logits by part."""
+        rows = kept.rows(self._records, split)
         feeder = kept.feeder(stored=True)
-        logits = {}
-        for kind in self._shares:
+        logits: list[dict[str, np.ndarray]] = [{} for _ in kept.outputs]
+        for kind in self._kinds:
             alone = kept.only(kind)
-            (found,) = alone.logits(rows, Feeder() if alone.encoder is None else feeder)
-            logits[kind] = found[:, :, None]
-        return logits
+            found = alone.logits(rows, Feeder() if alone.encoder is None else feeder)
+            for of_output, own in zip(logits, found, strict=True):
+                of_output[kind] = own[:, :, None]
+        return list(logits)
 
     @cached_property
-    def _dev_logits(self) -> Logits:
+    def _dev_logits(self) -> list[Logits]:
         return self._logits(self._before, "dev")
 
-    def blend(self, asked: Sequence[str]) -> Blend:
-        """Return the blend of the parts with these names."""
-        unknown = [kind for kind in asked or [""] if kind not in _KINDS]
+    def blends(self, asked: Sequence[str]) -> list[Blend]:
+        """Return each output's blend of the parts with these names."""
+        unknown = [kind for kind in asked or [""] if kind not in _OPTIONAL]
         if unknown:
-            raise InputError(f"There is no part {unknown[0]!r:.40}. {suggest(unknown[0], _KINDS)}")
-        usable = [kind for kind, share in self._shares.items() if share]
+            raise InputError(
+                f"There is no part {unknown[0]!r:.40}. {suggest(unknown[0], _OPTIONAL)}"
+            )
+        usable = [k for k in self._optional if all(x.shares[k] for x in self._kept.outputs)]
         lacking = [kind for kind in asked if kind not in usable]
         if lacking:
             raise InputError(
                 f"The model of {self._task.name!r} has no part {lacking[0]!r}. Choose from "
                 f"{some(usable)}, or train a run that has it."
             )
-        kinds = [kind for kind in usable if kind in asked]
-        ones = dict.fromkeys(kinds, np.ones(1))
-        bias = self._kept.output.bias
-        if kinds == usable:
-            return Blend(ones, bias)
-        scale = 1 / sum(self._shares[kind] / _KINDS[kind].weight_alone for kind in kinds)
-        found = fit_blend(
-            self._task.objective,
-            {kind: scale * self._dev_logits[kind] for kind in kinds},
-            self._dev.labels,
-            self._task.row_weights(self._dev),
-            ones,
-            with_bias=bool(bias.any()),
-        )
-        return Blend({kind: scale * found.weights[kind] for kind in kinds}, found.bias)
+        return [self._blend(output, asked) for output in self._task.outputs]
 
-    def model(self, kept: KeptModel, blend: Blend) -> KeptModel:
-        """Return `kept` or `before` under a blend, with the thresholds that suit it."""
-        kept = kept.with_origin(parts=list(blend.weights))
-        if blend.weights.keys() == self._shares.keys():
+    def _blend(self, output: TrainingOutput, asked: Sequence[str]) -> Blend:
+        kept = self._kept.outputs[output.number]
+        kinds = kept.named(asked)
+        ones = dict.fromkeys(kinds, np.ones(1))
+        if all(kind in kinds for kind, share in kept.shares.items() if share):
+            return Blend(ones, kept.bias)
+        alone = {k: 1 if output.objective.averages else _KINDS[k].weight_alone for k in kinds}
+        scale = 1 / sum(kept.shares[kind] / alone[kind] for kind in kinds if kind in _OPTIONAL)
+        factors = {kind: scale if kind in _OPTIONAL else 1 for kind in kinds}
+        dev = self._dev.of_output(output.number)
+        found = fit_blend(
+            output.objective,
+            {kind: factors[kind] * self._dev_logits[output.number][kind] for kind in kinds},
+            dev.labels,
+            output.row_weights(dev),
+            ones,
+            with_bias=bool(kept.bias.any()),
+        )
+        return Blend({kind: factors[kind] * found.weights[kind] for kind in kinds}, found.bias)
+
+    def model(self, kept: KeptModel, blends: Sequence[Blend]) -> KeptModel:
+        """Return `kept` or `before` under these blends, with the thresholds that suit them."""
+        kinds = list(blends[0].weights)
+        kept = kept.with_origin(parts=kinds)
+        if kinds == self._kinds:
             return kept
-        logits = _applied(blend, self._dev_logits)
-        calibration = None
-        if kept.output.calibration is not None:
-            calibration = fit_calibration(self._task, logits, self._dev)
-        objective = kept.output.objective
-        objective = objective.tuned(objective.link(logits), self._dev.labels)
-        shares = {kind: factor * self._shares[kind] for kind, (factor,) in blend.weights.items()}
-        output = kept.output.remixed(shares, blend.bias)
-        return kept.with_outputs(replace(output, objective=objective, calibration=calibration))
+        return kept.with_outputs(*map(self._remixed, kept.outputs, self._task.outputs, blends))
+
+    def _remixed(self, kept: Output, output: TrainingOutput, blend: Blend) -> Output:
+        filled = self._dev.filled(output.number)
+        dev = self._dev.of_output(output.number)[filled]
+        logits = _applied(blend, self._dev_logits[output.number])[filled]
+        calibration = None if kept.calibration is None else fit_calibration(output, logits, dev)
+        objective = kept.objective.tuned(kept.objective.link(logits), dev.labels)
+        shares = {kind: factor * kept.shares[kind] for kind, (factor,) in blend.weights.items()}
+        return replace(
+            kept.remixed(shares, blend.bias), objective=objective, calibration=calibration
+        )
 
     def choices(self, metric: str, export: Path) -> dict[str, Any]:
         """Return for each choice of parts its speed, its size and its score, on test if any."""
         task = self._task
         split = "test" if task.stored.rows("test") else "dev"
         logits = self._logits(self._kept, split) if split == "test" else self._dev_logits
-        truth = self._records.rows(task.name, split).labels
+        rows = self._records.rows(task.name, split)
         texts = self._timed_texts()
         feeder = self._kept.feeder(stored=False)
         choices = []
-        for size in range(1, len(self._shares) + 1):
-            for kinds in itertools.combinations(self._shares, size):
-                blend = self.blend(kinds)
-                kept = self.model(self._kept, blend)
-                prob = task.objective.link(_applied(blend, logits))
-                score = score_by(kept.output.objective.score(prob, truth), metric)
+        for size in range(1, len(self._optional) + 1):
+            for kinds in itertools.combinations(self._optional, size):
+                blends = self.blends(kinds)
+                kept = self.model(self._kept, blends)
+                final = map(_calibrated, kept.outputs, map(_applied, blends, logits))
+                score = score_of(kept, kept.decode(list(final)), rows, metric)
                 model, bytes = self._as_exported(kept, feeder, export)
                 cost = {"rows_per_second": _speed(model, texts), "bytes": bytes}
                 choices.append({"parts": kinds, "score": score} | cost)
-        scored = {"task": task.name, "split": split, "examples": len(truth), "metric": metric}
+        scored = {"task": task.name, "split": split, "examples": len(rows), "metric": metric}
         return scored | {"choices": choices}
 
-    def _timed_texts(self) -> list[Texts]:
+    def _timed_texts(self) -> list[Cells]:
         rows = self._dev[:32]
         count = np.searchsorted(np.cumsum((rows.pieces or rows).lengths.sum(1)), TIMED_TOKENS) + 1
-        return self._records.texts(self._task.name, "dev", min(int(count), len(rows)))
+        return self._records.cells(self._task.name, "dev", min(int(count), len(rows)))
 
     def _as_exported(self, kept: KeptModel, feeder: Feeder, export: Path) -> tuple[Model, int]:
         """Return a model that is as fast as this one's export would be, and that export's size."""
@@ -137,6 +156,22 @@ class Remixer:
         return FrozenModel(graph, export), graph.ByteSize()
 
 
+def score_of(kept: KeptModel, answers: Sequence[Answer], rows: Rows, metric: str) -> float:
+    """Return the mean score of a model's answers. An output without this metric uses its own."""
+    scores = []
+    for number, (output, answer) in enumerate(zip(kept.asked, answers, strict=True)):
+        filled, objective = rows.filled(number), output.objective
+        own = objective.counted(objective.judged_by(metric, output.metric))
+        if filled.any():
+            truth = rows.of_output(number).labels[filled]
+            scores.append(objective.quick_score(answer.decided[filled], truth, own))
+    return fmean(scores)
+
+
+def _calibrated(output: Output, logits: np.ndarray) -> np.ndarray:
+    return logits if output.calibration is None else output.calibration.apply(logits)
+
+
 def _applied(blend: Blend, logits: Logits) -> np.ndarray:
     return blend.apply({kind: logits[kind] for kind in blend.weights})
 
@@ -146,11 +181,11 @@ def _bytes(kept: KeptModel) -> int:
     return sum(array.nbytes for array in arrays.values())
 
 
-def _speed(model: Model, texts: Sequence[Texts]) -> float:
-    model.predict_proba(texts[:1])
+def _speed(model: Model, texts: Sequence[Cells]) -> float:
+    model.answers(texts[:1])
     began = time.perf_counter()
     rounds = 0
     while not rounds or time.perf_counter() - began < 0.1:
-        model.predict_proba(texts)
+        model.answers(texts)
         rounds += 1
     return rounds * len(texts) / (time.perf_counter() - began)

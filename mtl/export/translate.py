@@ -271,6 +271,9 @@ class _Graph:
     def _any(self, op: Any, x: Any, axes: Any) -> str:
         return self.Cast(op, self._reduce(op, self.node("Cast", x, to=TensorProto.INT32), axes))
 
+    def ArgMax(self, op: Any, x: Any, axis: Any) -> str:
+        return self.node("ArgMax", x, axis=_static(axis), keepdims=0)
+
     def NotEqual(self, op: Any, a: Any, b: Any) -> str:
         return self.node("Not", self.node("Equal", a, b))
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mtl.core.task import INPUTS, Texts
+from mtl.core.objectives.objective import Answer
+from mtl.core.task import FEATURES, Cells
 from mtl.errors import InputError, RunError, suggest
 from mtl.export.graph import freeze, saved_model
 from mtl.export.onnx import to_onnx
@@ -18,6 +20,7 @@ from mtl.ops.quantise import dequantise
 from mtl.runs.outputs import check_output, check_saved_model, unless_model_of
 from mtl.runs.receipts import why_not_own, write_receipt
 from mtl.runtime.load import open_export
+from mtl.runtime.model import Model
 
 _BUILDERS = {"pb": freeze, "savedmodel": saved_model, "onnx": to_onnx}
 TOLERANCE = 1e-5
@@ -34,9 +37,12 @@ AWKWARD = (
 )
 
 
+AWKWARD_CELLS = ("", " ", "a", "-1e30", "1,200", "3,5 €", "−0.0", "9" * 400)
+
+
 def write_export(
     kept: KeptModel,
-    dev: Sequence[Texts],
+    dev: Sequence[Cells],
     path: Path,
     format: str | None = None,
     vectors: Path | None = None,
@@ -50,7 +56,12 @@ def write_export(
     if format not in _BUILDERS:
         raise InputError(f"There is no export format {format!r}. {suggest(format, _BUILDERS)}")
     # An earlier model of the task may have had the labels that this one has renamed.
-    labels = [*kept.output.labels, *kept.columns.get("label_map", ())]
+    meta = kept.meta()
+    labels = [
+        x
+        for own in meta.outputs or [meta]
+        for x in (*own.labels, *own.columns.get("label_map", ()))
+    ]
     objection = unless_model_of(kept.task, labels)
     if format == "savedmodel":
         check_saved_model(path, objection, overwrite)
@@ -63,26 +74,43 @@ def write_export(
         check_output(vectors, partial(why_not_own, job=job), overwrite=overwrite)
 
     sides = [AWKWARD, AWKWARD[::-1]] if kept.input.pair else [AWKWARD]
-    rows = [*dev, *zip(*sides, strict=True)]
-    expected = TrainedModel(kept.map_modules(dequantise)).predict_proba(rows)
+    rows = [*dev, *zip(*sides, *[AWKWARD_CELLS] * len(kept.features), strict=True)]
+    trained = TrainedModel(kept.map_modules(dequantise))
+    expected = trained.answers(rows)
     with ExitStack() as stack:
         file = path
         if format == "savedmodel":  # TensorFlow Serving loads a version as soon as it sees one
             file = stack.enter_context(atomic_folder(path)) / SAVED_MODEL
         scratch = stack.enter_context(atomic(file))
         scratch.write_bytes(_BUILDERS[format](kept).SerializeToString(deterministic=True))
-        gap = np.abs(open_export(scratch, kernels=False).predict_proba(rows) - expected).max()
+        gap = np.max(list(map(_gap, open_export(scratch, kernels=False).answers(rows), expected)))
         if not gap <= TOLERANCE:
             raise RunError(
                 f"{path} was not written: its probabilities differ from the trained model's by "
                 f"{gap:.1e}. This is a fault in mtl; please report it."
             )
     if vectors is not None:
-        cases = [
-            dict(zip(INPUTS, row, strict=False)) | {"prob": prob.tolist()}
-            for row, prob in zip(rows, expected, strict=True)
-        ]
-        version = kept.meta().format_version
-        header = {"format_version": version, "task": kept.task, "labels": kept.output.labels}
+        header = {"format_version": meta.format_version, "task": kept.task, "labels": meta.labels}
+        cases = _cases(trained, rows, expected)
         write_json(vectors, header | {"tolerance": TOLERANCE, "cases": cases})
         write_receipt(vectors, job)
+
+
+def _gap(found: Answer, expected: Answer) -> float:
+    """Numbers are compared in proportion to the largest."""
+    return np.abs(found.prob - expected.prob).max() / max(np.abs(expected.prob).max(), 1)
+
+
+def _cases(model: Model, rows: Sequence[Cells], answers: list[Answer]) -> list[dict[str, Any]]:
+    """Return for each row the values of the inputs and of the numeric tensors, by name."""
+    names = model.input.names
+    cases: list[dict[str, Any]] = [dict(zip(names, row, strict=False)) for row in rows]
+    if model.features:
+        for case, row in zip(cases, rows, strict=True):
+            case[FEATURES] = row[len(names) :]
+    for output, answer in zip(model.outputs, answers, strict=True):
+        columns = output.objective.answers(answer, output.labels, threshold=0)
+        for name in output.objective.prob_tensors:
+            for case, value in zip(cases, columns[name], strict=True):
+                case[output.scope + name] = value
+    return cases

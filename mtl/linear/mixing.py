@@ -54,7 +54,6 @@ def fit_blend(
     stacked = _side_by_side(logits)[known].astype(np.float64)
     targets, row_weights = targets[known], row_weights[known]
     _, classes, models = stacked.shape
-    truth = objective.as_probabilities(targets, classes)
     biases = classes if with_bias else 0
     start = np.pad(_end_to_end(prior), (0, biases))
     usual = np.append(NETWORK_WEIGHT, margin_prior(models - 1)) if models > 1 else np.ones(1)
@@ -66,7 +65,7 @@ def fit_blend(
             blended += values[models:]
         distance = (values - start) / scale
         loss = -row_weights @ objective.log_likelihood(blended, targets)
-        errors = objective.link(blended) - truth
+        errors = objective.residuals(blended, targets)
         by_row = np.hstack([np.einsum("rc,rcm->rm", errors, stacked), errors[:, :biases]])
         gradient = row_weights @ by_row
         return loss + pull * distance @ distance / 2, gradient + pull * distance / scale

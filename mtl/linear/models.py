@@ -14,6 +14,7 @@ from mtl.core.metrics import quiet_fitting
 from mtl.core.task import TaskSpec
 
 RIDGE, SHRINKAGE = 0.5, 8
+SPARSE_RIDGE, DENSE_RIDGE = 1.5, 4.0  # for amounts
 STACK_SHARE = 0.1  # the squared length of all stacked margins, where the n-grams have 1
 
 
@@ -60,12 +61,42 @@ Learner = Callable[[Any, np.ndarray, int, np.ndarray], Linear]
 def fit_targets(
     learner: Learner, task: TaskSpec, matrix: Any, targets: np.ndarray, row_weights: np.ndarray
 ) -> Linear:
-    """Return a model of the task's targets. The learner fits each of the objective's choices."""
+    """Return a model of the task's targets. The learner fits each of the objective's choices.
+
+    A number has none, and gets `fit_amounts`.
+    """
+    choices = task.objective.choices(targets, task.classes)
+    if not choices:
+        return fit_amounts(task, matrix, targets, row_weights)
     models = []
-    for choice in task.objective.choices(targets, len(task.labels)):
+    for choice in choices:
         features = matrix if choice.rows.all() else matrix[choice.rows]
         models.append(learner(features, choice.labels, choice.classes, row_weights[choice.rows]))
     return Linear(np.hstack([m.kernel for m in models]), np.concatenate([m.bias for m in models]))
+
+
+def fit_amounts(
+    task: TaskSpec, matrix: Any, targets: np.ndarray, row_weights: np.ndarray
+) -> Linear:
+    """Fit a ridge regression on the `Objective.amounts` of a number or of grades."""
+    amounts = task.objective.amounts(targets, task.classes)
+    assert amounts is not None
+    weights, intercept = np.zeros(matrix.shape[1]), 0.0
+    if amounts.rows.any():
+        features = matrix[amounts.rows]
+        ridge = Ridge(alpha=SPARSE_RIDGE, solver="sparse_cg", tol=1e-3)
+        if not issparse(features):
+            ridge = Ridge(alpha=DENSE_RIDGE * _spread(features) ** 2)
+        with quiet_fitting():
+            ridge.fit(features, amounts.values, row_weights[amounts.rows])
+        weights, intercept = ridge.coef_, ridge.intercept_
+    kernel = np.outer(weights, amounts.slopes).astype(np.float32)
+    return Linear.of(kernel, (intercept * amounts.slopes + amounts.offsets).astype(np.float32))
+
+
+def _spread(matrix: np.ndarray) -> float:
+    """Return how far the rows lie from their mean. Encoders differ widely in that."""
+    return max(float(np.linalg.norm(matrix - matrix.mean(0), axis=1).mean()), 1e-6)
 
 
 def fit_svm(
@@ -105,9 +136,8 @@ def fit_logistic(
     bias = np.full(classes, -10.0, np.float32)
     bias[present] = 0
     if len(present) > 1:
-        # Encoders differ widely in how far their vectors lie from the mean.
         centre = matrix.mean(0)
-        scale = max(float(np.linalg.norm(matrix - centre, axis=1).mean()), 1e-6)
+        scale = _spread(matrix)
         model = LogisticRegression(C=freedom or max(classes / 3, 1), max_iter=100, tol=1e-4)
         with quiet_fitting():
             model.fit((matrix - centre) / scale, labels, row_weights)
@@ -162,12 +192,11 @@ class Stack(NamedTuple):
         return Linear(own + self.kernel @ of_margins, model.bias - self.mean @ of_margins)
 
 
-def fit_taught(matrix: Any, prob: np.ndarray, row_weights: np.ndarray) -> Linear:
-    """Fit a ridge regression on a teacher's probabilities, scaled to an SVM's margins of -1 to 1.
+def fit_taught(matrix: Any, targets: np.ndarray, row_weights: np.ndarray) -> Linear:
+    """Fit a ridge regression on the `Objective.taught_margins` of a teacher's probabilities.
 
     Unlike a label, a probability tells how strongly a text speaks for its class.
     """
-    targets = 2 * prob - 1
     ridge = Ridge(alpha=RIDGE, solver="sparse_cg", tol=1e-3).fit(matrix, targets, row_weights)
     kernel = ridge.coef_.reshape(targets.shape[1], -1).T
     return Linear(kernel.astype(np.float32), np.ravel(ridge.intercept_).astype(np.float32))

@@ -15,9 +15,12 @@ def training_sample(
     records: RowSource, tasks: Sequence[str], most: int | None = None, split: str = "train"
 ) -> list[Rows]:
     """Return up to `most` rows of each task. The largest tasks are cut until all fit the bounds."""
-    sizes = np.array([records.tasks[task].rows(split) for task in tasks])
+    sizes = np.array([records.info(task).rows(split) for task in tasks])
     tokens = np.array([records.tokens(task, split) for task in tasks]) / sizes
-    classes = max(len(records.tasks[task].labels) for task in tasks)
+    outputs = [
+        output for task in tasks for output in records.info(task).outputs or [records.info(task)]
+    ]
+    classes = max(len(output.labels) for output in outputs)
     most_cells = max(MOST_ROWS_TIMES_CLASSES, 10 * classes**2)
     cap = min(int(sizes.max()), most or 2**62)
     while cap > 1:

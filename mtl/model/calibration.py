@@ -12,7 +12,7 @@ from scipy.optimize import minimize_scalar
 from mtl.backend import tf
 from mtl.core.module import Module
 from mtl.linear.mixing import PULL
-from mtl.planning.tasks import TrainingTask
+from mtl.planning.tasks import TrainingOutput
 from mtl.runtime.calibration import LEAST_GAP, calibrated
 from mtl.text.rows import Rows
 
@@ -35,13 +35,15 @@ class Calibration(Module):
         return tf.minimum(shifted - chosen, LEAST_GAP * gaps)
 
 
-def fit_calibration(task: TrainingTask, logits: np.ndarray, held_out: Rows) -> Calibration | None:
-    """Undo the task's class weights, with the scale that has the least log loss on these rows.
+def fit_calibration(
+    output: TrainingOutput, logits: np.ndarray, held_out: Rows
+) -> Calibration | None:
+    """Undo the output's class weights, with the scale that has the least log loss on these rows.
 
     Returns None where the objective has nothing to undo.
     """
-    objective = task.objective
-    shift = objective.unweighting(task.class_weights)
+    objective = output.objective
+    shift = objective.unweighting(output.class_weights)
     if shift is None:
         return None
     known = objective.is_known(held_out.labels)

@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from mtl.core.objectives.kinds import objective_of
-from mtl.core.objectives.objective import Objective
-from mtl.core.outline import Outline, StoredOutput
+from mtl.core.outline import Outline
 from mtl.core.stored import Stored, key
 from mtl.core.task import Input
 from mtl.encoders.encoder import Encoder
@@ -14,6 +12,7 @@ from mtl.files import Arrays, check_version, damaged, read_arrays
 from mtl.model.upgrade import upgraded
 from mtl.network.architecture import Cnns
 from mtl.runtime.meta import Origin
+from mtl.text.features import Feature
 
 FORMAT_VERSION = 3
 VOCABULARY = ("keys", "stems")  # the arrays that hold it
@@ -29,19 +28,11 @@ class KeptHeader(Stored):
     origin: Origin = key("origin")
     tokenizer: dict[str, Any] = key("tokenizer")
     outline: Outline = key("outline")
+    is_table: bool = key("table", False)
+    fields: int = key("fields", 1)
+    features: list[Feature] = key("features", [])
     # The file beside it that has the encoder's arrays and the vocabulary. A pickle has them itself.
     words: str | None = key("words", None)
-
-    @property
-    def output(self) -> StoredOutput:
-        """The model's only output."""
-        (output,) = self.outline.outputs
-        return output
-
-    @property
-    def objective(self) -> Objective:
-        """That output's objective."""
-        return objective_of(self.output.objective, self.output.thresholds)
 
     def encoder(self, arrays: Arrays | None = None) -> Encoder:
         """Return the encoder of a whole model. Without `arrays`, it has no weights."""

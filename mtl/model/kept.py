@@ -9,20 +9,27 @@ from typing import Any, Self
 import numpy as np
 
 from mtl.backend import tf
+from mtl.config.schema import safe_name
+from mtl.core.cells import each_field
 from mtl.core.module import Weights
+from mtl.core.objectives.kinds import stored_objective
+from mtl.core.objectives.objective import Answer
 from mtl.core.outline import ArrayCollector, Outline
-from mtl.core.task import Input
+from mtl.core.task import Cells, Input, Texts
 from mtl.data.records.source import RowSource
 from mtl.encoders.encoder import Encoder
 from mtl.encoders.feeders import Feeder, feeder_for
 from mtl.encoders.kinds import ENCODERS
 from mtl.files import Arrays, damaged, read_arrays, write_arrays
 from mtl.model.header import VOCABULARY, KeptHeader, current, read_kept
+from mtl.model.joint import Joint
 from mtl.model.output import Output, Terms
 from mtl.network.architecture import Cnns, Trunk
 from mtl.network.batch import Batch, over_rows
 from mtl.ops.quantise import quantise
-from mtl.runtime.meta import ExportMeta, Origin
+from mtl.parts.part import Part
+from mtl.runtime.meta import ExportMeta, Origin, OutputMeta
+from mtl.text.features import Feature, feature_values
 from mtl.text.rows import Rows
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vocabulary import Vocabulary
@@ -41,12 +48,41 @@ class KeptModel:
     encoder: Encoder | None  # these two are None only if none of the parts reads them
     cnns: Cnns | None
     outputs: tuple[Output, ...]
+    joints: tuple[Joint, ...] = ()
+    is_table: bool = False  # whether it gives its answers by the outputs' names
+    fields: int = 1  # that a text has
+    features: Sequence[Feature] = ()
+
+    @property
+    def asked(self) -> list[Output]:
+        """The outputs whose answers it gives."""
+        return [output for output in self.outputs if not output.hidden]
 
     @property
     def output(self) -> Output:
-        """Its only output. A task has one column of labels."""
-        (output,) = self.outputs
+        """The only output of a model that is no table's."""
+        (output,) = self.asked
         return output
+
+    @property
+    def parts(self) -> list[Part]:
+        """The parts of all its outputs."""
+        return [part for output in self.outputs for part in output.parts]
+
+    @property
+    def reads_fields(self) -> bool:
+        """Whether any of its parts reads a field by itself."""
+        return any(part.field is not None for part in self.parts)
+
+    @property
+    def encoded_fields(self) -> list[int]:
+        """The fields that its encoder reads by themselves."""
+        return sorted({p.field for p in self.parts if p.reads_encoder and p.field is not None})
+
+    @property
+    def reads_features(self) -> bool:
+        """Whether its features have any values."""
+        return any(feature.width for feature in self.features)
 
     @property
     def trunk(self) -> Trunk:
@@ -56,7 +92,7 @@ class KeptModel:
     @property
     def spelled(self) -> bool:
         """Whether its rows need their characters."""
-        return any(part.reads_characters for output in self.outputs for part in output.parts)
+        return any(part.reads_characters for part in self.parts)
 
     @property
     def on_a_transformer(self) -> bool:
@@ -65,16 +101,27 @@ class KeptModel:
 
     def meta(self) -> ExportMeta:
         """Return what an export of it says about itself."""
-        objective = self.output.objective
+        together = {name for joint in self.joints for name in joint.outputs}
+        outputs = [
+            OutputMeta(
+                name=output.name if self.is_table else None,
+                labels=output.labels,
+                columns=output.columns or self.columns,
+                metric=output.metric,
+                joint=output.name in together or None,
+                **stored_objective(output.objective),
+            )
+            for output in self.asked
+        ]
+        own = {"labels": [], "columns": self.columns, "outputs": outputs}
         return ExportMeta(
+            **(own if self.is_table else dict(outputs[0])),
             task=self.task,
-            labels=self.output.labels,
             pair=self.input.pair,
-            columns=self.columns,
             tokenizer=self.tokenizer.to_json(),
             origin=self.origin,
-            objective=objective.name,
-            thresholds=list(objective.thresholds) or None,
+            fields=self.fields if self.fields > 1 else None,
+            features=list(self.features) or None,
             backbone=None if self.encoder is None else self.encoder.description(),
         )
 
@@ -84,21 +131,58 @@ class KeptModel:
         """Return its encoder's feeder. An int8 model's vectors are never those of the store."""
         return feeder_for(self.encoder, stored=stored and not self.origin.int8)
 
+    def tokenized(self, texts: Sequence[Texts], *, encoded: bool = True) -> Rows:
+        """Return the texts as rows. Unless they are to be `encoded`, they get only their words."""
+        rows = Rows.from_texts(texts, self.tokenizer, self.vocabulary)
+        return self.encoder.tokenize(rows, texts) if encoded and self.encoder else rows
+
+    def completed(self, rows: Rows, cells: Sequence[Cells]) -> Rows:
+        """Return tokenized rows with all else that it reads of their cells."""
+        sides = self.input.sides
+        texts = [row[:sides] for row in cells]
+        if self.spelled:
+            rows = rows.spelled(texts, self.tokenizer)
+        if self.reads_fields:
+            fields = []
+            for number, field in enumerate(each_field(texts, self.fields)):
+                own = self.tokenized(field, encoded=number in self.encoded_fields)
+                fields.append(own.spelled(field, self.tokenizer) if self.spelled else own)
+            rows = replace(rows, fields=tuple(fields))
+        if self.reads_features:
+            values = feature_values(self.features, [row[sides:] for row in cells])
+            rows = replace(rows, features=values)
+        return rows
+
+    def rows(self, records: RowSource, split: str, most: int | None = None) -> Rows:
+        """Return a split's rows, or the first `most`, with all that it reads of them."""
+        rows = records.rows(self.task, split, most)
+        return self.completed(rows, records.cells(self.task, split, most))
+
     def logits(self, rows: Rows, feeder: Feeder) -> list[np.ndarray]:
         """Return each output's logits for these rows."""
         terms = [output.terms for output in self.outputs]
         return over_rows(_logits, self.trunk, feeder, rows, *terms)
 
-    def probabilities(self, rows: Rows, feeder: Feeder) -> np.ndarray:
-        """Return the only output's probabilities for these rows."""
-        (logits,) = self.logits(rows, feeder)
-        return self.output.objective.link(logits)
+    def decode(self, logits: Sequence[np.ndarray]) -> list[Answer]:
+        """Return the answers of the outputs that are `asked`, from the logits of all."""
+        named = {output.name: own for output, own in zip(self.outputs, logits, strict=True)}
+        together = {
+            k: answer for joint in self.joints for k, answer in joint.answers(named).items()
+        }
+        return [
+            together.get(x.name) or x.objective.answer(x.objective.link(named[x.name]))
+            for x in self.asked
+        ]
 
-    def predict_splits(self, records: RowSource, splits: Sequence[str]) -> Arrays:
-        """Return those probabilities for the rows of each of these splits that the task has."""
+    def answers(self, rows: Rows, feeder: Feeder) -> list[Answer]:
+        """Return those answers for these rows."""
+        return self.decode(self.logits(rows, feeder))
+
+    def predict_splits(self, records: RowSource, splits: Sequence[str]) -> dict[str, list[Answer]]:
+        """Return them for the rows of each of these splits that the task has."""
         feeder = self.feeder(stored=True)
         return {
-            split: self.probabilities(records.rows(self.task, split, spelled=self.spelled), feeder)
+            split: self.answers(self.rows(records, split), feeder)
             for split in splits
             if records.tasks[self.task].rows(split)
         }
@@ -115,10 +199,21 @@ class KeptModel:
             outputs=outputs,
         )
 
-    def only(self, *kinds: str, bias: np.ndarray | None = None) -> Self:
+    def only(self, *kinds: str, with_bias: bool = False) -> Self:
         """Return a model of only these parts, at the weights that they have, and uncalibrated."""
-        shares = {kind: self.output.shares[kind] for kind in kinds}
-        return self.with_outputs(self.output.remixed(shares, bias))
+        outputs = (
+            x.remixed({kind: x.shares[kind] for kind in kinds}, x.bias if with_bias else None)
+            for x in self.outputs
+        )
+        return self.with_outputs(*outputs)
+
+    def of_output(self, name: str) -> Self:
+        """Return one of a table's outputs as a model of its own, which answers as it does here."""
+        joints = tuple(joint for joint in self.joints if name in joint.outputs)
+        needed = {name, *(other for joint in joints for other in joint.outputs)}
+        outputs = [replace(x, hidden=x.name != name) for x in self.outputs if x.name in needed]
+        alone = replace(self, task=safe_name(f"{self.task}-{name}"), joints=joints, is_table=False)
+        return alone.with_outputs(*outputs)
 
     def with_origin(self, **changes: Any) -> Self:
         """Return a copy whose `origin` has these values."""
@@ -158,6 +253,7 @@ class KeptModel:
                 output.store(collector, f"outputs/{number}/")
                 for number, output in enumerate(self.outputs)
             ],
+            joints=[collector.add(x, f"joints/{number}/") for number, x in enumerate(self.joints)],
         )
 
     def stored(self) -> tuple[KeptHeader, Arrays]:
@@ -170,6 +266,9 @@ class KeptModel:
             origin=self.origin,
             tokenizer=self.tokenizer.to_json(),
             outline=self.outline(collector),
+            is_table=self.is_table,
+            fields=self.fields,
+            features=list(self.features),
         )
         return header, collector.arrays
 
@@ -207,7 +306,7 @@ class KeptModel:
     @classmethod
     def _of(cls, header: KeptHeader, arrays: Arrays, source: Path | str) -> Self:
         try:
-            trunk, outputs = modules_of(header.input, header.outline, arrays)
+            trunk, outputs, joints = modules_of(header.input, header.outline, arrays)
             vocabulary = Vocabulary(arrays["keys"], arrays["stems"])
         except (KeyError, ValueError) as error:
             raise damaged(source, error) from error
@@ -220,16 +319,23 @@ class KeptModel:
             vocabulary=vocabulary,
             encoder=trunk.encoder,
             cnns=trunk.cnns,
+            joints=joints,
+            is_table=header.is_table,
+            fields=header.fields,
+            features=header.features,
             outputs=outputs,
         )
 
 
-def modules_of(input: Input, outline: Outline, arrays: Weights) -> tuple[Trunk, tuple[Output, ...]]:
-    """Return the trunk and the outputs of an outline, with their weights out of `arrays`."""
+def modules_of(
+    input: Input, outline: Outline, arrays: Weights
+) -> tuple[Trunk, tuple[Output, ...], tuple[Joint, ...]]:
+    """Return an outline's trunk, outputs and joints, with their weights out of `arrays`."""
     encoder = None if outline.encoder is None else outline.encoder.module(ENCODERS, arrays)
     cnns = None if outline.cnns is None else outline.cnns.module([Cnns], arrays)
     outputs = tuple(Output.restore(output, arrays) for output in outline.outputs)
-    return Trunk(input, encoder, cnns), outputs
+    joints = tuple(joint.module([Joint], arrays) for joint in outline.joints)
+    return Trunk(input, encoder, cnns), outputs, joints
 
 
 def _logits(batch: Batch, *outputs: Terms) -> list[tf.Tensor]:

@@ -1,6 +1,6 @@
 """One of a model's answers: its objective, its parts, and the mix that adds them up."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from mtl.backend import tf
 from mtl.core.module import Module, Weights
-from mtl.core.objectives.kinds import objective_of
+from mtl.core.objectives.kinds import stored_objective
 from mtl.core.objectives.objective import Objective
 from mtl.core.outline import ArrayCollector, StoredOutput
 from mtl.model.calibration import Calibration
@@ -49,9 +49,13 @@ class Terms(NamedTuple):
 class Output:
     """What a model says about one column of labels."""
 
+    name: str | None = None  # as under a table's `outputs`
+    hidden: bool = False  # whether it only helps to decode others
+    metric: str | None = None  # the one that it was judged by
+    columns: dict[str, Any] | None = None  # of a table's output: the training file's, with its own
     labels: list[str]
     objective: Objective  # with its thresholds
-    parts: tuple[Part, ...]  # in the order of PARTS, and at most one of each kind
+    parts: tuple[Part, ...]  # in the order of PARTS. Those of one kind read different fields.
     mix: Mix
     calibration: Calibration | None = None
 
@@ -71,13 +75,18 @@ class Output:
         return self.mix.weights["bias"]
 
     def part(self, kind: type[Part]) -> Any:
-        """Return its part of this type, or None."""
+        """Return its part of this type that reads the whole text, or None."""
         return next((part for part in self.parts if isinstance(part, kind)), None)
+
+    def named(self, kinds: Collection[str]) -> list[str]:
+        """Return the kinds of its parts that are among these, or that cannot be left out."""
+        kept = [part.kind for part in self.parts if part.kind in kinds or not part.is_optional]
+        return list(dict.fromkeys(kept))
 
     def remixed(self, shares: Mapping[str, float], bias: np.ndarray | None = None) -> Self:
         """Return an output that has only these parts, with these weights, and no calibration."""
         parts = tuple(part for part in self.parts if part.kind in shares)
-        mix = Mix.of(shares, np.zeros(len(self.labels)) if bias is None else bias)
+        mix = Mix.of(shares, np.zeros_like(self.bias) if bias is None else bias)
         return replace(self, parts=parts, mix=mix, calibration=None)
 
     def map_modules(self, change: Callable[[Any], Any]) -> Self:
@@ -92,14 +101,18 @@ class Output:
     def store(self, collector: ArrayCollector, scope: str) -> StoredOutput:
         """Describe it, and give the collector its arrays under names that begin with `scope`."""
 
-        def add(module: Module) -> Any:
-            return collector.add(module, f"{scope}{module.kind}/")
+        def add(module: Module, field: int | None = None) -> Any:
+            name = module.kind if field is None else f"{module.kind}_{field}"
+            return collector.add(module, f"{scope}{name}/")
 
         return StoredOutput(
             labels=self.labels,
-            objective=self.objective.name,
-            thresholds=list(self.objective.thresholds) or None,
-            parts=list(map(add, self.parts)),
+            name=self.name,
+            hidden=self.hidden,
+            metric=self.metric,
+            columns=self.columns,
+            **stored_objective(self.objective),
+            parts=[add(part, part.field) for part in self.parts],
             mix=add(self.mix),
             calibration=None if self.calibration is None else add(self.calibration),
         )
@@ -110,7 +123,11 @@ class Output:
         calibration = stored.calibration
         return cls(
             labels=stored.labels,
-            objective=objective_of(stored.objective, stored.thresholds),
+            name=stored.name,
+            hidden=stored.hidden,
+            metric=stored.metric,
+            columns=stored.columns,
+            objective=stored.objective,
             parts=tuple(part.module(PARTS, arrays) for part in stored.parts),
             mix=stored.mix.module([Mix], arrays),
             calibration=None if calibration is None else calibration.module([Calibration], arrays),

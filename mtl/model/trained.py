@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
-from mtl.core.task import Texts
+from mtl.core.objectives.objective import Answer
+from mtl.core.task import Cells
 from mtl.encoders.feeders import Feeder
 from mtl.model.kept import KeptModel
 from mtl.ops import tracing
@@ -32,13 +31,10 @@ class TrainedModel(Model):
         """Return a model for a whole corpus, which reads and fills the store of vectors."""
         return cls(kept, kept.feeder(stored=True))
 
-    def rows(self, texts: Sequence[Texts]) -> Rows:
-        """Return the texts as rows, with all that the model reads of them."""
-        kept = self._kept
-        rows = Rows.from_texts(texts, kept.tokenizer, kept.vocabulary)
-        if kept.encoder is not None:
-            rows = kept.encoder.tokenize(rows, texts)
-        return rows.spelled(texts, kept.tokenizer) if kept.spelled else rows
+    def rows(self, cells: Sequence[Cells]) -> Rows:
+        """Return rows with all that the model reads of these cells."""
+        texts = [row[: self.input.sides] for row in cells]
+        return self._kept.completed(self._kept.tokenized(texts), cells)
 
     @cached_property
     def _in_tensors(self) -> KeptModel:
@@ -48,5 +44,5 @@ class TrainedModel(Model):
             kept = replace(kept, encoder=kept.encoder.without_frozen())
         return kept.map_modules(tracing.in_tensors)
 
-    def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
-        return self._in_tensors.probabilities(self.rows(rows), self.feeder)
+    def _answers(self, rows: Sequence[Cells]) -> list[Answer]:
+        return self._in_tensors.answers(self.rows(rows), self.feeder)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mtl.core.module import Module
+from mtl.core.module import Module, Weights
 from mtl.core.objectives.objective import Objective
 from mtl.core.parameters import Layout, Weight, dense_layout
 from mtl.core.task import Input
@@ -125,28 +125,52 @@ class Trunk(NamedTuple):
     cnns: Cnns | None
 
 
+class OutputShape(NamedTuple):
+    """One output of a network as it trains."""
+
+    objective: Objective
+    heads: Heads
+
+    @property
+    def pooled(self) -> bool:
+        """Whether it has a head in common with the other outputs of a pool."""
+        return self.heads.pool_classes > 0
+
+
+def of_output(number: int, name: str) -> str:
+    """Return what a network calls one output's piece, role or weight of this name."""
+    return f"{number}/{name}" if number else name
+
+
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
     """A network as it trains, without weights. Equal architectures share one traced graph."""
 
     input: Input
-    objective: Objective
     encoder: Encoder
     cnns: Cnns
-    heads: Heads
+    outputs: tuple[OutputShape, ...]
 
-    @property
-    def pooled(self) -> bool:
-        """Whether it has a head in common with the other tasks of a pool."""
-        return self.heads.pool_classes > 0
+    def head_layouts(self, number: int) -> dict[str, Layout]:
+        """Return the weights of one output's HEAD and of any POOL, as that output names them."""
+        cnns, sentence, output = self.cnns, self.encoder.sentence_dim, self.outputs[number]
+        layouts = {HEAD: output.heads.layout(HEAD, sum(map(cnns.features, cnns.names)) + sentence)}
+        if output.pooled:
+            layouts[POOL] = output.heads.layout(POOL, cnns.features(SHARED) + sentence)
+        return layouts
+
+    def head_weights(self, number: int, weights: Weights) -> dict[str, Any]:
+        """Return those weights, out of all the network's."""
+        names = [weight.name for layout in self.head_layouts(number).values() for weight in layout]
+        return {name: weights[of_output(number, name)] for name in names}
 
     def pieces(self) -> dict[str, Layout]:
         """Return the weights above the encoder, for each CNN and each head that it has."""
-        cnns, sentence = self.cnns, self.encoder.sentence_dim
-        pieces = {name: cnns.layout(name) for name in cnns.names}
-        pieces[HEAD] = self.heads.layout(HEAD, sum(map(cnns.features, cnns.names)) + sentence)
-        if self.pooled:
-            pieces[POOL] = self.heads.layout(POOL, cnns.features(SHARED) + sentence)
+        pieces = {name: self.cnns.layout(name) for name in self.cnns.names}
+        for number in range(len(self.outputs)):
+            for name, layout in self.head_layouts(number).items():
+                renamed = (w._replace(name=of_output(number, w.name)) for w in layout)
+                pieces[of_output(number, name)] = tuple(renamed)
         return pieces
 
     def roles(self) -> dict[str, Layout]:
@@ -157,10 +181,12 @@ class Architecture:
             roles["shared"] = self.cnns.filter_layout(SHARED)
             if self.cnns.aligned:
                 roles["shared_alignment"] = self.cnns.alignment_layout(SHARED)
-        if POOL in pieces:
-            roles["pool"] = pieces[POOL]
-        roles["own"] = pieces.get(PRIVATE, ()) + pieces[HEAD]
-        return roles
+        own = pieces.get(PRIVATE, ())
+        for number, output in enumerate(self.outputs):
+            own += pieces[of_output(number, HEAD)]
+            if output.pooled:
+                roles[of_output(number, POOL)] = pieces[of_output(number, POOL)]
+        return roles | {"own": own}
 
     def layout(self) -> Layout:
         """Return all the weights above the encoder."""

@@ -1,6 +1,6 @@
 """A batch of rows as a model's parts read it, and running a function of it over many rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from mtl.network.architecture import Trunk
 from mtl.network.layers import Features, cnn_features
 from mtl.ops import tracing
 from mtl.ops.convolution import Convolution
+from mtl.text.inputs import all_inputs, of_field
 from mtl.text.rows import Rows
 
 CHUNK_TOKENS = 8_000
@@ -25,12 +26,30 @@ class Batch:
         self.trunk = trunk
         self.inputs = inputs
         self._convolve = convolve
+        self._computed: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """Return what `compute` gives. Parts that ask under the same key share its ops."""
+        if key not in self._computed:
+            self._computed[key] = compute()
+        return self._computed[key]
+
+    def of_field(self, field: int | None) -> "Batch":
+        """Return the same rows with only this field as their text. None stands for the whole."""
+        if field is None:
+            return self
+        start = of_field("", field)
+        own = {k.removeprefix(start): x for k, x in self.inputs.items() if k.startswith(start)}
+        return self.once(start, lambda: Batch(self.trunk, self._convolve, own))
 
     @cached_property
     def encoded(self) -> Encoded:
         """The encoder's vectors for each token, and for each text."""
-        assert self.trunk.encoder is not None
-        return self.trunk.encoder.encode(self.inputs)
+        encoder, inputs = self.trunk.encoder, self.inputs
+        assert encoder is not None
+        if "vectors" not in inputs:  # no feeder has run the frozen layers
+            inputs = {**inputs, **encoder.graph_frozen(inputs)}
+        return encoder.encode(inputs)
 
     @cached_property
     def features(self) -> Features:
@@ -55,7 +74,7 @@ def over_rows(
         trunk = trunk._replace(encoder=trunk.encoder.without_frozen())
     model = tracing.in_tensors((function, trunk, choose_convolution(), modules))
     chunks = rows.chunks(CHUNK_TOKENS, window)
-    results = [tracing.call(_on_batch, model, feeder.inputs(chunk)) for chunk in chunks]
+    results = [tracing.call(_on_batch, model, all_inputs(chunk, feeder.inputs)) for chunk in chunks]
     return tf.nest.map_structure(lambda *pieces: np.concatenate(pieces), *results)
 
 

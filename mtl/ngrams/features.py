@@ -95,14 +95,16 @@ def count_ngrams(table: NgramTable, inputs: Mapping[str, tf.Tensor]) -> Counts:
     )
 
 
-def features(table: NgramTable, inputs: Mapping[str, tf.Tensor]) -> Features:
-    """Return the features of each row of `word_inputs`.
+def features(
+    table: NgramTable, inputs: Mapping[str, tf.Tensor], counts: Counts | None = None
+) -> Features:
+    """Return the features of each row of `word_inputs`. Its n-grams may be counted already.
 
     Those of a text are its sublinear TF-IDF, at unit length. Those of a pair say what its sides
     have in common and how they differ.
     """
     weights = table.weights
-    row, key, count = count_ngrams(table, inputs)
+    row, key, count = counts or count_ngrams(table, inputs)
     rows = tf.size(inputs["lengths"]) // table.input.sides
     slot, found = find_sorted(weights["keys"], key)
     unseen = weights["unseen"]

@@ -6,9 +6,8 @@ import numpy as np
 
 from mtl.backend import tf
 from mtl.config.schema import Model
-from mtl.data.records.store import Records
 from mtl.files import Arrays
-from mtl.network.architecture import Architecture, Heads
+from mtl.network.architecture import Heads
 from mtl.network.batch import Batch, over_rows
 from mtl.network.layers import classify
 from mtl.parts.part import Fit, FitContext, Fitter, Part, Trained
@@ -29,44 +28,52 @@ class NetworkPart(Part):
         return classify(self.heads, self.weights, batch.features)
 
     @classmethod
-    def is_wanted(cls, shape: Architecture, settings: Model) -> bool:
+    def is_wanted(cls, trained: Trained, settings: Model) -> bool:
         return True
 
     @classmethod
     def fitter(cls, context: FitContext) -> Fitter:
-        return _AlreadyFitted(context.records)
+        return _AlreadyFitted(context)
 
 
-def network_logits(network: Network, snapshot: Arrays, rows: Rows) -> np.ndarray:
-    """Return the logits that a network gives these rows, with the weights in `snapshot`."""
-    part = _part_of(network, snapshot)
-    return over_rows(_logits, network.trunk(snapshot), network.feeder, rows, part)
+def network_logits(network: Network, snapshot: Arrays, rows: Rows) -> list[np.ndarray]:
+    """Return the logits that each output of a network gives these rows, under this snapshot."""
+    parts = [_part_of(network, snapshot, number) for number in range(len(network.shape.outputs))]
+    return over_rows(_logits, network.trunk(snapshot), network.feeder, rows, *parts)
 
 
-def _logits(batch: Batch, part: NetworkPart) -> tf.Tensor:
-    return part.logits(batch)
+def _logits(batch: Batch, *parts: NetworkPart) -> list[tf.Tensor]:
+    return [part.logits(batch) for part in parts]
 
 
-def _part_of(network: Network, snapshot: Arrays) -> NetworkPart:
-    return NetworkPart(heads=network.shape.heads, weights=network.head_weights(snapshot))
+def _part_of(network: Network, snapshot: Arrays, number: int) -> NetworkPart:
+    heads = network.shape.outputs[number].heads
+    return NetworkPart(heads=heads, weights=network.head_weights(snapshot, number))
 
 
 class _AlreadyFitted(Fitter):
-    def __init__(self, records: Records) -> None:
-        self._records = records
+    def __init__(self, context: FitContext) -> None:
+        self._context = context
 
     def fit(self, trained: Trained, *, with_dev: bool) -> Fit:
+        network, task = trained.network, trained.output.task
+
+        def of_each_output() -> list[np.ndarray]:
+            return network_logits(
+                network, trained.snapshot, self._context.records.rows(task, "dev")
+            )
+
         def dev_logits() -> np.ndarray:
-            dev = self._records.rows(trained.task.name, "dev")
-            return network_logits(trained.network, trained.snapshot, dev)[:, :, None]
+            logits = self._context.once((NetworkPart, task, trained.name), of_each_output)
+            return logits[trained.number][:, :, None]
 
         return Fit(
             names=["network"],
             prior=np.ones(1),
             dev_logits=dev_logits,
-            part=lambda shares: _part_of(trained.network, trained.snapshot),
+            parts=lambda shares: [_part_of(network, trained.snapshot, trained.number)],
         )
 
     def answer_fold(self, trained: Trained, usable: np.ndarray, asked: np.ndarray) -> np.ndarray:
         """The network has seen every training row, so it abstains."""
-        return np.zeros((asked.sum(), len(trained.task.labels), 1), np.float32)
+        return np.zeros((asked.sum(), trained.output.classes, 1), np.float32)

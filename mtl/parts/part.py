@@ -1,9 +1,10 @@
 """What every part offers: its logits in a graph, and a fitter that makes one from rows."""
 
+import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,10 @@ from mtl.core.labels import Pool
 from mtl.core.module import Module
 from mtl.data.records.store import Records
 from mtl.files import Arrays
-from mtl.network.architecture import Architecture
 from mtl.network.batch import Batch
 from mtl.ngrams.merge import EarlierNgrams
 from mtl.planning.phases import Network
-from mtl.planning.tasks import TrainingTask
+from mtl.planning.tasks import TrainingOutput
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,27 +25,35 @@ class FitContext:
     """What a run's fitters may read."""
 
     records: Records
-    tasks: dict[str, TrainingTask]
+    outputs: dict[str, TrainingOutput]
     pools: list[Pool]
     settings: Model
     temperature: float  # softens a teacher's answers
     few_rows: str | None  # the task that has few rows, if any does
     refitted: str | None  # the task whose final model sees its dev rows too, if any does
-    earlier_ngrams: Callable[[str], EarlierNgrams | None] | None  # by task, from `start_from`
+    earlier_ngrams: Callable[[str], EarlierNgrams | None] | None  # by output, from `start_from`
+    _computed: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
+
+    def once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """Return what `compute` gives. The outputs of a table ask for the same features."""
+        if key not in self._computed:
+            self._computed[key] = compute()
+        return self._computed[key]
 
 
 class Trained(NamedTuple):
-    """A task's network, as the loop left it at one moment."""
+    """One output of a task's network, as the loop left that at one moment."""
 
     network: Network
     snapshot: Arrays  # the phase's variables
     name: str  # tells this snapshot from the run's others
     sharing: bool  # whether the task may learn from other tasks' rows
+    number: int = 0  # of the output
 
     @property
-    def task(self) -> TrainingTask:
-        """The network's task."""
-        return self.network.task
+    def output(self) -> TrainingOutput:
+        """The output in question."""
+        return self.network.task.outputs[self.number]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +62,9 @@ class Fit:
 
     names: list[str]  # of the models, for the log
     prior: np.ndarray  # their weights before any row has had its say
-    dev_logits: Callable[[], np.ndarray]  # gives [dev rows, classes, models]
-    part: Callable[[np.ndarray], "Part"]  # adds the models up, by shares whose sum is 1
+    dev_logits: Callable[[], np.ndarray]  # gives [all the task's dev rows, classes, models]
+    # Adds the models up, by shares whose sum is 1. Those of a field make a part of their own.
+    parts: Callable[[np.ndarray], list["Part"]]
     network_prior: float | None = None  # what the network should weigh beside them, if it matters
 
 
@@ -64,7 +73,7 @@ class Fitter(ABC):
 
     @abstractmethod
     def fit(self, trained: Trained, *, with_dev: bool) -> Fit:
-        """Fit the task's models on its training rows, and with `with_dev` on its dev rows too."""
+        """Fit the output's models on its training rows, and with `with_dev` on its dev rows too."""
 
     @abstractmethod
     def answer_fold(self, trained: Trained, usable: np.ndarray, asked: np.ndarray) -> np.ndarray:
@@ -85,6 +94,10 @@ class Part(Module, ABC):
     reads_cnns: ClassVar[bool] = False  # whether it asks for `batch.features`
     weight_alone: ClassVar[float] = 1.0  # about what calibrates it, if an export has no other part
 
+    is_optional: ClassVar[bool] = True  # whether `mtl export --parts` can leave it out
+
+    field: int | None = None  # the one field that it reads, in place of the whole text
+
     @property
     def reads_characters(self) -> bool:
         """Whether `logits` needs the input `characters`."""
@@ -96,8 +109,8 @@ class Part(Module, ABC):
 
     @classmethod
     @abstractmethod
-    def is_wanted(cls, shape: Architecture, settings: Model) -> bool:
-        """Return whether a task whose network has this shape gets such a part."""
+    def is_wanted(cls, trained: Trained, settings: Model) -> bool:
+        """Return whether this output gets such a part."""
 
     @classmethod
     @abstractmethod

@@ -7,12 +7,13 @@ import numpy as np
 
 from mtl.backend import tf
 from mtl.config.schema import Model
+from mtl.data.records.store import Records
 from mtl.linear.models import Linear, fit_discriminant, fit_logistic
-from mtl.network.architecture import Architecture
 from mtl.network.batch import Batch, over_rows
 from mtl.parts.linear import LinearFitter, LinearModels, for_each_class
 from mtl.parts.linear_rows import LinearRows
 from mtl.parts.part import FitContext, Fitter, Part, Trained
+from mtl.planning.encoders import short_fields
 from mtl.text.rows import Rows
 
 MOST_VALUES = 20_000_000  # of sentence vectors, to fit on
@@ -39,12 +40,12 @@ class SentencePart(Part):
     reads_encoder = True
 
     def logits(self, batch: Batch) -> tf.Tensor:
-        margins = sentence_features(batch) @ self.weights["kernel"] + self.weights["bias"]
-        return for_each_class(margins)
+        features = sentence_features(batch.of_field(self.field))
+        return for_each_class(features @ self.weights["kernel"] + self.weights["bias"])
 
     @classmethod
-    def is_wanted(cls, shape: Architecture, settings: Model) -> bool:
-        return shape.encoder.sentence_dim > 0
+    def is_wanted(cls, trained: Trained, settings: Model) -> bool:
+        return trained.network.shape.encoder.sentence_dim > 0
 
     @classmethod
     def fitter(cls, context: FitContext) -> Fitter:
@@ -52,21 +53,27 @@ class SentencePart(Part):
 
 
 class SentenceModels(LinearModels):
-    """Logistic regressions, and for a task with few rows also a linear discriminant."""
+    """Logistic regressions, and for an output with few rows also a linear discriminant."""
 
     features_name = "sentence vectors"
     learner = fit_logistic
 
-    def __init__(self, trained: Trained, context: FitContext) -> None:
-        super().__init__(trained, context)
+    def __init__(self, trained: Trained, context: FitContext, field: int | None) -> None:
+        super().__init__(trained, context, field)
+        self._key = SentencePart, trained.output.input, field, self.features_key(trained)
         shape = trained.network.shape
         self._trunk = trained.network.trunk(trained.snapshot)._replace(cnns=None)
         self._feeder = trained.network.feeder
         most_rows = MOST_VALUES // shape.encoder.sentence_dim // shape.input.sides
         self.rows = LinearRows(
-            trained.task.name, context, sharing=trained.sharing, most_rows=most_rows
+            trained.output.name, context, sharing=trained.sharing, most_rows=most_rows
         )
-        self.matrix = self._features(self.rows.rows)
+        key = self._key, trained.output.task, self.rows.key
+        self.matrix = context.once(key, lambda: self._features(self.rows.rows))
+
+    @classmethod
+    def fields(cls, records: Records, task: str) -> list[int]:
+        return short_fields(records, task)
 
     @classmethod
     def features_key(cls, trained: Trained) -> Hashable:
@@ -76,18 +83,19 @@ class SentenceModels(LinearModels):
     def _features(self, rows: Rows) -> np.ndarray:
         return over_rows(sentence_features, self._trunk, self._feeder, rows)
 
-    def models(self, task: str, usable: np.ndarray) -> dict[str, Linear]:
-        models = super().models(task, usable)
-        if self.has_few_rows(task):
+    def models(self, output: str, usable: np.ndarray) -> dict[str, Linear]:
+        models = super().models(output, usable)
+        if self.has_few_rows(output) and self.context.outputs[output].labels:
             own = self.rows.own & usable & self.rows.labelled
             models["a discriminant on its"] = self.of_few_rows(fit_discriminant, own)
         return models
 
-    def priors(self, task: str, models: dict[str, Linear]) -> tuple[np.ndarray, float | None]:
+    def priors(self, output: str, models: dict[str, Linear]) -> tuple[np.ndarray, float | None]:
         return np.full(len(models), WEIGHT / len(models)), NETWORK_WEIGHT
 
     def dev_features(self, task: str) -> np.ndarray:
-        return self._features(self.context.records.rows(task, "dev"))
+        dev = self.context.records.rows(task, "dev")
+        return self.context.once((self._key, task, "dev"), lambda: self._features(dev))
 
     def part(self, model: Linear) -> Part:
         return SentencePart(weights={"kernel": model.kernel, "bias": model.bias})

@@ -41,10 +41,11 @@ def keep_models(
     for metric in run.state().metrics:
         for selected in selector.select(evaluations, metric, list(plan.tasks)):
             kept, chosen = selected.model, selected.chosen
-            held_out = HeldOut(kept.task, {"dev": chosen.prob}, chosen.objective)
+            objectives = [output.objective for output in kept.asked]
+            held_out = HeldOut(kept.task, {"dev": chosen.answers}, objectives)
             written |= _save(selected, held_out, records, run, metric)
             if metric == plan.config.train.metric:
-                held_out.prob.update(kept.predict_splits(records, ["test"]))
+                held_out.answers.update(kept.predict_splits(records, ["test"]))
                 predictions[kept.task] = held_out
                 _add_scores(results, selected, held_out, records, metric)
     if carried is not None:
@@ -52,7 +53,7 @@ def keep_models(
         results.tasks |= Metrics.read(carried.folder.metrics).tasks
     for stale in set((run.path / "kept").glob("*.npz")) - written:
         stale.unlink()
-    teacher = {t: info.teacher_scores for t, info in records.tasks.items() if info.teacher_scores}
+    teacher = {name: x.teacher_scores for name, x in records.outputs.items() if x.teacher_scores}
     results.teacher = teacher or None
     if plan.config.train.probe:
         results.probe = _probe(plan, records, evaluations, run)
@@ -87,9 +88,10 @@ def _add_scores(
 def _shares(kept: KeptModel, records: Records) -> Scores:
     """Return how often the model gives each label to the task's unlabeled rows."""
     labels, objective = kept.output.labels, kept.output.objective
-    rows = records.rows(kept.task, "unlabeled", SHARES_ROWS, kept.spelled)
-    given = objective.decide(kept.probabilities(rows, kept.feeder(stored=True)))
-    shares = objective.as_probabilities(given, len(labels)).mean(0, dtype=float)
+    if not labels:
+        return {}
+    (answer,) = kept.answers(kept.rows(records, "unlabeled", SHARES_ROWS), kept.feeder(stored=True))
+    shares = objective.as_probabilities(answer.decided, len(labels)).mean(0, dtype=float)
     return dict(zip(labels, shares.tolist(), strict=True))
 
 

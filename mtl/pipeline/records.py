@@ -5,7 +5,7 @@ import shutil
 
 from mtl.config.schema import Config
 from mtl.console import OnStep
-from mtl.data.records.manifest import Manifest, inputs_of, reusable
+from mtl.data.records.manifest import Manifest, TaskRecords, inputs_of, reusable
 from mtl.errors import InputError, option, some
 from mtl.files import PARTIAL, DamagedFile
 from mtl.preparing.records import build_records
@@ -51,7 +51,15 @@ def ensure_records(
         own = [split for split in task.shards if task.own_split(split) == split]
         sizes = ", ".join(f"{task.rows(split):,} {split}" for split in own)
         origin = f", from {some(task.labels_from)}" if task.labels_from else ""
-        log.info("%s: %s; %d labels%s.", name, sizes, len(task.labels), origin)
+        log.info("%s: %s; %s%s.", name, sizes, _answers(task), origin)
+    for note in manifest.notes:
+        log.info("%s", note)
+
+
+def _answers(task: TaskRecords) -> str:
+    if task.outputs is not None:
+        return ", ".join(f"{x.name} ({_answers(x)})" for x in task.outputs if not x.members)
+    return f"{len(task.labels)} labels" if task.labels else task.objective.wording.answers
 
 
 def _replace_records(

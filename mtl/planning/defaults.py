@@ -8,11 +8,12 @@ from typing import Any
 
 from mtl.config.load import ENCODER, encoder_name, is_folder, paths_of
 from mtl.config.schema import Config, Model, Train
-from mtl.core.objectives.kinds import objective_of
+from mtl.core.scores import SHARES
 from mtl.core.task import Input
 from mtl.data.records.manifest import TaskRecords
 from mtl.data.records.store import Records
 from mtl.errors import InputError
+from mtl.planning.tasks import automatic_weights
 from mtl.runs.state import Inheritance
 
 FEW_ROWS, MOST_SPELLED_TOKENS, HEAD_START = 2_000, 100_000, 0.5
@@ -47,7 +48,13 @@ def decide(config: Config, records: Records, inherited: Inheritance) -> Decided:
 
 
 def _scored(target: str | None, tasks: Tasks) -> list[TaskRecords]:
-    return [tasks[target]] if target else list(tasks.values())
+    """Return the outputs that the run is judged by."""
+    outputs = [
+        x
+        for name in ([target] if target else tasks)
+        for x in tasks[name].each_output(name).values()
+    ]
+    return [output for output in outputs if not output.members]
 
 
 def _for_few_rows(config: Config, tasks: Tasks) -> Decided:
@@ -149,19 +156,31 @@ def _training(config: Config, tasks: Tasks, inherited: Inheritance) -> Decided:
 
 def _for_classes(config: Config, tasks: Tasks) -> Decided:
     scored = _scored(config.target, tasks)
-    uneven = {t.source for t in scored if objective_of(t.objective).is_uneven(t.label_counts)}
-    metric = config.train.metric
+    metric: str = config.train.metric
     if metric == "auto":
-        # Every objective has an accuracy, so one that asks for something else gets its way.
-        asked: list[Any] = [objective_of(task.objective).metric for task in scored]
-        others = [name for name in asked if name != "accuracy"]
-        metric = "macro_f1" if uneven else next(iter(others), "accuracy")
+        metric = _common_metric(scored)
+    for asked in (metric, *config.train.also_keep):
+        if asked != "score" and not any(output.objective.offers(asked) for output in scored):
+            objective = scored[0].objective
+            raise InputError(
+                f"There is no {asked} for {objective.wording.answers}. In train.metric and "
+                f"train.also_keep, choose {objective.metric} or loss."
+            )
     decided: Decided = {"train.metric": metric}
     for name, task in config.tasks.items():
-        if task.class_weights == "auto":
-            weighed = metric == "macro_f1" and name in uneven
-            decided[f"tasks.{name}.class_weights"] = "square_root" if weighed else None
+        if task.class_weights == "auto" and task.outputs is None:
+            wanted = (automatic_weights(x, metric) for x in scored if x.source == name)
+            decided[f"tasks.{name}.class_weights"] = next(filter(None, wanted), None)
     return decided
+
+
+def _common_metric(outputs: list[TaskRecords]) -> str:
+    own = {output.objective.own_metric(output.label_counts) for output in outputs}
+    if len(own) == 1:
+        return own.pop()
+    if not any(output.table for output in outputs) and own <= set(SHARES):
+        return "macro_f1" if "macro_f1" in own else "micro_f1"
+    return "score"
 
 
 def pinned(given: Any, automatic: dict[str, Any]) -> Any:

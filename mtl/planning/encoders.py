@@ -43,6 +43,17 @@ def _transformers(train: Train, records: Records) -> list[Fed]:
     return [_fed(transformer, records) for transformer in dict.fromkeys([frozen, tuned])]
 
 
+def short_fields(records: Records, task: str) -> list[int]:
+    """Return the fields that a transformer also reads by themselves.
+
+    One that makes up most of the text has nearly the same vector as the whole.
+    """
+    fields = range(records.tasks[task].fields)
+    if len(fields) == 1:
+        return []
+    return [k for k in fields if 2 * records.of_field(k).tokens(task) < records.tokens(task)]
+
+
 def encode_texts(train: Train, records: Records, on_step: OnStep | None) -> None:
     """Fill the store for a run on a transformer. A text that this omits is encoded when read."""
     for_adversary = train.unlabeled_share not in ("auto", 0)
@@ -50,9 +61,11 @@ def encode_texts(train: Train, records: Records, on_step: OnStep | None) -> None
     def shards() -> Iterator[Rows]:
         for task, info in records.tasks.items():
             for split, names in info.shards.items():
-                read = for_adversary or info.labels_from or info.taught.get(split)
+                taught = any(x.taught.get(split) for x in info.each_output(task).values())
+                read = for_adversary or info.labels_from or taught
                 if split != "unlabeled" or read:
-                    yield from (records.shard(task, name) for name in names)
+                    for field in (None, *short_fields(records, task)):
+                        yield from (records.of_field(field).shard(task, name) for name in names)
 
     for _, feeder in _transformers(train, records):
         feeder.fill(shards, on_step)

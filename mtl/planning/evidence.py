@@ -78,6 +78,8 @@ class Evidence:
         """Return the pairs of labels that mean the same, the surest first."""
         found: list[tuple[float, list[Link]]] = []
         for a, b in itertools.combinations(self._tasks, 2):
+            if self._records.task_of(a) == self._records.task_of(b):
+                continue  # two columns of one table answer different questions
             matches = self._equal_words(a, b)
             strength = np.inf if matches else self._proof(a, b)
             if not matches and strength >= PROOF:
@@ -99,11 +101,15 @@ class Evidence:
                     suggested[task] = label_map
         return suggested
 
+    def _is_helper(self, task: str) -> bool:
+        return self._records.task_of(task) != self._target
+
     def _can_match(self, a: str, b: str) -> bool:
         return can_match_labels(self._tasks[a].objective, self._tasks[b].objective)
 
     def _may_hint(self, task: str, target: str) -> bool:
-        if not self._can_match(task, target) or self._are_columns(task, target):
+        in_a_table = self._records.task_of(task) != task
+        if in_a_table or not self._can_match(task, target) or self._are_columns(task, target):
             return False
         # N-grams know too little of how two texts relate to hint at less than half a proof.
         return not self._tasks[task].input.pair or self._proof(task, target) >= PROOF / 2
@@ -144,7 +150,7 @@ class Evidence:
         renamed = {task: self._settings[task].label_map.values() for task in (a, b)}
         named = {task: {label_key(x) for x in renamed[task] if x} for task in (a, b)}
         given = named[a] | named[b]
-        matched = set.intersection(*(named[t] for t in (a, b) if t != self._target))
+        matched = set.intersection(*(named[t] for t in (a, b) if self._is_helper(t)))
         ours, theirs = (list(map(label_key, self._tasks[task].labels)) for task in (a, b))
         places = {key: j for j, key in enumerate(theirs)}
         equal = [

@@ -13,7 +13,6 @@ from mtl.encoders.encoder import Encoder
 from mtl.encoders.transformer import Transformer
 from mtl.files import Arrays
 from mtl.network.architecture import (
-    HEAD,
     POOL,
     POOL_ORDER,
     PRIVATE,
@@ -21,8 +20,10 @@ from mtl.network.architecture import (
     Architecture,
     Cnns,
     Heads,
+    OutputShape,
     Trunk,
     discriminator_layout,
+    of_output,
 )
 from mtl.planning.tasks import TrainingTask
 
@@ -41,13 +42,12 @@ class Network:
     task: TrainingTask
     shape: Architecture
     groups: tuple[ParamGroup, ...]
-    pool: Pool  # of this task alone, unless `shape.pooled`
+    pools: tuple[Pool, ...]  # for each output; of that alone, unless its shape is `pooled`
     feeder: "Feeder"
 
-    @property
-    def pool_order(self) -> np.ndarray:
-        """The pool's class for each of the task's, or -1."""
-        return np.array(self.pool.maps[self.task.name].classes, np.int32)
+    def pool_order(self, number: int) -> np.ndarray:
+        """Return the pool's class for each of one output's, or -1."""
+        return np.array(self.pools[number].maps[self.task.outputs[number].name].classes, np.int32)
 
     @property
     def tunes_backbone(self) -> bool:
@@ -64,12 +64,12 @@ class Network:
         encoder = shape.encoder.with_weights(_named(of_encoder, snapshot))
         return Trunk(shape.input, encoder, shape.cnns.with_weights(of_cnns))
 
-    def head_weights(self, snapshot: Arrays) -> Arrays:
-        """Return the weights of its heads, out of the snapshot."""
-        pieces = self.shape.pieces()
-        if not self.shape.pooled:
-            return self._weights(snapshot, [pieces[HEAD]])
-        return self._weights(snapshot, [pieces[HEAD], pieces[POOL]]) | {POOL_ORDER: self.pool_order}
+    def head_weights(self, snapshot: Arrays, number: int) -> Arrays:
+        """Return the weights of one output's heads, out of the snapshot."""
+        weights = self.shape.head_weights(number, _named(self.groups, snapshot))
+        if self.shape.outputs[number].pooled:
+            weights[POOL_ORDER] = self.pool_order(number)
+        return weights
 
     def _weights(self, snapshot: Arrays, layouts: list[Layout]) -> Arrays:
         every = _named(self.groups, snapshot)
@@ -134,14 +134,15 @@ def network_for(
     frozen: Collection[str],
 ) -> Network:
     """Return the task's network under this `model.sharing`. Roles in `frozen` do not train."""
-    pool = pool_of(task.name, len(task.labels), pools if sharing != "none" else [])
-    pool_classes = pool.classes if pool in pools else 0
+    open_pools = pools if sharing != "none" else []
+    own_pools = tuple(pool_of(output.name, output.classes, open_pools) for output in task.outputs)
+    pool_classes = [pool.classes if pool in pools else 0 for pool in own_pools]
     shape = _architecture(task, config.model, sharing, encoder, pool_classes)
     names = {"own": f"task/{task.name}"}
-    if shape.pooled:
-        names["pool"] = f"pool/{pools.index(pool)}"
-        if task.input.symmetric:
-            names["pool"] += "/symmetric"
+    for number, pool in enumerate(own_pools):
+        if pool in pools:
+            ending = "/symmetric" if task.input.symmetric else ""
+            names[of_output(number, POOL)] = f"pool/{pools.index(pool)}{ending}"
     groups = [
         ParamGroup(
             role=role,
@@ -156,11 +157,11 @@ def network_for(
         for role, layout in shape.roles().items()
     ]
     groups += encoder.groups(config.vectors.frozen)
-    return Network(task=task, shape=shape, groups=tuple(groups), pool=pool, feeder=feeder)
+    return Network(task=task, shape=shape, groups=tuple(groups), pools=own_pools, feeder=feeder)
 
 
 def _architecture(
-    task: TrainingTask, model: Model, sharing: str, encoder: Encoder, pool_classes: int
+    task: TrainingTask, model: Model, sharing: str, encoder: Encoder, pool_classes: list[int]
 ) -> Architecture:
     comparison = model.pairs if task.input.pair else None
     cnns = Cnns(
@@ -171,17 +172,18 @@ def _architecture(
         aligned=comparison == "aligned",
         bottleneck=0 if sharing == "none" else int(model.bottleneck),
     )
-    heads = Heads(
-        input=task.input,
-        comparison=comparison,
-        classes=len(task.labels),
-        pool_classes=pool_classes,
-        hidden=one_of(model.hidden, task.input.kind),
-        offset=task.objective.offset(len(task.labels)),
-    )
-    return Architecture(
-        input=task.input, objective=task.objective, encoder=encoder, cnns=cnns, heads=heads
-    )
+    outputs = []
+    for output, of_pool in zip(task.outputs, pool_classes, strict=True):
+        heads = Heads(
+            input=task.input,
+            comparison=comparison,
+            classes=output.classes,
+            pool_classes=of_pool,
+            hidden=one_of(model.hidden, task.input.kind),
+            offset=output.objective.offset(output.classes),
+        )
+        outputs.append(OutputShape(output.objective, heads))
+    return Architecture(input=task.input, encoder=encoder, cnns=cnns, outputs=tuple(outputs))
 
 
 def discriminator_for(networks: Sequence[Network]) -> ParamGroup:

@@ -14,7 +14,7 @@ from mtl.planning.defaults import decide, main_task, pinned
 from mtl.planning.phases import ALONE, FINETUNE, FROZEN, JOINT, REFIT, Phase
 from mtl.planning.pools import LabelMaps, as_listed, check_labels_from, pools_for
 from mtl.planning.sequence import PhasePlanner
-from mtl.planning.tasks import TrainingTask, training_tasks
+from mtl.planning.tasks import TrainingOutput, TrainingTask, training_tasks
 from mtl.runs.state import Inheritance
 
 REFIT_EPOCHS = 3
@@ -35,6 +35,11 @@ class Plan:
     def phase(self, name: str) -> Phase:
         """Return the phase of this name."""
         return next(phase for phase in self.phases if phase.name == name)
+
+    @property
+    def outputs(self) -> dict[str, TrainingOutput]:
+        """The outputs of all its tasks, by name."""
+        return _outputs_of(self.tasks)
 
     @property
     def judged(self) -> str | None:
@@ -91,16 +96,17 @@ def make_plan(requested: Config, records: Records, inherited: Inheritance) -> Pl
         raise InputError(f"target {target!r} is not a task. {suggest(str(target), records.tasks)}")
     config = _with(requested, decide(requested, records, inherited))
     tasks = training_tasks(config, records.tasks)
+    outputs = _outputs_of(tasks)
     decided: dict[str, Any] = {}
     if config.model.pools == "auto" and config.model.sharing == "none":
         pools: list[Pool] = []
         label_maps: LabelMaps = {}
-        check_labels_from(config, records, tasks, pools=None)
+        check_labels_from(config, records, outputs, pools=None)
     else:
-        pools, label_maps = pools_for(config, records, tasks)
-        check_labels_from(config, records, tasks, pools)
+        pools, label_maps = pools_for(config, records, outputs)
+        check_labels_from(config, records, outputs, pools)
     if config.model.pools == "auto":
-        decided["model.pools"] = [as_listed(pool, tasks) for pool in pools]
+        decided["model.pools"] = [as_listed(pool, outputs) for pool in pools]
     phases = PhasePlanner(config, records, tasks, pools, inherited).phases()
     decided |= _lengths_of(phases, config.train, list(tasks))
     return Plan(
@@ -112,6 +118,10 @@ def make_plan(requested: Config, records: Records, inherited: Inheritance) -> Pl
         main=main_task(target, records.tasks),
         label_maps=label_maps,
     )
+
+
+def _outputs_of(tasks: dict[str, TrainingTask]) -> dict[str, TrainingOutput]:
+    return {output.name: output for task in tasks.values() for output in task.outputs}
 
 
 def _lengths_of(phases: list[Phase], train: Train, tasks: list[str]) -> dict[str, Any]:

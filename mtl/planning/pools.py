@@ -1,4 +1,7 @@
-"""Which labels tasks have in common: as `model.pools` lists them, or as the rows show."""
+"""Which labels tasks have in common: as `model.pools` lists them, or as the rows show.
+
+Each output of a table counts as a task here, under the name TASK.OUTPUT.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,7 +10,7 @@ from mtl.config.schema import Config
 from mtl.core.labels import LabelMap, Pool, pool_of
 from mtl.core.objectives.kinds import can_match_labels
 from mtl.core.task import TaskSpec
-from mtl.data.records.source import RowSource
+from mtl.data.records.source import RowSource, TextSource
 from mtl.errors import InputError, some, suggest
 from mtl.planning.evidence import Evidence, Link
 
@@ -18,23 +21,27 @@ LabelMaps = dict[str, dict[str, str]]  # for some tasks, a `label_map` that the 
 def pools_for(
     config: Config, records: RowSource, tasks: Mapping[str, TaskSpec]
 ) -> tuple[list[Pool], LabelMaps]:
-    """Return the pools, and for tasks outside the target's pool what their rows suggest.
-
-    A task without labels joins no pool, since it has its sources' rows already.
-    """
-    tasks = {name: task for name, task in tasks.items() if not records.tasks[name].labels_from}
+    """Return the pools, and for tasks outside the target's pool what their rows suggest."""
+    tasks = poolable(records, tasks)
     if config.model.pools != "auto":
         return listed_pools(config.model.pools, tasks), {}
     pools: list[Pool] = []
     suggested: LabelMaps = {}
     for pair in (False, True):
         alike = {name: task for name, task in tasks.items() if task.input.pair == pair}
-        given = {t: config.tasks[records.tasks[t].source] for t in alike}
+        stored = {name: records.info(name) for name in alike}
+        given = {t: config.tasks[x.source].each_output()[x.name] for t, x in stored.items()}
         evidence = Evidence(records, alike, given, config.target)
         found = join_links(evidence.links(), alike)
         pools += found
         suggested |= evidence.suggestions(found)
     return pools, suggested
+
+
+def poolable(records: TextSource, tasks: Mapping[str, TaskSpec]) -> dict[str, TaskSpec]:
+    """Return those with labels of their own. One that takes others' has their rows already."""
+    stored = {name: records.info(name) for name in tasks}
+    return {t: tasks[t] for t, x in stored.items() if x.labels and not (x.labels_from or x.members)}
 
 
 def listed_pools(setting: list[Listed], tasks: Mapping[str, TaskSpec]) -> list[Pool]:
@@ -51,7 +58,7 @@ def check_labels_from(
     `pools` is None if they were not looked for. Sources that the user has listed are trusted.
     """
     for name, info in records.tasks.items():
-        if len(info.labels_from) < 2 or config.tasks[info.source].labels_from:
+        if len(info.labels_from) < 2 or not info.labels or config.tasks[info.source].labels_from:
             continue
         pools = pools_for(config, records, tasks)[0] if pools is None else pools
         first, *others = info.labels_from

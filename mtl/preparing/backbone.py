@@ -8,7 +8,7 @@ from mtl.data.records.draft import Draft
 from mtl.encoders.pretrained.automatic import model_for
 from mtl.encoders.pretrained.reading import read_model
 from mtl.encoders.pretrained.standardising import standardised
-from mtl.encoders.transformer import CENTRE, POSITIONS, Transformer
+from mtl.encoders.transformer import CENTRE, Transformer
 from mtl.text.rows import Rows
 
 log = logging.getLogger(__name__)
@@ -50,13 +50,11 @@ def _sample(draft: Draft, task: str) -> list[Texts]:
 
 
 def _on_long_texts(samples: dict[str, Rows], transformer: Transformer) -> list[str]:
-    most = transformer.max_tokens
-    may_rise = most < len(transformer.weights[POSITIONS])
-    remedy = "Raise text.max_tokens." if may_rise else "This model can read no more."
+    most = transformer.tokenizer().max_tokens
     shares = {task: (pieces.lengths >= most).mean() for task, pieces in samples.items()}
     return [
         f"{task}: about {share:.0%} of the texts are longer than {most} of the backbone's tokens, "
-        f"so it does not read their middle. {remedy}"
+        f"so it does not read their middle. Raise text.max_windows if it should."
         for task, share in shares.items()
         if share > 0.25
     ]

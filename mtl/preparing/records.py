@@ -51,14 +51,15 @@ def _build(config: Config, inputs: Plain, folder: Path, on_step: OnStep | None) 
     if config.backbone:
         transformer = transformer or backbone_by_language(draft, config.text.max_tokens)
         transformer.tuning(config.train.backbone_layers)  # only to refuse too many early
-        transformer, on_backbone = fit_backbone(transformer, draft)
+        windows = config.text.windows(any(task.pair for task in draft.tasks.values()))
+        transformer, on_backbone = fit_backbone(transformer.in_windows(windows), draft)
         notes += on_backbone
     teacher = None
     if config.teacher is not None:
         from mtl.preparing.teachers.teaching import find_teacher, teach, teacher_warnings
 
         teacher = find_teacher(config, draft, of_teacher, on_step)
-        notes += teacher_warnings(teacher, config.teacher, config.target)
+        notes += teacher_warnings(teacher, draft, config.teacher, config.target)
     words = choose_words(config, draft, of_words, earlier, on_step)
     additions = Additions(
         inputs=inputs,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 Point = Sequence[float]
 WIDTH = 440
@@ -43,6 +43,13 @@ class Axis:
     high: float
     step: float  # between ticks; 0 for none
     percent: bool = False
+    logarithmic: bool = False  # whether its values stand for these powers of ten
+
+    @classmethod
+    def of_powers(cls, name: str, values: Sequence[float]) -> "Axis":
+        """Return a logarithmic axis that covers these positive values."""
+        axis = cls.around(name, map(math.log10, values), least_step=1)
+        return replace(axis, logarithmic=True)
 
     @classmethod
     def around(
@@ -75,6 +82,8 @@ class Axis:
         count = round((self.high - self.low) / self.step) + 1
         # Adding zero turns -0.0 into 0.0.
         values = [round(self.low + number * self.step, 9) + 0.0 for number in range(count)]
+        if self.logarithmic:
+            return [(value, f"{10**value:,.6g}") for value in values]
         if self.percent:
             return [(value, f"{100 * value:g}%") for value in values]
         return [(value, f"{value:,.10g}") for value in values]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mtl.core.scores import merit, score_by
+from mtl.core.scores import ALL_RIGHT, by_output, merit, score_by
 from mtl.core.task import example
 from mtl.data.records.store import Records
 from mtl.files import read_arrays
@@ -18,7 +18,7 @@ from mtl.model.header import read_kept
 from mtl.model.held_out import HeldOut
 from mtl.planning.phases import Phase
 from mtl.planning.plan import Plan
-from mtl.planning.tasks import TrainingTask
+from mtl.planning.tasks import TrainingOutput
 from mtl.report.probe import feature_maps
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Metrics
@@ -38,16 +38,18 @@ def report_data(
     state = run.state()
     entries = list(map(json.loads, run.history.read_bytes().splitlines()))
     tasks = {}
-    for name, scores in metrics.tasks.items():
-        tasks[name] = {
-            "scores": scores,
-            "teacher": (metrics.teacher or {}).get(name, {}),
-            "contest": (metrics.sharing or {}).get(name),
-            "shares": (metrics.shares or {}).get(name),
-            "carried": name not in plan.tasks,
-        }
-        if name in plan.tasks:
-            tasks[name] |= _trained(plan.tasks[name], records, run, predictions[name])
+    for task, reports in metrics.tasks.items():
+        for name, scores in by_output({task: reports}).items():
+            tasks[name] = {
+                "task": task,
+                "scores": scores,
+                "teacher": (metrics.teacher or {}).get(name, {}),
+                "contest": (metrics.sharing or {}).get(task),
+                "shares": (metrics.shares or {}).get(name),
+                "carried": task not in plan.tasks,
+            }
+            if task in plan.tasks:
+                tasks[name] |= _trained(plan.outputs[name], records, run, predictions[task])
     phases = []
     began = 0
     sharing = None
@@ -63,7 +65,14 @@ def report_data(
     return {
         "target": config.target or (plan.judged if metrics.shares else None),
         "metric": config.train.metric,
-        "tasks": tasks,
+        "tasks": tasks,  # with each output of a table by itself
+        "all_right": {
+            task: {
+                split: report[ALL_RIGHT] for split, report in reports.items() if ALL_RIGHT in report
+            }
+            for task, reports in metrics.tasks.items()
+        },
+        "notes": records.manifest.notes,
         "verdict": metrics.verdict.sentences if metrics.verdict else [],
         "parts": metrics.parts,
         "phases": phases,
@@ -75,25 +84,28 @@ def report_data(
 
 
 def _trained(
-    task: TrainingTask, records: Records, run: RunFolder, held_out: HeldOut
+    output: TrainingOutput, records: Records, run: RunFolder, held_out: HeldOut
 ) -> dict[str, Any]:
     """The mistakes are from dev: whoever studies the test rows' will soon have tuned on them."""
-    truth = records.rows(task.name, "dev").labels
-    texts = records.texts(task.name, "dev")
-    prob = held_out.prob["dev"][-len(truth) :]  # under folds, the training rows come first
-    objective = held_out.objective
-    wrong = np.flatnonzero((objective.decide(prob) != truth).reshape(len(truth), -1).any(1))
-    worst = wrong[np.argsort(-objective.confidence(prob, truth)[wrong], kind="stable")][:MISTAKES]
-    shown = partial(example, objective, task.labels)
-    origin = read_kept(run.kept(task.name))[0].origin
-    rows = task.stored.rows("train")
+    texts = records.texts(output.task, "dev")
+    # Under folds, the training rows come first.
+    dev = held_out.marked(records, "dev")[output.number].where(slice(-len(texts), None))
+    objective, answer, truth = dev.objective, dev.answer, dev.truth
+    wrong = np.flatnonzero(objective.wrong(answer, truth) & dev.filled)
+    sure = objective.confidence(answer.prob, truth)[wrong]
+    shown = partial(example, objective, output.labels)
+    mistakes = [
+        shown([*map(_shortened, texts[row])], truth[row], answer.where(slice(row, row + 1)))
+        for row in wrong[np.argsort(-sure, kind="stable")][:MISTAKES]
+    ]
+    origin = read_kept(run.kept(output.task))[0].origin
+    rows = output.stored.rows("train")
     if origin.refit:
-        rows += task.stored.rows("dev")
+        rows += output.stored.rows("dev")
     return {
         "train_rows": rows,
-        "commonest": task.labels[int(np.argmax(task.stored.label_counts))],
         "kept": origin.model_dump(include={"phase", "step", "averaged", "refit"}),
-        "mistakes": [shown([*map(_shortened, texts[r])], truth[r], prob[r]) for r in worst],
+        "mistakes": mistakes,
     }
 
 

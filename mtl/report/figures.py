@@ -1,12 +1,13 @@
 """The charts and tables of a report, from the parts of a run's data."""
 
+import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 from mtl.core.objectives.kinds import leading_metrics, objective_behind
 from mtl.core.objectives.objective import Wording
-from mtl.core.scores import METRIC_NAMES, Confusion, commonest_confusions, score_by
+from mtl.core.scores import METRIC_NAMES, SHARES, Confusion, as_text, commonest_confusions, score_by
 from mtl.report.chart import GREY, INK, Axis, Chart, Series, colour
 
 Part = Mapping[str, Any]
@@ -36,7 +37,7 @@ def learning_curves(phase: Part, metric: str, tasks: Sequence[str]) -> list[Char
         best = next(point for point in lines[-1].points if point[0] == phase["best"])
         return Chart(title, steps, axis, lines, best, phase["stop"])
 
-    score_axis = Axis.around(name, _values(scores), percent=metric != "loss")
+    score_axis = Axis.around(name, _values(scores), percent=metric in SHARES)
     loss_axis = Axis.around("loss", [0, *_values(losses)])
     return [chart(f"Dev {name}", score_axis, scores), chart(f"Loss: {who}", loss_axis, losses)]
 
@@ -80,9 +81,36 @@ def calibration(scores: Part) -> Chart:
     return Chart(f"Calibration (expected error {scores['ece']:.1%})", next(axes), next(axes), lines)
 
 
+def against_the_truth(scores: Part) -> Chart:
+    """Return the plot of some rows' answers against their true numbers."""
+    points = scores["points"]
+    values = [value for point in points for value in point]
+    if scores["skewed"] and min(values) > 0:
+        points = [[math.log10(value) for value in point] for point in points]
+        true, answered = (Axis.of_powers(name, values) for name in ("true", "answer"))
+    else:
+        step = (max(values) - min(values)) / 100 or 1
+        true, answered = (Axis.around(name, values, least_step=step) for name in ("true", "answer"))
+    diagonal = Series("perfect", [(true.low, true.low), (true.high, true.high)], GREY, "dashed")
+    dots = Series("rows", points, colour(0), "dots")
+    return Chart("Answers against the truth", true, answered, [diagonal, dots])
+
+
+def task_names(data: Part) -> list[str]:
+    """Return the names of the tasks. A table stands in `tasks` once for each of its outputs."""
+    return list(dict.fromkeys(each.get("task", name) for name, each in data["tasks"].items()))
+
+
+def is_of(task: str | None, name: str) -> bool:
+    """Return whether the entry of this name in `tasks` is the task, or one of its outputs."""
+    return name.partition(".")[0] == task
+
+
 def main_first(data: Part) -> list[tuple[str, Part]]:
     """Return the tasks in order: the target, the run's others, then those of an earlier run."""
-    return sorted(data["tasks"].items(), key=lambda x: (x[0] != data["target"], x[1]["carried"]))
+    return sorted(
+        data["tasks"].items(), key=lambda x: (not is_of(data["target"], x[0]), x[1]["carried"])
+    )
 
 
 def wording(scores: Part) -> Wording:
@@ -93,12 +121,25 @@ def wording(scores: Part) -> Wording:
 def headline(data: Part) -> str:
     """Return the metric that the tables over all tasks show."""
     scored = [task["scores"]["dev"] for task in data["tasks"].values() if "dev" in task["scores"]]
-    return leading_metrics(scored)[0]
+    own = {objective_behind(scores).metric for scores in scored}
+    return leading_metrics(scored)[0] if len(own) < 2 or own <= set(SHARES) else "score"
 
 
 def main_score(scores: Part) -> float:
     """Return the score that people ask for first."""
     return score_by(scores, objective_behind(scores).metric)
+
+
+def main_text(scores: Part, headline: str | None = None) -> str:
+    """Return that score as text. Under the `headline` `score`, it also gets its metric's name."""
+    metric = objective_behind(scores).metric
+    text = as_text(main_score(scores), metric)
+    return f"{text} {METRIC_NAMES[metric]}" if headline == "score" else text
+
+
+def on_the_errors(scores: Part) -> list[str]:
+    """Return the objective's sentences on its other scores."""
+    return objective_behind(scores).on_the_errors(scores)
 
 
 def main_scores(data: Part, split: str) -> list[float]:

@@ -7,6 +7,8 @@ from typing import Any
 
 import jinja2
 
+from mtl.core.numbers import in_words
+from mtl.core.scores import as_text
 from mtl.errors import printable
 from mtl.files import write_text
 from mtl.report import figures
@@ -47,6 +49,8 @@ def _environment() -> jinja2.Environment:
         "percent": "{:.1%}".format,
         "thousands": "{:,}".format,
         "points": _points,
+        "score": as_text,
+        "number": in_words,
     }
     return environment
 

@@ -79,9 +79,10 @@ def _meta_in(path: Path) -> Mapping[str, Any] | None:
         if not is_protobuf or start < 0:
             return None
         text = content[start : start + _META_BYTES].decode(errors="replace")
-    with suppress(ValueError, KeyError, TypeError, RecursionError):
+    with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
         meta, _ = json.JSONDecoder().raw_decode(text)
-        return {"task": meta["task"], "labels": list(map(str, meta["labels"]))}
+        labels = [str(label) for own in meta.get("outputs", [meta]) for label in own["labels"]]
+        return {"task": meta["task"], "labels": labels}
     return None
 
 

@@ -121,12 +121,13 @@ class Verdict(Stored):
     suggested: int | None = key("suggested", None)  # how many scored rows `mtl suggest` picked
     leaked: int | None = key("leaked", None)  # how many have a near copy in the training rows
     sentences: list[str] = key("sentences", [])
+    outputs: dict[str, "Verdict"] | None = key("outputs", None)  # of a table, by name
 
 
 class Metrics(Stored):
     """The content of metrics.json: a finished run's scores, and its verdict."""
 
-    tasks: dict[str, dict[str, Any]] = key("tasks", {})  # by task and split: `Objective.report`
+    tasks: dict[str, dict[str, Any]] = key("tasks", {})  # by task and split: `task_report`
     optimistic: list[str] | None = key("optimistic", None)  # splits whose scores are too high
     sharing: dict[str, Scores] | None = key("sharing", None)  # dev scores, `shared` and `alone`
     teacher: dict[str, dict[str, Scores]] | None = key("teacher", None)

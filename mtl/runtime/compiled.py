@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from mtl.core.task import Texts
+from mtl.core.objectives.objective import Answer
+from mtl.core.outline import StoredOutput
+from mtl.core.task import Cells
 from mtl.runtime.calibration import calibrated
-from mtl.runtime.compiled_parts import COMPILED_PARTS, Tokenized, packed
+from mtl.runtime.compiled_parts import COMPILED_PARTS, Constants, Tokenized
 from mtl.runtime.constants import Sealed
+from mtl.runtime.decoding import decoded_together
 from mtl.runtime.kernels import INTERPRETED, compiled_kernels
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model
@@ -33,27 +36,46 @@ class CompiledModel(Model):
         self._sealed = sealed
         self._path = path
         self._vocabulary = Vocabulary(sealed.word_keys, sealed.word_keys[:0])  # it needs no stems
-        seal, arrays = current(sealed.seal, self.info, sealed.arrays)
-        (output,) = seal.outline.outputs
-        self._parts = {p.kind: COMPILED_PARTS[p.kind](p, seal, arrays) for p in output.parts}
-        self._mix = output.mix.weights(arrays)
-        self._calibration = output.calibration.weights(arrays) if output.calibration else None
+        seal, arrays = current(sealed.seal, self.info, sealed.arrays, path)
+        constants = Constants(seal, arrays, self.info.features or [])
+        self._outputs = {x.name: _Output(x, constants) for x in seal.outline.outputs}
+        self._asked = [x.name for x in seal.outline.outputs if not x.hidden]
+        self._joints = [(x.settings["outputs"], x.weights(arrays)) for x in seal.outline.joints]
         self._interpretable = INTERPRETED_TOKENS if lazy else 0
         if not lazy:
-            self._probabilities([("",)])
+            self.answers([""])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledModel, (self._sealed, self._path, True)
 
-    def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
-        tokens = [self.tokenizer(text) for (text,) in rows]
-        ids = list(map(self._vocabulary.encode, tokens))
-        texts = Tokenized(tokens, ids, packed(ids))
-        self._interpretable -= sum(map(len, ids))
+    def _answers(self, rows: Sequence[Cells]) -> list[Answer]:
+        batch = Tokenized(rows, self.tokenizer, self._vocabulary, self.info.fields or 1)
+        self._interpretable -= len(batch.packed[0]) * len(self._outputs)
         kernels = INTERPRETED if self._interpretable >= 0 else compiled_kernels()
+        logits = {name: output.logits(kernels, batch) for name, output in self._outputs.items()}
+        together: dict[str | None, Answer] = {}
+        for outputs, weights in self._joints:
+            together |= decoded_together(outputs, weights, logits)
+        return [
+            together.get(name) or output.objective.answer(output.objective.link(logits[name]))
+            for name, output in zip(self._asked, self.outputs, strict=True)
+        ]
+
+
+class _Output:
+    def __init__(self, stored: StoredOutput, constants: Constants) -> None:
+        arrays = constants.arrays
+        self._parts = [
+            (part.kind, part.settings.get("field"), COMPILED_PARTS[part.kind](part, constants))
+            for part in stored.parts
+        ]
+        self._mix = stored.mix.weights(arrays)
+        self._calibration = stored.calibration.weights(arrays) if stored.calibration else None
+
+    def logits(self, kernels: Any, batch: Tokenized) -> np.ndarray:
         logits = self._mix["bias"]
-        for kind, part in self._parts.items():
-            logits = part(kernels, texts) * self._mix[kind] + logits
-        if self._calibration is not None:
-            logits = calibrated(logits, self._calibration["scale"], self._calibration["shift"])
-        return self.objective.link(logits)
+        for kind, field, part in self._parts:
+            logits = part(kernels, batch.of_field(field)) * self._mix[kind] + logits
+        if self._calibration is None:
+            return logits
+        return calibrated(logits, self._calibration["scale"], self._calibration["shift"])

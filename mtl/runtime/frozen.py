@@ -12,7 +12,8 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from mtl.backend import quietly, refuse_after_fork, tf
-from mtl.core.task import Texts
+from mtl.core.objectives.objective import Answer
+from mtl.core.task import FEATURES, Cells
 from mtl.runtime.forks import keep_in_forks
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model, not_a_model
@@ -81,24 +82,31 @@ class FrozenModel(Model):
             _refuse_side_effects(graph, self._unstarted)
             config = _session_config()
             feeds = [f"{name}:0" for name in self.input.names]
+            if self.features:
+                feeds.append(f"{FEATURES}:0")
+            fetches = {name: f"{name}:0" for output in self.outputs for name in output.tensors}
             with quietly():  # TensorFlow 2.20 also logs at a session's first run
                 self._session = tf.compat.v1.Session(graph=graph, config=config)
-                run = self._session.make_callable("prob:0", [*self._tables, *feeds])
+                run = self._session.make_callable(fetches, [*self._tables, *feeds])
                 self._run = partial(run, *self._tables.values())
-                empty_row = [[""] for _ in feeds]
-                self._run(*empty_row)
+                self._run(*self._feeds([("",) * (self.input.sides + len(self.features))]))
         except (ValueError, KeyError, TypeError, tf.errors.OpError) as error:
             raise not_a_model(self._path, error) from None
         keep_in_forks(self._session)
         self._unstarted = None
 
-    def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
+    def _feeds(self, rows: Sequence[Cells]) -> list[np.ndarray]:
+        cells = np.array(rows, object)
+        texts = [cells[:, side] for side in range(self.input.sides)]
+        return [*texts, cells[:, len(texts) :]] if self.features else texts
+
+    def _answers(self, rows: Sequence[Cells]) -> list[Answer]:
         refuse_after_fork()
         with _STARTING:
             if self._unstarted is not None:
                 self._start()
-        sides = [np.array(side, object) for side in zip(*rows, strict=True)]
-        return self._run(*sides)
+        tensors = self._run(*self._feeds(rows))
+        return [output.answer(tensors) for output in self.outputs]
 
 
 def _refuse_side_effects(graph: Any, graph_def: Any) -> None:

@@ -4,7 +4,9 @@ from typing import Any
 
 from pydantic import ConfigDict
 
+from mtl.core.objectives.kinds import HasObjective
 from mtl.core.stored import Stored, key
+from mtl.text.features import Feature
 
 FORMAT_VERSION = 3
 
@@ -25,17 +27,26 @@ class Origin(Stored):
     int8: bool | None = key("int8", None)
 
 
-class ExportMeta(Stored):
-    """What an export says about itself."""
+class OutputMeta(HasObjective):
+    """What an export says about one of its answers."""
+
+    name: str | None = key("name", None)  # of a table's output
+    labels: list[str] = key("labels")  # a number has none
+    columns: dict[str, Any] = key("columns")  # the training file's, a hint for reading other files
+    metric: str | None = key("metric", None)  # the one that it was judged by
+    joint: bool | None = key("joint", None)  # whether it is decoded together with others
+
+
+class ExportMeta(OutputMeta):
+    """What an export says about itself. Without `outputs`, it describes its one answer too."""
 
     version = FORMAT_VERSION
     format_version: int = key("format_version", FORMAT_VERSION)  # the one that the file has
     task: str = key("task")
-    labels: list[str] = key("labels")
     pair: bool = key("pair")
-    columns: dict[str, Any] = key("columns")  # the training file's, a hint for reading other files
     tokenizer: dict[str, Any] = key("tokenizer")
     origin: Origin = key("origin")
-    objective: str | None = key("objective", None)
-    thresholds: list[float] | None = key("thresholds", None)  # with several labels a row
+    outputs: list[OutputMeta] | None = key("outputs", None)
+    fields: int | None = key("fields", None)  # that a text has, if several
+    features: list[Feature] | None = key("features", None)
     backbone: dict[str, Any] | None = key("backbone", None)  # a transformer's source and shape

@@ -1,18 +1,18 @@
 """What every loaded model offers, whatever runs it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import compress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from mtl.core.cells import fields_in
 from mtl.core.frames import texts_in
-from mtl.core.objectives.kinds import objective_of
-from mtl.core.task import Input, Texts
-from mtl.errors import InputError
-from mtl.runtime.meta import ExportMeta
+from mtl.core.objectives.objective import Answer, Objective
+from mtl.core.task import Cells, Input, Texts
+from mtl.errors import InputError, some
+from mtl.runtime.meta import ExportMeta, OutputMeta
 from mtl.text.tokenizer import Tokenizer, head_and_tail
 from mtl.text.vocabulary import KEY_LENGTH
 
@@ -26,8 +26,36 @@ def not_a_model(path: Path | str, why: object) -> InputError:
     return InputError(f"{path}: not a model that mtl exported ({why!s:.100}). Export it again.")
 
 
+class ModelOutput(NamedTuple):
+    """One of a model's answers."""
+
+    name: str | None  # None unless it is a table's
+    labels: list[str]
+    objective: Objective
+    info: OutputMeta
+    scope: str  # what the names of its tensors begin with
+
+    @property
+    def tensors(self) -> list[str]:
+        """The names of the tensors that its `Answer` is made of."""
+        decided = ["class"] if self.info.joint else []
+        return [self.scope + name for name in (*self.objective.prob_tensors, *decided)]
+
+    def answer(self, tensors: Mapping[str, np.ndarray]) -> Answer:
+        """Return its answer, given the values of those tensors."""
+        prob = np.column_stack([tensors[self.scope + name] for name in self.objective.prob_tensors])
+        if self.info.joint:
+            return Answer(prob, tensors[f"{self.scope}class"])
+        return self.objective.answer(prob)
+
+
+def output_scope(number: int) -> str:
+    """Return what the names of the tensors of a table's output begin with."""
+    return f"outputs/{number}/"
+
+
 class Model(ABC):
-    """A classifier of raw texts, or of pairs of them."""
+    """A model of raw texts, or of pairs of them."""
 
     pads = False  # whether it pads a batch to its longest text even without a backbone
     quick = False  # whether a few rows take less time than handing them to a thread
@@ -40,27 +68,78 @@ class Model(ABC):
         self.pair = info.pair
         self.input = Input(info.pair)
         self.tokenizer = Tokenizer.from_json(info.tokenizer)
-        self.objective = objective_of(info.objective, info.thresholds)
         self.thresholds = info.thresholds
+        self.features = [feature.name for feature in info.features or ()]
+        self.is_table = info.outputs is not None
+        self.outputs = [
+            ModelOutput(x.name, x.labels, x.objective, x, output_scope(n) if self.is_table else "")
+            for n, x in enumerate(info.outputs or [info])
+        ]
 
     @abstractmethod
-    def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
-        """Return [rows, classes] for one batch, which is not empty."""
+    def _answers(self, rows: Sequence[Cells]) -> list[Answer]:
+        """Return each output's answer for one batch, which is not empty."""
 
-    def predict_proba(self, rows: Iterable[Any]) -> np.ndarray:
+    def predict(self, rows: Iterable[Any]) -> list[Any]:
+        """Return each row's answer: its label, the list of its labels, or its number.
+
+        A row is a string, two for a pair, or a dict of columns. A frame or a dataset is read by its
+        columns' names. A model with `outputs` gives each row a dict of their answers, by name.
+        """
+        answers = zip(self.outputs, self.answers(rows), strict=True)
+        found = {x.name: x.objective.names(answer.decided, x.labels) for x, answer in answers}
+        if not self.is_table:
+            return found[None]
+        return [dict(zip(found, row, strict=True)) for row in zip(*found.values(), strict=True)]
+
+    def predict_proba(self, rows: Iterable[Any]) -> Any:
         """Return each row's probabilities, as [rows, classes] in the order of `labels`.
 
-        A row is a string, or two for a pair. A frame or a dataset is read by its columns' names.
+        A model with `outputs` gives a dict of such arrays, for those that have labels.
         """
+        answers = zip(self.outputs, self.answers(rows), strict=True)
+        found = {output.name: answer.prob for output, answer in answers if output.labels}
+        return self._by_output(found, "has no labels. Use predict or predict_interval")
+
+    def predict_interval(self, rows: Iterable[Any]) -> Any:
+        """Return the ends of the 90% interval around each row's number, as [rows, 2].
+
+        A model with `outputs` gives a dict of such arrays, for those that are numbers.
+        """
+        answers = zip(self.outputs, self.answers(rows), strict=True)
+        found = {output.name: answer.prob[:, 1:] for output, answer in answers if not output.labels}
+        return self._by_output(found, "gives no number. Use predict or predict_proba")
+
+    def _by_output(self, found: dict[str | None, np.ndarray], otherwise: str) -> Any:
+        if not found:
+            raise InputError(f"The model of {self.task!r} {otherwise}.")
+        return found if self.is_table else found[None]
+
+    def answers(self, rows: Iterable[Any]) -> list[Answer]:
+        """Return what each of `outputs` says about the rows, which are given as to `predict`."""
         if isinstance(rows, str):
             raise InputError("Give a list of rows, not one string: predict([text]).")
-        found = texts_in(rows, self.info.columns, self.input.names)
+        found = texts_in(rows, self.info.columns, self.input.names, self.features)
         checked = (self._checked(row, number) for number, row in enumerate(found))
-        run = self._by_length if self.info.backbone or self.pads else self._probabilities
+        run = self._by_length if self.info.backbone or self.pads else self._answers
         parts = [run(batch) for batch in batches(checked, lambda row: row)]
-        return np.concatenate(parts) if parts else np.zeros((0, len(self.labels)), np.float32)
+        if parts:
+            return joined_answers(parts)
+        return [
+            x.objective.answer(np.zeros((0, x.objective.width(x.labels)), np.float32))
+            for x in self.outputs
+        ]
 
-    def _by_length(self, rows: Sequence[Texts]) -> np.ndarray:
+    def cells_of(self, rows: Sequence[Cells], features: Sequence[str]) -> list[Cells]:
+        """Return rows that have these features with its own instead. Those they lack are empty."""
+        sides = self.input.sides
+        places = {name: sides + number for number, name in enumerate(features)}
+        return [
+            (*row[:sides], *(row[places[name]] if name in places else "" for name in self.features))
+            for row in rows
+        ]
+
+    def _by_length(self, rows: Sequence[Cells]) -> list[Answer]:
         """Where a batch is padded to its longest text, rows of a length go together."""
         sizes = np.array([max(map(len, row)) for row in rows])
         waiting = np.argsort(-sizes, kind="stable")
@@ -69,40 +148,39 @@ class Model(ABC):
         parts = []
         while len(waiting):
             count = max(room // max(sizes[waiting[0]], 1), 1)
-            parts.append(self._probabilities([rows[row] for row in waiting[:count]]))
+            parts.append(self._answers([rows[row] for row in waiting[:count]]))
             waiting = waiting[count:]
-        return np.concatenate(parts)[order]
+        return [answer.where(order) for answer in joined_answers(parts)]
 
-    def predict(self, rows: Iterable[Any]) -> list[Any]:
-        """Return each row's likeliest label; for a multi-label task, the list of those chosen."""
-        return self.objective.names(self.objective.decide(self.predict_proba(rows)), self.labels)
-
-    def likeliest(self, prob: np.ndarray, threshold: float) -> list[str | None]:
-        """Return each row's likeliest label, or None where it is below the threshold."""
-        best = zip(prob.argmax(1).tolist(), prob.max(1).tolist(), strict=True)
-        return [self.labels[label] if value >= threshold else None for label, value in best]
-
-    def given(self, prob: np.ndarray, threshold: float) -> list[list[str]]:
-        """Return the labels that it decides on for each row, without those below the threshold."""
-        decided = self.objective.as_probabilities(self.objective.decide(prob), len(self.labels))
-        kept = (decided > 0) & (prob.astype(float) >= threshold)
-        return [list(compress(self.labels, row)) for row in kept.tolist()]
-
-    def more_answers(self, prob: np.ndarray, threshold: float) -> dict[str, list[Any]]:
-        """Return what its objective adds to `label` and `prob`: by key, a value for each row."""
-        return self.objective.more_answers(prob, self.labels, threshold)
-
-    def _checked(self, texts: tuple[Any, ...], number: int) -> Texts:
-        if len(texts) != self.input.sides or not all(isinstance(text, str) for text in texts):
+    def _checked(self, texts: tuple[Any, ...], number: int) -> Cells:
+        if len(texts) != self.input.sides + len(self.features) or not all(
+            isinstance(text, str) for text in texts
+        ):
             wanted = "a pair of strings" if self.pair else "a string"
+            if self.features:
+                wanted += f", with the features {some(self.features, 10)}"
             row = texts[0] if len(texts) == 1 else texts
             raise InputError(f"Row {number} is {row!r:.60}, but {self.task!r} takes {wanted}.")
         # The tokenizer ignores lone surrogates, but they could not even be encoded.
         return tuple(t if t.isascii() else t.encode(errors="ignore").decode() for t in texts)
 
 
+def joined_answers(parts: Sequence[list[Answer]]) -> list[Answer]:
+    """Return each output's answer for the rows of several batches."""
+    if len(parts) == 1:
+        return parts[0]
+    return [Answer.joined(same_output) for same_output in zip(*parts, strict=True)]
+
+
 def shortened(model: Model, text: str) -> list[tuple[str, str | None]]:
     """Return the stretches of `text` that the model reads, each with its word if it is one."""
+    if model.info.fields and "\n" in text:
+        fields = fields_in(text, model.info.fields)
+        return [x for field in fields for x in (*_shortened(model, field), ("\n", None))][:-1]
+    return _shortened(model, text)
+
+
+def _shortened(model: Model, text: str) -> list[tuple[str, str | None]]:
     if not model.info.backbone:
         return [(f"{word[:KEY_LENGTH]} ", word) for word in model.tokenizer(text)]
     # A transformer also reads case, accents and spacing. A word has a space before it at most.

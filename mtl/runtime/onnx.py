@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from mtl.core.task import Texts
+from mtl.core.cells import each_field
+from mtl.core.objectives.objective import Answer
+from mtl.core.task import Cells, Texts
 from mtl.errors import InputError, require_extra
 from mtl.runtime.forks import keep_in_forks
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model, not_a_model
-from mtl.text.inputs import CHARACTERS, PIECE_INPUTS, word_inputs
+from mtl.text.features import feature_values
+from mtl.text.inputs import CHARACTERS, FEATURE_VALUES, PIECE_INPUTS, of_field, word_inputs
 from mtl.text.pieces import TOKENIZER, piece_tokenizer
 from mtl.text.rows import Rows
 from mtl.text.vocabulary import Vocabulary
@@ -64,17 +67,34 @@ class OnnxModel(Model):
         )
         # In a file of format version 2, `characters` has a default, and so is listed apart.
         inputs = [*self._session.get_inputs(), *self._session.get_overridable_initializers()]
-        self._reads_characters = CHARACTERS in [entry.name for entry in inputs]
+        self._inputs = {entry.name for entry in inputs}
         self._process = os.getpid()
         keep_in_forks(self._session)
 
-    def _probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
+    def _text_inputs(self, texts: Sequence[Texts], field: int | None) -> dict[str, np.ndarray]:
+        """Return the inputs for the whole text or for a field, as far as the graph has them."""
+
+        def name(input: str) -> str:
+            return input if field is None else of_field(input, field)
+
+        rows = Rows.from_texts(texts, self.tokenizer, self._vocabulary)
+        if name(CHARACTERS) in self._inputs:
+            rows = rows.spelled(texts, self.tokenizer)
+        found = word_inputs(rows)
+        if self._pieces and name(PIECE_INPUTS[0]) in self._inputs:
+            found |= zip(PIECE_INPUTS, self._pieces.rows(texts).packed(), strict=True)
+        return {name(input): value for input, value in found.items() if name(input) in self._inputs}
+
+    def _answers(self, rows: Sequence[Cells]) -> list[Answer]:
         if self._process != os.getpid():  # a forked child lacks the session's threads
             self._start()
-        ids = Rows.from_texts(rows, self.tokenizer, self._vocabulary)
-        if self._reads_characters:
-            ids = ids.spelled(rows, self.tokenizer)
-        feed = word_inputs(ids)
-        if self._pieces:
-            feed |= zip(PIECE_INPUTS, self._pieces.rows(rows).packed(), strict=True)
-        return self._session.run(["prob"], feed)[0]
+        sides = self.input.sides
+        feed = self._text_inputs([row[:sides] for row in rows], None)
+        for number, field in enumerate(each_field(rows, self.info.fields or 0)):
+            feed |= self._text_inputs(field, number)
+        if FEATURE_VALUES in self._inputs:
+            cells = [row[sides:] for row in rows]
+            feed[FEATURE_VALUES] = feature_values(self.info.features or (), cells)
+        names = [name for output in self.outputs for name in output.tensors]
+        tensors = dict(zip(names, self._session.run(names, feed), strict=True))
+        return [output.answer(tensors) for output in self.outputs]

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from mtl.core.flat_weights import arrays_by_module
-from mtl.core.objectives.kinds import objective_of
 from mtl.core.outline import Outline
 from mtl.core.stored import Stored, key
 from mtl.files import Arrays
@@ -51,7 +50,7 @@ def current(
         heads = {
             "hidden": len(arrays.get("head/hidden/bias", ())),
             "pool_classes": len(arrays.get("pool/out/bias", ())),
-            "offset": objective_of(meta.objective).offset(classes),
+            "offset": meta.objective.offset(classes),
         }
         parts.append({"kind": "network", "settings": {"heads": heads}, "arrays": names["network"]})
         bottleneck = len(arrays.get("shared/bottleneck/bias", ()))

@@ -1,4 +1,4 @@
-"""A task's possible models, and blending each one's parts by its held-out rows."""
+"""An output's possible models, and blending each one's parts by its held-out rows."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from mtl.core.labels import Pool
 from mtl.core.objectives.objective import Objective
-from mtl.core.scores import Scores
 from mtl.linear.mixing import PULL, PULL_TO_POOL, Blend, Logits, ModelWeights, fit_blend
 from mtl.model.calibration import Calibration, fit_calibration
 from mtl.model.output import Mix, Output
@@ -16,6 +16,7 @@ from mtl.parts.kinds import PARTS
 from mtl.parts.network import NetworkPart
 from mtl.parts.part import Fit
 from mtl.planning.phases import Network
+from mtl.planning.tasks import TrainingOutput
 from mtl.text.rows import Rows
 from mtl.training.progress import Evaluation
 
@@ -26,12 +27,14 @@ FOLDED_PRIOR, FOLDED_PRIOR_ON_A_TRANSFORMER, FOLDED_PULL = (0.17, 0.85), (0.35, 
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
-    """A task's network at one evaluation, with its other parts fitted without the dev rows."""
+    """One output's network at one evaluation, with its other parts fitted without the dev rows."""
 
     network: Network
+    output: TrainingOutput
     evaluation: Evaluation
     fits: dict[str, Fit]  # by the part's kind, the network's first
     rows: Rows  # the dev rows; under folds, the training rows before them
+    filled: np.ndarray  # a mask of those that answer this output
     logits: Logits  # for those rows, from models that did not see them
     folded: int = 0  # the training rows among them. The network saw those, so it gives them zeros.
 
@@ -42,6 +45,9 @@ class Candidate:
         for fit in self.fits.values():
             if fit.network_prior is not None:
                 prior[NETWORK] = np.array([fit.network_prior])
+        if self.output.objective.averages:
+            total = sum(weights.sum() for weights in prior.values())
+            return {kind: weights / total for kind, weights in prior.items()}
         return prior
 
     def logits_of(self, rows: slice) -> Logits:
@@ -57,9 +63,11 @@ class Candidate:
             blend = blend._replace(weights=raised)
         of_folded = (without_network or blend).apply(self.logits_of(slice(self.folded)))
         logits = np.concatenate([of_folded, blend.apply(self.logits_of(slice(self.folded, None)))])
-        prob = self.network.task.objective.link(logits)
-        objective = self.network.task.objective.tuned(prob, self.rows.labels)
-        return Blended(candidate=self, blend=blend, logits=logits, prob=prob, objective=objective)
+        objective = self.output.objective
+        objective = objective.tuned(
+            objective.link(logits[self.filled]), self.rows.labels[self.filled]
+        )
+        return Blended(candidate=self, blend=blend, logits=logits, objective=objective)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,40 +77,42 @@ class Blended:
     candidate: Candidate
     blend: Blend
     logits: np.ndarray  # before the calibration
-    prob: np.ndarray
-    objective: Objective  # with the thresholds that suit `prob`
+    objective: Objective  # with the thresholds or the interval that suit them
     calibration: Calibration | None = None
+
+    @property
+    def final_logits(self) -> np.ndarray:
+        """The logits after the calibration."""
+        return self.logits if self.calibration is None else self.calibration.apply(self.logits)
+
+    @property
+    def prob(self) -> np.ndarray:
+        """The probabilities that this output alone gives the rows."""
+        return self.objective.link(self.final_logits)
 
     def calibrated(self) -> Self:
         """Return it calibrated for the classes as they occur. No row's label changes."""
-        task = self.candidate.network.task
-        calibration = fit_calibration(task, self.logits, self.candidate.rows)
-        if calibration is None:
-            return self
-        prob = task.objective.link(calibration.apply(self.logits))
-        return replace(self, calibration=calibration, prob=prob)
-
-    def losses(self) -> np.ndarray:
-        """Return each held-out row's loss."""
-        return self.objective.losses(self.prob, self.candidate.rows.labels)
-
-    def scores(self) -> Scores:
-        """Return the scores of the held-out rows."""
-        return self.objective.score(self.prob, self.candidate.rows.labels)
+        candidate = self.candidate
+        return replace(
+            self, calibration=fit_calibration(candidate.output, self.logits, candidate.rows)
+        )
 
     def output(self, fits: dict[str, Fit]) -> Output:
         """Return the output that blends these fits: the candidate's, or those of its refit."""
-        labels = self.candidate.network.task.labels
+        output = self.candidate.output
         parts = []
         shares = {}
         for kind in (part.kind for part in PARTS if part.kind in fits):
             weights = self.blend.weights[kind]
             shares[kind] = float(weights.sum())
             within = weights if weights.any() else fits[kind].prior
-            parts.append(fits[kind].part(within / within.sum()))
-        bias = np.zeros(len(labels)) if self.blend.bias is None else self.blend.bias
+            parts += fits[kind].parts(within / within.sum())
+        bias = np.zeros(output.classes) if self.blend.bias is None else self.blend.bias
         return Output(
-            labels=labels,
+            name=output.stored.name,
+            hidden=output.hidden,
+            columns=None if output.stored.table is None else output.stored.columns,
+            labels=output.labels,
             objective=self.objective,
             parts=tuple(parts),
             mix=Mix.of(shares, bias),
@@ -117,18 +127,19 @@ def blend_all(
     found: dict[int, Blended] = {}
     pools = defaultdict(list)
     for number, candidate in enumerate(candidates):
-        network, task = candidate.network, candidate.network.task
-        uneven = task.settings.class_weights == "square_root"
+        output = candidate.output
+        pool = candidate.network.pools[output.number]
+        uneven = output.settings.class_weights == "square_root"
         sizes = tuple(len(fit.prior) for fit in candidate.fits.values())
         if candidate.folded:
             found[number] = _blend_on_folds(candidate)
         # Equal tasks of a pool learn their blend together; a target's is its own affair.
-        elif target is None and network.shape.pooled and network.pool.is_whole and not uneven:
-            pools[tuple(network.pool.maps), sizes].append(number)
+        elif target is None and _may_blend_together(candidate, pool) and not uneven:
+            pools[tuple(pool.maps), sizes].append(number)
         else:
             # Models that weighed the classes otherwise than they occur need a bias.
-            reweighed = len(sizes) > 1 and (uneven or task.name == few_rows)
-            with_bias = reweighed or task.objective.needs_bias
+            reweighed = len(sizes) > 1 and (uneven or output.task == few_rows)
+            with_bias = reweighed or output.objective.needs_bias
             found[number] = candidate.blended(_fit([candidate], candidate.prior, PULL, with_bias))
     for numbers in pools.values():
         members = [candidates[number] for number in numbers]
@@ -138,31 +149,33 @@ def blend_all(
     return [found[number].calibrated() for number in range(len(candidates))]
 
 
+def _may_blend_together(candidate: Candidate, pool: Pool) -> bool:
+    return len(pool.maps) > 1 and pool.is_whole and not candidate.output.objective.needs_bias
+
+
 def _fit(
     group: list[Candidate], prior: ModelWeights, pull: float, with_bias: bool = False
 ) -> Blend:
     logits = {kind: np.concatenate([each.logits[kind] for each in group]) for kind in prior}
     targets = np.concatenate([each.rows.labels for each in group])
-    weights = np.concatenate([each.network.task.row_weights(each.rows) for each in group])
-    objective = group[0].network.task.objective
+    weights = np.concatenate([each.output.row_weights(each.rows) for each in group])
+    objective = group[0].output.objective
     return fit_blend(objective, logits, targets, weights, prior, pull=pull, with_bias=with_bias)
 
 
 def _blend_on_folds(candidate: Candidate) -> Blended:
     """All rows weigh the other parts. The dev rows then weigh their sum against the network."""
-    task, rows = candidate.network.task, candidate.rows
-    weights = task.row_weights(rows)
+    objective, rows = candidate.output.objective, candidate.rows
+    weights = candidate.output.row_weights(rows)
     silent = {**candidate.logits, NETWORK: np.zeros_like(candidate.logits[NETWORK])}
-    others = fit_blend(
-        task.objective, silent, rows.labels, weights, candidate.prior, with_bias=True
-    )
+    others = fit_blend(objective, silent, rows.labels, weights, candidate.prior, with_bias=True)
 
     dev = slice(candidate.folded, None)
     two = {NETWORK: candidate.logits[NETWORK][dev], "others": others.apply(silent)[dev, :, None]}
     pretrained = candidate.network.shape.encoder.pretrained
     of_network, of_others = FOLDED_PRIOR_ON_A_TRANSFORMER if pretrained else FOLDED_PRIOR
     prior = {NETWORK: np.array([of_network]), "others": np.array([of_others])}
-    found = fit_blend(task.objective, two, rows.labels[dev], weights[dev], prior, pull=FOLDED_PULL)
+    found = fit_blend(objective, two, rows.labels[dev], weights[dev], prior, pull=FOLDED_PULL)
 
     (share,) = found.weights["others"]
     scaled = {kind: share * models for kind, models in others.weights.items()}

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from mtl.core.scores import merit, score_by
-from mtl.selection.candidates import Blended
+from mtl.selection.contenders import Contender
 
 log = logging.getLogger(__name__)
 
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 STANDARD_ERRORS = 1.645
 
 
-def guarded(shared: Blended, alone: Blended, metric: str) -> Blended:
+def guarded(shared: Contender, alone: Contender, metric: str) -> Contender:
     """Return the shared model, unless the held-out rows show that sharing did harm."""
     with_sharing = score_by(shared.scores(), metric)
     without = score_by(alone.scores(), metric)
@@ -23,12 +23,12 @@ def guarded(shared: Blended, alone: Blended, metric: str) -> Blended:
         # The loss tells more finely than a few rows that change sides. Under folds, all the
         # target's rows speak and the networks do not, so it takes less.
         gains = shared.losses() - alone.losses()
-        needed = 0 if shared.candidate.folded else STANDARD_ERRORS
-        harmed = is_gain(gains, shared.candidate.rows.groups, needed)
+        needed = 0 if shared.first.folded else STANDARD_ERRORS
+        harmed = is_gain(gains, shared.first.rows.groups, needed)
         if not harmed:
             found += ", but the loss does not bear that out"
     kept = "the model trained alone" if harmed else "the shared model"
-    log.info("%s: dev %s, so %s is kept.", shared.candidate.network.task.name, found, kept)
+    log.info("%s: dev %s, so %s is kept.", shared.task.name, found, kept)
     return alone if harmed else shared
 
 

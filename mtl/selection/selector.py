@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,6 @@ from mtl.data.records.store import Records
 from mtl.files import Arrays
 from mtl.linear.mixing import Blend
 from mtl.model.kept import KeptModel
-from mtl.model.output import Output
 from mtl.ngrams.merge import EarlierNgrams
 from mtl.parts.kinds import PARTS
 from mtl.parts.ngrams import NgramPart
@@ -23,6 +23,7 @@ from mtl.planning.phases import REFIT, Network
 from mtl.planning.plan import Plan
 from mtl.runtime.meta import Origin
 from mtl.selection.candidates import NETWORK, Blended, Candidate, blend_all
+from mtl.selection.contenders import Contender
 from mtl.selection.guard import guarded
 from mtl.selection.self_training import self_train
 from mtl.text.rows import Rows
@@ -40,7 +41,9 @@ Refit = Callable[[Network, Arrays], Arrays]  # from the chosen weights to those 
 
 def training_folds(records: Records, task: str) -> Folds:
     """Return the folds of a task's training rows. The verdict's baseline gets the same ones."""
-    return Folds.deal(records.rows(task, "train"), records.spec(task).objective, TRAINING_FOLDS)
+    finest = max(records.tasks[task].each_output(task).values(), key=lambda x: len(x.labels))
+    rows = records.rows(task, "train").of_output(finest.number)
+    return Folds.deal(rows, finest.objective, TRAINING_FOLDS)
 
 
 class Selected(NamedTuple):
@@ -48,8 +51,8 @@ class Selected(NamedTuple):
 
     model: KeptModel
     before_refit: KeptModel | None
-    chosen: Blended
-    rivals: list[Blended]  # with sharing, then alone; whichever the task was trained as
+    chosen: Contender
+    rivals: list[Contender]  # with sharing, then alone; whichever the task was trained as
 
 
 class Selector:
@@ -69,7 +72,7 @@ class Selector:
         self._refit = refit
         context = FitContext(
             records=records,
-            tasks=plan.tasks,
+            outputs=plan.outputs,
             pools=plan.pools,
             settings=plan.config.model,
             temperature=plan.config.distill.temperature,
@@ -85,36 +88,46 @@ class Selector:
         self, evaluations: Sequence[Evaluation], metric: str, tasks: Sequence[str]
     ) -> Iterator[Selected]:
         """Yield the model of each of these tasks that is best by `metric`."""
-        blended = self._blended(evaluations, metric, tasks)
+        contenders = self._contenders(evaluations, metric, tasks)
         for task in tasks:
-            own = [each for each in blended if each.candidate.network.task.name == task]
+            own = [each for each in contenders if each.task.name == task]
             chosen = own[0] if len(own) == 1 else guarded(own[0], own[1], metric)
-            trained = self._trained(task, chosen.candidate.evaluation)
-            model = self._keep(chosen, metric, trained, chosen.output(chosen.candidate.fits))
+            trained = self._trained(task, chosen.first.evaluation)
+            model = self._keep(chosen, metric, trained, [x.candidate.fits for x in chosen.outputs])
             rounds = int(self._plan.config.train.self_training)
-            if rounds and trained.task.stored.labels_from and model.output.part(NgramPart):
+            borrows_labels = chosen.task.stored.labels_from and chosen.task.stored.labels
+            if rounds and borrows_labels and model.output.part(NgramPart):
                 log.info("%s: learning from the surest answers for its unlabeled rows.", task)
-                chosen = self_train(chosen, model, self._records, rounds)
-                model = model.with_outputs(chosen.output(chosen.candidate.fits))
-            _log_choice(chosen, metric)
+                output = self_train(chosen.outputs[0], model, self._records, rounds)
+                chosen = Contender((output,))
+                model = self._keep(chosen, metric, trained, [output.candidate.fits])
+            for output in chosen.outputs:
+                _log_choice(output, metric)
             if task == self._plan.refitted:
                 yield Selected(self._refitted(chosen, metric, trained), model, chosen, own)
             else:
                 yield Selected(model, None, chosen, own)
 
-    def _blended(
+    def _contenders(
         self, evaluations: Sequence[Evaluation], metric: str, tasks: Sequence[str]
-    ) -> list[Blended]:
+    ) -> list[Contender]:
         plan, target = self._plan, self._plan.config.target
-        candidates = [
-            self._candidate(task, best_for(task, group, metric, target))
+        by_contender = [
+            self._candidates(task, best_for(task, group, metric, target))
             # The main task goes first, since its table of n-grams may serve the others.
             for task in sorted(tasks, key=lambda task: task != plan.main)
             for group in rivals(evaluations, task, plan.phases)
         ]
-        if plan.config.model.calibrate:
-            return blend_all(candidates, target, plan.few_rows)
-        return [candidate.blended(Blend(candidate.prior)) for candidate in candidates]
+        candidates = list(chain.from_iterable(by_contender))
+        calibrate = plan.config.model.calibrate
+        if calibrate:
+            blended = iter(blend_all(candidates, target, plan.few_rows))
+        else:
+            blended = (candidate.blended(Blend(candidate.prior)) for candidate in candidates)
+        return [
+            Contender.of(list(islice(blended, len(own))), calibrate=calibrate)
+            for own in by_contender
+        ]
 
     def _trained(self, task: str, evaluation: Evaluation) -> Trained:
         phase = self._plan.phase(evaluation.phase)
@@ -125,26 +138,34 @@ class Selector:
         return {
             part.kind: fitter.fit(trained, with_dev=with_dev)
             for part, fitter in self._fitters.items()
-            if part.is_wanted(trained.network.shape, self._plan.config.model)
+            if part.is_wanted(trained, self._plan.config.model)
         }
 
-    def _candidate(self, task: str, evaluation: Evaluation) -> Candidate:
+    def _candidates(self, task: str, evaluation: Evaluation) -> list[Candidate]:
         trained = self._trained(task, evaluation)
+        return [self._candidate(each, evaluation) for each in _each_output(trained)]
+
+    def _candidate(self, trained: Trained, evaluation: Evaluation) -> Candidate:
         fits = self._fit(trained, with_dev=False)
+        dev = self._records.rows(trained.output.task, "dev")
         candidate = Candidate(
             network=trained.network,
+            output=trained.output,
             evaluation=evaluation,
             fits=fits,
-            rows=self._records.rows(task, "dev"),
+            rows=dev.of_output(trained.number),
+            filled=dev.filled(trained.number),
             logits={kind: fit.dev_logits() for kind, fit in fits.items()},
         )
-        if task == self._plan.folded and len(fits) > 1:
+        # Without the network, which sits the folds out, some other part must read the text.
+        reads_texts = any(x.is_optional and x.kind in fits.keys() - {NETWORK} for x in PARTS)
+        if trained.output.task == self._plan.folded and reads_texts:
             return self._with_folds(candidate, trained)
         return candidate
 
     def _with_folds(self, candidate: Candidate, trained: Trained) -> Candidate:
         """Put the training rows before the dev rows, each answered without its fold."""
-        task = trained.task.name
+        task = trained.output.task
         folds = training_folds(self._records, task)
         logits = {}
         for part, fitter in self._fitters.items():
@@ -152,18 +173,30 @@ class Selector:
                 folded = folds.answer(partial(fitter.answer_fold, trained))
                 logits[part.kind] = np.concatenate([folded, candidate.logits[part.kind]])
         train = self._records.rows(task, "train")
-        rows = Rows.joined([train, candidate.rows])
-        return replace(candidate, rows=rows, logits=logits, folded=len(train))
+        return replace(
+            candidate,
+            rows=Rows.joined([train.of_output(trained.number), candidate.rows]),
+            filled=np.append(train.filled(trained.number), candidate.filled),
+            logits=logits,
+            folded=len(train),
+        )
 
-    def _refitted(self, chosen: Blended, metric: str, trained: Trained) -> KeptModel:
-        log.info("%s: training the chosen model on the dev rows too.", trained.task.name)
+    def _refitted(self, chosen: Contender, metric: str, trained: Trained) -> KeptModel:
+        log.info("%s: training the chosen model on the dev rows too.", chosen.task.name)
         snapshot = self._refit(trained.network, trained.snapshot)
         trained = trained._replace(snapshot=snapshot, name=f"{REFIT} of {trained.name}")
-        output = chosen.output(self._fit(trained, with_dev=True))
-        return self._keep(chosen, metric, trained, output).with_origin(refit=True)
+        fits = [self._fit(each, with_dev=True) for each in _each_output(trained)]
+        return self._keep(chosen, metric, trained, fits).with_origin(refit=True)
 
-    def _keep(self, chosen: Blended, metric: str, trained: Trained, output: Output) -> KeptModel:
-        task, evaluation = trained.task, chosen.candidate.evaluation
+    def _keep(
+        self, chosen: Contender, metric: str, trained: Trained, fits: list[dict[str, Fit]]
+    ) -> KeptModel:
+        """Return the model that blends these fits of each output, as `chosen` does its own."""
+        task, evaluation = chosen.task, chosen.first.evaluation
+        outputs = (
+            replace(x.output(own), metric=x.candidate.output.judged_by(metric))
+            for x, own in zip(chosen.outputs, fits, strict=True)
+        )
         _, encoder, cnns = trained.network.trunk(trained.snapshot)
         assert encoder is not None
         # The snapshot lacks a transformer's frozen layers. All tasks get the same copy of them.
@@ -186,8 +219,16 @@ class Selector:
             vocabulary=self._records.vocabulary,
             encoder=encoder.with_weights({**untrained, **encoder.weights}),
             cnns=cnns,
-            outputs=(output,),
+            outputs=tuple(outputs),
+            joints=chosen.joints,
+            is_table=task.is_table,
+            fields=task.stored.fields,
+            features=task.stored.features,
         )
+
+
+def _each_output(trained: Trained) -> list[Trained]:
+    return [trained._replace(number=output.number) for output in trained.network.task.outputs]
 
 
 def _log_choice(chosen: Blended, metric: str) -> None:
@@ -198,5 +239,5 @@ def _log_choice(chosen: Blended, metric: str) -> None:
         for name, weight in zip(fit.names, chosen.blend.weights[kind], strict=True)
     )
     steps = f"the mean of steps {at.averaged}" if at.averaged else f"step {at.step}"
-    task = candidate.network.task.name
+    task = candidate.output.name
     log.debug("%s: kept %s (%s), best by dev %s; mix: %s.", task, steps, at.phase, metric, mix)

@@ -33,29 +33,30 @@ SOURCE_WEIGHT = 0.1
 
 def self_train(chosen: Blended, kept: KeptModel, records: Records, rounds: int) -> Blended:
     """Return `chosen` with self-trained n-grams. `kept` is its model, which has n-grams."""
-    task, objective = chosen.candidate.network.task, chosen.objective
+    output, objective = chosen.candidate.output, chosen.objective
     labelled = _rows(records, kept, "train")
     unlabeled = _rows(records, kept, "unlabeled")
+    unlabeled = kept.completed(unlabeled, records.cells(kept.task, "unlabeled", len(unlabeled)))
     other_shares = kept.output.shares
     weight = other_shares.pop(NgramPart.kind)
     weight = max(weight, LEAST_WEIGHT * sum(other_shares.values()))
     feeder = kept.feeder(stored=True)
-    (of_others,) = kept.only(*other_shares, bias=kept.output.bias).logits(unlabeled, feeder)
-    prob = kept.probabilities(unlabeled, feeder)
+    (of_others,) = kept.only(*other_shares, with_bias=True).logits(unlabeled, feeder)
+    ((prob, _),) = kept.answers(unlabeled, feeder)
 
     both = Rows.joined([labelled.unlabeled(), unlabeled.unlabeled()])
     first_guess = np.concatenate([labelled.labels, objective.decide(prob)])
-    positive = objective.second_of_two(first_guess, len(task.labels))
-    table = fit_table(task.input, both, records.vocabulary.stems, len(task.labels), positive)
+    positive = objective.second_of_two(first_guess, len(output.labels))
+    table = fit_table(output.input, both, records.vocabulary.stems, len(output.labels), positive)
     known = matrix_of(table, labelled)
     unknown = matrix_of(table, unlabeled)
 
     def fit(guessed: np.ndarray, usable: np.ndarray) -> Linear:
         at = usable & objective.is_known(guessed)
         targets = np.concatenate([labelled.labels, guessed[at]])
-        of_guessed = objective.row_weights(guessed[at], task.class_weights)
-        weights = np.append(SOURCE_WEIGHT * task.row_weights(labelled), of_guessed)
-        return fit_targets(fit_svm, task, vstack([known, unknown[at]], "csr"), targets, weights)
+        of_guessed = objective.row_weights(guessed[at], output.class_weights)
+        weights = np.append(SOURCE_WEIGHT * output.row_weights(labelled), of_guessed)
+        return fit_targets(fit_svm, output, vstack([known, unknown[at]], "csr"), targets, weights)
 
     def answer(guessed: np.ndarray, usable: np.ndarray, asked: np.ndarray) -> np.ndarray:
         return fit(guessed, usable).margins(unknown[asked])
@@ -66,7 +67,7 @@ def self_train(chosen: Blended, kept: KeptModel, records: Records, rounds: int) 
         margins = folds.answer(partial(answer, surest(objective, prob)))
         prob = objective.link(of_others + weight * margins)
     model = fit(surest(objective, prob), np.ones(len(unlabeled), bool))
-    dev = records.rows(task.name, "dev", spelled=kept.spelled)
+    dev = records.rows(output.name, "dev", spelled=kept.spelled)
     return _with_ngrams(chosen, table, model, weight, dev)
 
 
@@ -79,7 +80,7 @@ def _with_ngrams(
         names=["self-trained n-grams"],
         prior=np.array([weight]),
         dev_logits=lambda: model.margins(matrix_of(table, dev))[:, :, None],
-        part=lambda shares: NgramPart.of(table, model),
+        parts=lambda shares: [NgramPart.of(table, model)],
     )
     candidate = replace(
         candidate,

@@ -13,12 +13,12 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from mtl.core.task import Texts
+from mtl.core.task import Cells
 from mtl.errors import some
 from mtl.runtime.model import Model
 from mtl.serving import protocol
 from mtl.serving.batcher import Batcher
-from mtl.serving.monitoring import NO_LABEL, Monitor, Visit
+from mtl.serving.monitoring import Monitor, Visit, given_labels
 from mtl.serving.protocol import Refusal
 from mtl.serving.versions import Versions
 
@@ -109,6 +109,7 @@ class _Routes:
                     "pair": newest.pair,
                     "versions": list(versions),
                 }
+                | protocol.columns(newest)
             )
         return JSONResponse({"models": listed})
 
@@ -152,13 +153,13 @@ class _Routes:
         """Predict the request's rows, note the outcome in `visit`, and return the response."""
         model = batcher.model
         rows, columnar = await _parsed(request, model)
-        prob = await batcher.predict(rows)
+        answers = await batcher.predict(rows)
         visit.status = 200
         visit.rows = len(rows)
-        given = model.given(prob, self._threshold)
-        visit.labels.update(label for labels in given for label in labels or [NO_LABEL])
-        pieces = protocol.response(prob, model, self._threshold, columnar)
-        if prob.size <= protocol.PIECE_NUMBERS:
+        for output, answer in zip(model.outputs, answers, strict=True):
+            visit.labels.update(given_labels(output, answer, self._threshold))
+        pieces = protocol.response(answers, model, self._threshold, columnar)
+        if sum(answer.prob.size for answer in answers) <= protocol.PIECE_NUMBERS:
             return Response("".join(pieces), media_type="application/json")
         return StreamingResponse(pieces, media_type="application/json")
 
@@ -187,12 +188,12 @@ class _Routes:
         return _Addressed(name, version, versions[version])
 
 
-async def _parsed(request: Request, model: Model) -> tuple[list[Texts], bool]:
+async def _parsed(request: Request, model: Model) -> tuple[list[Cells], bool]:
     """Return the request's rows, and whether they came in the columnar form."""
     body = await _body(request)
     encoding = request.headers.get("content-encoding", "")
 
-    def parse() -> tuple[list[Texts], bool]:
+    def parse() -> tuple[list[Cells], bool]:
         return protocol.parse_request(protocol.unpacked(body, encoding), model)
 
     # Only small jobs run on the event loop, where they hold up every other request.

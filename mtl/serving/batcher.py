@@ -6,26 +6,25 @@ No request is held back to wait for others.
 import asyncio
 from typing import NamedTuple
 
-import numpy as np
-
-from mtl.core.task import Texts
-from mtl.runtime.model import Model, batches
+from mtl.core.objectives.objective import Answer
+from mtl.core.task import Cells
+from mtl.runtime.model import Model, batches, joined_answers
 from mtl.serving.protocol import Refusal
 
 MOST_WAITING_CHARACTERS = 200_000_000  # while more are waiting, new requests are refused
 QUICK_CHARACTERS = 20_000  # a quick model answers up to this many on the event loop
 
 
-def _size(rows: list[Texts]) -> int:
+def _size(rows: list[Cells]) -> int:
     """Return the rows' length in characters, with 100 more for each text's overhead."""
     return sum(100 + len(text) for row in rows for text in row)
 
 
 class _Waiting(NamedTuple):
-    """Rows in the queue, and the future that will get their probabilities."""
+    """Rows in the queue, and the future that will get their answers."""
 
-    rows: list[Texts]
-    future: asyncio.Future[np.ndarray]
+    rows: list[Cells]
+    future: asyncio.Future[list[Answer]]
 
 
 class Batcher:
@@ -37,8 +36,8 @@ class Batcher:
         self._characters = 0
         self._worker: asyncio.Task[None] | None = None
 
-    async def predict(self, rows: list[Texts]) -> np.ndarray:
-        """Return the model's probabilities for `rows`, or refuse them if the queue is full."""
+    async def predict(self, rows: list[Cells]) -> list[Answer]:
+        """Return the model's answers for `rows`, or refuse them if the queue is full."""
         if self._characters > MOST_WAITING_CHARACTERS:
             raise Refusal(429, "Too many requests are waiting. Try again shortly.")
         size = _size(rows)
@@ -46,11 +45,11 @@ class Batcher:
         try:
             # A long request queues again for each part, so that others get their turn.
             parts = batches(rows, texts_of=lambda row: row)
-            return np.concatenate([await self._queued(part) for part in parts])
+            return joined_answers([await self._queued(part) for part in parts])
         finally:
             self._characters -= size
 
-    def _queued(self, rows: list[Texts]) -> asyncio.Future[np.ndarray]:
+    def _queued(self, rows: list[Cells]) -> asyncio.Future[list[Answer]]:
         """Queue `rows`, start the worker if it is idle, and return the future of their answer."""
         future = asyncio.get_running_loop().create_future()
         self._waiting.append(_Waiting(rows, future))
@@ -58,10 +57,10 @@ class Batcher:
             self._worker = asyncio.create_task(self._work())
         return future
 
-    async def _answer(self, rows: list[Texts]) -> np.ndarray:
+    async def _answer(self, rows: list[Cells]) -> list[Answer]:
         if self.model.quick and _size(rows) <= QUICK_CHARACTERS:
-            return self.model.predict_proba(rows)
-        return await asyncio.to_thread(self.model.predict_proba, rows)
+            return self.model.answers(rows)
+        return await asyncio.to_thread(self.model.answers, rows)
 
     async def _work(self) -> None:
         """Predict all the rows that are waiting as one batch, until none are left."""
@@ -75,7 +74,7 @@ class Batcher:
             _hand_out(job, taken)
 
 
-def _hand_out(job: asyncio.Task[np.ndarray], taken: list[_Waiting]) -> None:
+def _hand_out(job: asyncio.Task[list[Answer]], taken: list[_Waiting]) -> None:
     """Give each request its own rows of the finished job's result, or the job's error."""
     end = 0
     for rows, future in taken:
@@ -86,4 +85,4 @@ def _hand_out(job: asyncio.Task[np.ndarray], taken: list[_Waiting]) -> None:
         if error := job.exception():
             future.set_exception(error)
         else:
-            future.set_result(job.result()[start:end])
+            future.set_result([answer.where(slice(start, end)) for answer in job.result()])

@@ -6,13 +6,28 @@ import time
 from collections import Counter as Tally
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import compress
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
+from mtl.core.objectives.objective import Answer
+from mtl.runtime.model import ModelOutput
+
 log = logging.getLogger(__name__)
 NO_LABEL = ""  # stands for the label of a row that was given none
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30)
+
+
+def given_labels(output: ModelOutput, answer: Answer, threshold: float) -> list[str]:
+    """Return the labels that some rows are given, to be counted. A table's are OUTPUT=LABEL."""
+    if not output.labels:
+        return []
+    decided = output.objective.as_probabilities(answer.decided, len(output.labels))
+    kept = (decided > 0) & (answer.prob.astype(float) >= threshold)
+    start = "" if output.name is None else f"{output.name}="
+    rows = (list(compress(output.labels, row)) or [NO_LABEL] for row in kept.tolist())
+    return [start + label for row in rows for label in row]
 
 
 @dataclass

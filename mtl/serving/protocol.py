@@ -6,13 +6,14 @@ import io
 import itertools
 import json
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from mtl.core.task import Texts
-from mtl.errors import printable_json
+from mtl.core.cells import cell_of, listed, plain_number
+from mtl.core.frames import texts_in
+from mtl.core.objectives.objective import Answer
+from mtl.core.task import FEATURES, Cells
+from mtl.errors import printable_json, some
 from mtl.runtime.model import Model
 
 SIGNATURE = "serving_default"
@@ -47,7 +48,7 @@ def unpacked(body: bytes, encoding: str) -> bytes:
     return body
 
 
-def parse_request(body: bytes, model: Model) -> tuple[list[Texts], bool]:
+def parse_request(body: bytes, model: Model) -> tuple[list[Cells], bool]:
     """Return a request's rows, and whether they came in the columnar form."""
     try:
         request = json.loads(body)
@@ -57,35 +58,79 @@ def parse_request(body: bytes, model: Model) -> tuple[list[Texts], bool]:
         raise Refusal(400, "The body must be an object with either `instances` or `inputs`.")
     if request.get("signature_name", SIGNATURE) not in (SIGNATURE, ""):
         raise Refusal(400, f"The only signature_name is {SIGNATURE}.")
-    names = model.input.names
     columnar = "inputs" in request
-    instances = request.get("instances")
-    if columnar:
-        given = request["inputs"]
-        if isinstance(given, dict) and given.keys() >= set(names):
-            given = {name: given[name] for name in names}  # TensorFlow Serving ignores other keys
-        columns = [c if isinstance(c, list) else [c] for c in _named(given, names, "inputs")]
-        if len(set(map(len, columns))) > 1:
-            raise Refusal(400, "The lists in `inputs` must be equally long.")
-        rows = itertools.islice(zip(*columns, strict=True), MOST_ROWS + 1)
-        instances = [dict(zip(names, row, strict=True)) for row in rows]
+    instances = _instances(request["inputs"], model) if columnar else request["instances"]
     if not isinstance(instances, list) or not instances:
         raise Refusal(400, "`instances` must be a list with at least one row.")
     if len(instances) > MOST_ROWS:
         raise Refusal(413, f"A request may have at most {MOST_ROWS} rows. Split it.")
-    return [
-        tuple(_text(value, f"row {n}") for value in _named(instance, names, f"row {n}"))
-        for n, instance in enumerate(instances)
-    ], columnar
+    return [_row(instance, model, f"row {n}") for n, instance in enumerate(instances)], columnar
 
 
-def _named(value: Any, names: tuple[str, ...], place: str) -> list[Any]:
+def _tensor_names(given: Any, model: Model) -> tuple[str, ...]:
+    has_features = model.features and isinstance(given, dict) and FEATURES in given
+    return (*model.input.names, FEATURES) if has_features else model.input.names
+
+
+def _column_names(model: Model) -> list[str]:
+    """Return the names that the training file gave the model's inputs, if it named them all."""
+    sides = [listed(model.info.columns.get(name)) for name in model.input.names]
+    return [*itertools.chain(*sides), *model.features] if all(sides) else []
+
+
+def _has_columns(given: Any, model: Model) -> bool:
+    names = _column_names(model)
+    if not names or names == list(model.input.names) or not isinstance(given, dict):
+        return False
+    return given.keys() >= set(names)
+
+
+def _instances(given: Any, model: Model) -> list[dict[str, Any]]:
+    """Return the rows of a request in the columnar form."""
+    names = _column_names(model) if _has_columns(given, model) else _tensor_names(given, model)
+    if isinstance(given, dict) and given.keys() >= set(names):
+        given = {name: given[name] for name in names}  # TensorFlow Serving ignores other keys
+    columns = [c if isinstance(c, list) else [c] for c in _named(given, names, "inputs", model)]
+    if len(set(map(len, columns))) > 1:
+        raise Refusal(400, "The lists in `inputs` must be equally long.")
+    rows = itertools.islice(zip(*columns, strict=True), MOST_ROWS + 1)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _row(instance: Any, model: Model, place: str) -> Cells:
+    """Return the cells of a row that is given by the model's tensors, or by its columns."""
+    inputs = model.input.names
+    if _has_columns(instance, model):
+        cells = {name: _cell(instance[name], place) for name in _column_names(model)}
+        return next(texts_in([cells], model.info.columns, inputs, model.features))
+    values = _named(instance, _tensor_names(instance, model), place, model)
+    features = values[-1] if len(values) > len(inputs) else [""] * len(model.features)
+    if not isinstance(features, list) or len(features) != len(model.features):
+        raise Refusal(
+            400, f"{place}: `features` must list the cells of {some(model.features, 25)}."
+        )
+    texts = (_text(value, place) for value in values[: len(inputs)])
+    return *texts, *(_cell(value, place) for value in features)
+
+
+def _named(value: Any, names: Sequence[str], place: str, model: Model) -> list[Any]:
     """A model with one input takes its value without the name too."""
     if isinstance(value, dict) and value.keys() == set(names):
         return [value[name] for name in names]
     if len(names) == 1 and (not isinstance(value, dict) or value.keys() == {"b64"}):
         return [value]
-    raise Refusal(400, f"{place} must be an object with exactly the keys {' and '.join(names)}.")
+    wanted = [*model.input.names, FEATURES] if model.features else model.input.names
+    message = f"{place} must be an object with exactly the keys {' and '.join(wanted)}"
+    if _column_names(model) not in ([], list(wanted)):
+        message += f", or with the columns {some(_column_names(model), 25)}"
+    raise Refusal(400, f"{message}.")
+
+
+def _cell(value: Any, place: str) -> str:
+    """A column's cell may also be a number, a truth value or null."""
+    if isinstance(value, dict | list):
+        return _text(value, place)
+    return str(plain_number(cell_of(value)))
 
 
 def _text(value: Any, place: str) -> str:
@@ -99,22 +144,20 @@ def _text(value: Any, place: str) -> str:
         ) from None
 
 
-def response(prob: np.ndarray, model: Model, threshold: float, columnar: bool) -> Iterator[str]:
+def response(
+    answers: list[Answer], model: Model, threshold: float, columnar: bool
+) -> Iterator[str]:
     """Yield the body in pieces. Python runs nothing else while it encodes one, so each is small."""
-    step = PIECE_NUMBERS // prob.shape[1] + 1
-    parts = [prob[start : start + step] for start in range(0, len(prob), step)]
-    names = ["label", "prob", *model.more_answers(prob[:0], threshold)]
+    step = PIECE_NUMBERS // sum(answer.prob.shape[1] for answer in answers) + 1
+    parts = [slice(start, start + step) for start in range(0, len(answers[0].prob), step)]
 
-    def column(name: str, part: np.ndarray) -> list[Any]:
-        if name == "label":
-            return model.likeliest(part, threshold)
-        if name == "prob":
-            return part.tolist()
-        return model.more_answers(part, threshold)[name]
+    def columns(number: int, part: slice) -> dict[str, list[Any]]:
+        output = model.outputs[number]
+        return output.objective.answers(answers[number].where(part), output.labels, threshold)
 
-    def rows(part: np.ndarray) -> list[Any]:
-        columns = [column(name, part) for name in names]
-        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    def rows(part: slice) -> list[Any]:
+        named = {x.name: _by_row(columns(number, part)) for number, x in enumerate(model.outputs)}
+        return [{"outputs": row} for row in _by_row(named)] if model.is_table else named[None]
 
     if not columnar:
         yield '{"predictions":'
@@ -122,10 +165,17 @@ def response(prob: np.ndarray, model: Model, threshold: float, columnar: bool) -
         yield "}"
         return
     yield '{"outputs":{'
-    for number, name in enumerate(names):
-        yield f',"{name}":' if number else f'"{name}":'
-        yield from _one_list(column(name, part) for part in parts)
+    separator = ""
+    for number, output in enumerate(model.outputs):
+        for name in columns(number, slice(0)):
+            yield f'{separator}"{output.scope}{name}":'
+            yield from _one_list(columns(number, part)[name] for part in parts)
+            separator = ","
     yield "}}"
+
+
+def _by_row(columns: dict[Any, list[Any]]) -> list[dict[Any, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _one_list(parts: Iterable[list[Any]]) -> Iterator[str]:
@@ -147,6 +197,19 @@ def status(versions: list[str]) -> dict[str, Any]:
     return {"model_version_status": [{"version": version, **healthy} for version in versions]}
 
 
+def columns(model: Model) -> dict[str, Any]:
+    """Return what a listing says of a model's fields, features and outputs, where it has any."""
+    found: dict[str, Any] = {}
+    if model.info.fields:
+        numbered = [f"field {number + 1}" for number in range(model.info.fields)]
+        found["fields"] = model.info.columns.get("text") or numbered
+    if model.features:
+        found["features"] = model.features
+    if model.is_table:
+        found["outputs"] = [{"name": x.name, "labels": x.labels} for x in model.outputs]
+    return found
+
+
 def metadata(model: Model, version: str) -> dict[str, Any]:
     """Return the body that describes a model's signature."""
 
@@ -156,10 +219,15 @@ def metadata(model: Model, version: str) -> dict[str, Any]:
         return {"dtype": dtype, "tensor_shape": shape, "name": f"{name}:0"}
 
     outputs = {}
-    for name, dtype, per_label in model.objective.tensors:
-        outputs[name] = tensor(name, dtype, len(model.labels)) if per_label else tensor(name, dtype)
+    for output in model.outputs:
+        for name, dtype, per_label, size in output.objective.tensors:
+            sizes = listed(len(output.labels) if per_label else size)
+            outputs[output.scope + name] = tensor(output.scope + name, dtype, *sizes)
+    inputs = {name: tensor(name, "DT_STRING") for name in model.input.names}
+    if model.features:
+        inputs[FEATURES] = tensor(FEATURES, "DT_STRING", len(model.features))
     signature = {
-        "inputs": {name: tensor(name, "DT_STRING") for name in model.input.names},
+        "inputs": inputs,
         "outputs": outputs,
         "method_name": "tensorflow/serving/predict",
     }

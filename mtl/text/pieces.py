@@ -24,14 +24,20 @@ LONGEST_WORD = 1_000  # Unigram reads a longer one in parts, which bounds the gr
 SURROGATES = range(0xD800, 0xE000)
 
 
+def window_room(max_tokens: int, before: int) -> int:
+    """Return how many of a text's own pieces fit into a window, after `before` other ones."""
+    return max(max_tokens - before - 1, 2)
+
+
 class PieceTokenizer:
     """Cuts texts into the ids of a backbone's pieces.
 
     `definition` is the content of a tokenizer.json, and `prefix` is put before every text.
-    `max_tokens` counts the special pieces and the prefix.
+    `max_tokens` counts the special pieces and the prefix. A text keeps as many of its own pieces as
+    fit into so many `windows` of that size.
     """
 
-    def __init__(self, definition: bytes, prefix: str, max_tokens: int) -> None:
+    def __init__(self, definition: bytes, prefix: str, max_tokens: int, windows: int = 1) -> None:
         import tokenizers
 
         library = tokenizers.Tokenizer.from_str(definition.decode())
@@ -43,7 +49,7 @@ class PieceTokenizer:
         self._cut = lru_cache(100_000)(self._cut_word)
         # A text's own pieces, at most `room` of them, stand between `before` and `after`.
         *self.before, self.after = library.encode(prefix.strip()).ids
-        self.room = max(max_tokens - len(self.before) - 1, 2)
+        self.room = windows * window_room(max_tokens, len(self.before))
         self.max_tokens = len(self.before) + self.room + 1
 
     def model(self) -> dict[str, Any]:
@@ -143,4 +149,4 @@ _remembered = lru_cache(2)(PieceTokenizer)
 def piece_tokenizer(weights: Mapping[str, Any], shape: Mapping[str, Any]) -> PieceTokenizer:
     """Return the tokenizer of a backbone, given its weights and its stored shape."""
     definition = np.asarray(weights[TOKENIZER]).tobytes()
-    return _remembered(definition, shape["prefix"], shape["max_tokens"])
+    return _remembered(definition, shape["prefix"], shape["max_tokens"], shape.get("windows", 1))

@@ -12,6 +12,29 @@ from mtl.text.vocabulary import Vocabulary, code_points, spell
 
 
 @dataclass(frozen=True)
+class OutputColumn:
+    """What a table's rows have for one of its outputs."""
+
+    labels: np.ndarray  # as `Rows.labels`; unknown where the cell is empty
+    filled: np.ndarray  # a mask of the rows whose cell is not
+    teacher: np.ndarray | None  # as `Rows.teacher`
+
+    def __getitem__(self, index: np.ndarray | slice) -> "OutputColumn":
+        teacher = None if self.teacher is None else self.teacher[index]
+        return OutputColumn(self.labels[index], self.filled[index], teacher)
+
+    @classmethod
+    def joined(cls, parts: Sequence["OutputColumn"]) -> "OutputColumn":
+        """Return the column of all these rows, in order."""
+        teachers = [part.teacher for part in parts if part.teacher is not None]
+        return cls(
+            labels=np.concatenate([part.labels for part in parts]),
+            filled=np.concatenate([part.filled for part in parts]),
+            teacher=np.concatenate(teachers) if len(teachers) == len(parts) else None,
+        )
+
+
+@dataclass(frozen=True)
 class Rows:
     """Rows of one or two texts, as token ids, with each row's target and weight.
 
@@ -30,6 +53,10 @@ class Rows:
     characters: "Rows | None" = None  # the same rows, with `spell`'s code points as their ids
     pieces: "Rows | None" = None  # the same rows, as a backbone's tokenizer cuts them
     public: "Rows | None" = None  # the same rows, without what no export may give away
+    outputs: tuple[OutputColumn, ...] = ()  # of a table, in place of `labels` and `teacher`
+    # Only a model that reads them is given these two. `joined` drops the first.
+    fields: tuple["Rows", ...] = ()  # the same rows, with each field as their text
+    features: np.ndarray | None = None  # [rows, values]
 
     @classmethod
     def from_packed(cls, ids: np.ndarray, lengths: np.ndarray, labels: np.ndarray) -> "Rows":
@@ -78,11 +105,23 @@ class Rows:
             views = [getattr(part, name) for part in parts]
             if all(view is not None for view in views):
                 found[name] = cls.joined(views)
-        for name in ("weights", "groups", "copies", "teacher"):
+        for name in ("weights", "groups", "copies", "teacher", "features"):
             arrays = [getattr(part, name) for part in parts]
             if all(array is not None for array in arrays):
                 found[name] = np.concatenate(arrays)
-        return replace(rows, **found)
+        by_output = zip(*(part.outputs for part in parts), strict=False)
+        return replace(rows, **found, outputs=tuple(map(OutputColumn.joined, by_output)))
+
+    def of_output(self, number: int) -> "Rows":
+        """Return all the rows, with one output's targets as their labels."""
+        if not self.outputs:
+            return self
+        column = self.outputs[number]
+        return replace(self, labels=column.labels, teacher=column.teacher, outputs=())
+
+    def filled(self, number: int) -> np.ndarray:
+        """Return a mask of the rows that have an answer for one output."""
+        return self.outputs[number].filled if self.outputs else np.ones(len(self), bool)
 
     def spelled(self, texts: Sequence[tuple[str, ...]] | None, tokenizer: Tokenizer) -> "Rows":
         """Return these rows with `characters` taken from `texts`, which has one text per row.
@@ -104,7 +143,7 @@ class Rows:
 
         Rows of tasks with different kinds of targets can then be joined.
         """
-        return replace(self, labels=np.full(len(self), -1, np.int32), teacher=None)
+        return replace(self, labels=np.full(len(self), -1, np.int32), teacher=None, outputs=())
 
     def windowed(self, most: int | None) -> "Rows":
         """Return the rows with only the head and the tail of each text of over `most` tokens."""
@@ -123,11 +162,12 @@ class Rows:
         return len(self.labels)
 
     def __getitem__(self, index: np.ndarray | slice) -> "Rows":
-        selected = {
-            name: value[index]
-            for name, value in vars(self).items()
-            if name != "ids" and value is not None
-        }
+        selected: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if isinstance(value, tuple):
+                selected[name] = tuple(each[index] for each in value)
+            elif name != "ids" and value is not None:
+                selected[name] = value[index]
         return replace(self, **selected)
 
     def _side(self, side: int) -> np.ndarray:

@@ -97,11 +97,11 @@ def train(
 
 def _soften_heads(phase: Phase, snapshot: Arrays) -> None:
     """Make the heads less sure, in place. Heads that know their rows by heart pass on noise."""
-    softened = {*last_layer(HEAD), *last_layer(POOL)}
+    softened = (*last_layer(HEAD), *last_layer(POOL))
     layouts = {group.name: group.layout for group in phase.groups if group.name in snapshot}
     for variable, layout in layouts.items():
         for name, array in named_arrays(layout, snapshot[variable]).items():
-            if name in softened:
+            if name.endswith(softened):
                 array *= SOFTENING
 
 
@@ -238,7 +238,7 @@ class Trainer:
             unused = ["tokens", "seconds"]
             if not self.phase.discriminator:
                 unused.append("discriminator_accuracy")
-            if not self.phase.networks[task].task.teacher_weight:
+            if not self.phase.networks[task].task.has_teacher:
                 unused.append("distillation")
             means = {name: x / sums["steps"] for name, x in sums.items() if name not in unused}
             tasks[task] = means | {"steps": self.progress.task_steps[task]}

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ class StepConfig:
     word_dropout: float
     orthogonality: float
     l2: float
-    teacher_weight: float
+    teacher_weights: tuple[float, ...]  # for each output
     temperature: float
     clip_norm: float | None
     scale_loss: bool
@@ -59,6 +60,7 @@ class Counters(NamedTuple):
     replica: Any
     texts: Any  # over all replicas, as is the next
     labelled_rows: Any
+    labelled_cells: Any  # the answers that those rows have, over all outputs
 
 
 class Feed(NamedTuple):
@@ -68,10 +70,12 @@ class Feed(NamedTuple):
     lengths: tf.Tensor
     vectors: tf.Tensor  # from a transformer's frozen layers, token after token
     places: tf.Tensor  # each text's number in the whole batch; -1 if it only fills an empty share
+    # The next four have each output's values, one output after the other.
     labels: tf.Tensor
     row_weights: tf.Tensor  # 0 for unlabeled rows; over all replicas they add up to 1 on average
     answers: tf.Tensor  # the teacher's softened probabilities, row after row, weighted likewise
-    order: tf.Tensor  # the pool's class for each of the task's
+    order: tf.Tensor  # the pool's class for each of the output's
+    sizes: tf.Tensor  # how many values each output has in `labels`, and then in `answers`
     counters: tf.Tensor  # Counters
     rates: tf.Tensor  # Rates
     words: tf.Tensor  # with several replicas: the whole batch's embedding rows, sorted
@@ -80,6 +84,7 @@ class Feed(NamedTuple):
 
 FEED_SPEC = Feed(*[tf.TensorSpec([None], tf.int32)] * len(Feed._fields))._replace(
     vectors=tf.TensorSpec([None], tf.float32),
+    labels=tf.TensorSpec([None], tf.float32),
     row_weights=tf.TensorSpec([None], tf.float32),
     answers=tf.TensorSpec([None], tf.float32),
     counters=tf.TensorSpec([len(Counters._fields)], tf.int32),
@@ -170,6 +175,40 @@ def _named(layout: Layout, vector: tf.Tensor) -> dict[str, tf.Tensor]:
     return {w.name: tf.reshape(piece, w.shape) for w, piece in zip(layout, pieces, strict=True)}
 
 
+def _output_losses(
+    config: StepConfig,
+    weights: Weights,
+    features: layers.Features,
+    dropout: layers.Dropout,
+    feed: Feed,
+    at: Counters,
+) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+    """Return the sum of the outputs' losses, and the terms to log. Those are means of outputs."""
+    shape = config.shape
+    count = len(shape.outputs)
+    labels = tf.split(feed.labels, feed.sizes[:count], num=count)
+    answers = tf.split(feed.answers, feed.sizes[count:], num=count)
+    row_weights = tf.split(feed.row_weights, count)
+    orders = tf.split(feed.order, [output.heads.classes for output in shape.outputs])
+    totals = []
+    terms: dict[str, tf.Tensor] = defaultdict(float)
+    for number, (objective, heads) in enumerate(shape.outputs):
+        own = shape.head_weights(number, weights) | {POOL_ORDER: orders[number]}
+        logits = layers.classify(heads, own, features, dropout)
+        targets = tf.reshape(labels[number], [tf.shape(logits)[0], -1])
+        by_row, right = objective.graph_loss(logits, targets)
+        loss = tf.reduce_sum(row_weights[number] * by_row)
+        right = tf.reduce_sum(tf.cast(right, tf.float32) * tf.sign(row_weights[number]))
+        terms["loss"] += loss / count
+        terms["accuracy"] += right / tf.cast(at.labelled_cells, tf.float32)
+        if config.teacher_weights[number]:
+            distillation = objective.graph_distillation(logits, answers[number], config.temperature)
+            terms["distillation"] += distillation / count
+            loss += config.teacher_weights[number] * (distillation - loss)
+        totals.append(loss)
+    return tf.add_n(totals), terms
+
+
 def _losses(
     config: StepConfig, variables: Variables, read: Weights, batch: Packed, feed: Feed, at: Counters
 ) -> tuple[tf.Tensor, dict[str, tf.Tensor], tf.Tensor | None]:
@@ -193,16 +232,7 @@ def _losses(
     on_vectors = partial(dropout, share=config.word_dropout)
     encoded = shape.encoder.with_weights(weights).encode_in_step(batch, feed.vectors, on_vectors)
     features = layers.cnn_features(shape.cnns.with_weights(weights), encoded, config.convolve)
-    logits = layers.classify(shape.heads, weights | {POOL_ORDER: feed.order}, features, dropout)
-    by_row, right = shape.objective.graph_loss(logits, feed.labels)
-    total = tf.reduce_sum(feed.row_weights * by_row)
-    right = tf.reduce_sum(tf.cast(right, tf.float32) * tf.sign(feed.row_weights))
-    terms = {"loss": total, "accuracy": right / tf.cast(at.labelled_rows, tf.float32)}
-    if config.teacher_weight:
-        terms["distillation"] = shape.objective.graph_distillation(
-            logits, feed.answers, config.temperature
-        )
-        total += config.teacher_weight * (terms["distillation"] - total)
+    total, terms = _output_losses(config, weights, features, dropout, feed, at)
     sums = replicas.add_up(tf.stack(list(terms.values())))
     statistics = dict(zip(terms, tf.unstack(sums, len(terms)), strict=True))
 

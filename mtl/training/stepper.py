@@ -14,6 +14,7 @@ from mtl.data.records.store import Records
 from mtl.files import Arrays
 from mtl.ops.kernels.fused import choose_convolution
 from mtl.planning.phases import FINETUNE, REFIT, Network, Phase
+from mtl.planning.tasks import TrainingOutput
 from mtl.text.rows import Rows
 from mtl.text.vocabulary import UNKNOWN
 from mtl.training import step
@@ -57,13 +58,24 @@ class StepRequest(NamedTuple):
     done: float  # the share of the phase that has passed
 
 
+class _OutputBatch(NamedTuple):
+    """What a step's rows have for one output."""
+
+    targets: np.ndarray
+    row_weights: np.ndarray
+    answers: np.ndarray  # the teacher's
+
+
 class _WholeBatch(NamedTuple):
     """A step's rows for all replicas: the labelled ones, and after them any unlabeled ones."""
 
     rows: Rows
     labelled: int
-    row_weights: np.ndarray
-    answers: np.ndarray  # the teacher's
+    outputs: list[_OutputBatch]
+
+
+def _end_to_end(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([array.ravel() for array in arrays], dtype=np.float32)
 
 
 class Stepper:
@@ -101,7 +113,7 @@ class Stepper:
             word_dropout=one_of(model.word_dropout, shape.input.kind),
             orthogonality=model.orthogonality if len(shape.cnns.names) == 2 else 0.0,
             l2=model.l2,
-            teacher_weight=network.task.teacher_weight,
+            teacher_weights=tuple(output.teacher_weight for output in network.task.outputs),
             temperature=self.config.distill.temperature,
             clip_norm=train.clip_norm,
             scale_loss=train.mixed_precision,
@@ -142,7 +154,6 @@ class Stepper:
         split = "train+dev" if self.phase.kind == REFIT else "train"
         rows = self._stream(Stage(task.name, request.bucket), split, task.batch_size)[request.draw]
         labelled = len(rows)
-        row_weights = task.row_weights(rows) * task.objective.is_known(rows.labels) / labelled
         for_adversary = 0.0
         if self.phase.discriminator:
             # A task without labels has no other rows of its own.
@@ -152,14 +163,19 @@ class Stepper:
         if size:
             extra = self._stream(Stage(task.name), "unlabeled", size)[request.task_step]
             rows = Rows.joined([rows, extra])
-            row_weights = np.pad(row_weights, (0, len(extra)))
         rows = rows.windowed(network.shape.encoder.window)
+        outputs = [self._of_output(x, rows.of_output(x.number), labelled) for x in task.outputs]
+        return _WholeBatch(rows, labelled, outputs)
+
+    def _of_output(self, output: TrainingOutput, rows: Rows, labelled: int) -> _OutputBatch:
+        objective = output.objective
+        row_weights = output.row_weights(rows) * objective.is_known(rows.labels) / labelled
         answers = np.zeros((len(rows), 0), np.float32)
-        if task.teacher_weight:
-            answers = task.answers(rows, self.config.distill.temperature)
+        if output.teacher_weight:
+            answers = output.answers(rows, self.config.distill.temperature)
             taught_rows = max(int(answers.any(1).sum()), 1)
-            answers = task.objective.weighted_answers(answers, task.class_weights) / taught_rows
-        return _WholeBatch(rows, labelled, row_weights, answers)
+            answers = objective.weighted_answers(answers, output.class_weights) / taught_rows
+        return _OutputBatch(objective.step_targets(rows.labels), row_weights, answers)
 
     def _feed(
         self,
@@ -174,13 +190,11 @@ class Stepper:
         own = np.arange(replica, count, self.devices.replicas, dtype=np.int32)
         if len(own):
             share = batch.rows[own]
-            row_weights = batch.row_weights[own]
-            answers = batch.answers[own]
+            outputs = [_OutputBatch(*(array[own] for array in each)) for each in batch.outputs]
             places = np.concatenate([own + side * count for side in range(sides)])
         else:  # the kernels need a row, so one stands in that counts for nothing
             share = batch.rows[:1]
-            row_weights = np.zeros(1, np.float32)
-            answers = np.zeros_like(batch.answers[:1])
+            outputs = [_OutputBatch(*(0 * array[:1] for array in each)) for each in batch.outputs]
             places = np.full(sides, -1, np.int32)
         counters = step.Counters(
             seed=self.config.seed,
@@ -191,17 +205,20 @@ class Stepper:
             replica=replica,
             texts=sides * count,
             labelled_rows=batch.labelled,
+            labelled_cells=max(sum(np.count_nonzero(x.row_weights) for x in batch.outputs), 1),
         )
+        targets, row_weights, answers = zip(*outputs, strict=True)
         tokens = network.feeder.tokens(share)
         return step.Feed(
             ids=tokens.ids,
             lengths=tokens.lengths,
             vectors=tokens.vectors.ravel(),
             places=places,
-            labels=share.labels.clip(0).ravel().astype(np.int32),
-            row_weights=row_weights,
-            answers=answers.ravel(),
-            order=network.pool_order,
+            labels=_end_to_end(targets),
+            row_weights=_end_to_end(row_weights),
+            answers=_end_to_end(answers),
+            order=np.concatenate(list(map(network.pool_order, range(len(outputs))))),
+            sizes=np.array([array.size for array in (*targets, *answers)], np.int32),
             counters=np.array(counters, np.int32),
             rates=self._rates(request.done),
             words=words,

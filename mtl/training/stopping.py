@@ -114,6 +114,6 @@ def best_for(
     common = ranked(evaluations, metric, None)[0]
     value = score_by(common.scores[task], metric)
     rows = common.scores[task]["examples"]
-    spread = value if metric == "loss" else math.sqrt(value * (1 - value))
+    spread = value if metric == "loss" else math.sqrt(abs(value) * max(1 - abs(value), 0))
     gain = watched(own, metric, task) - watched(common, metric, task)
     return own if gain > 2 * spread / math.sqrt(rows) else common

@@ -1,6 +1,7 @@
 """Scoring a phase's networks on all of dev, and choosing which scored weights to hold on to."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -37,16 +38,24 @@ class Validator:
         for name, network in self._phase.networks.items():
             task = network.task
             dev = self._records.rows(name, "dev")
-            with np.errstate(invalid="ignore", over="ignore"):
-                prob = task.objective.link(network_logits(network, snapshot, dev))
-            objective = task.objective.tuned(prob, dev.labels)
-            scores[name] = objective.score(prob, dev.labels)
+            of_outputs = []
             samples[name] = []
-            for row, texts in enumerate(self._texts[name]):
-                shown = [text[:200] for text in texts]
-                samples[name].append(
-                    example(objective, task.labels, shown, dev.labels[row], prob[row])
-                )
+            for output, logits in zip(
+                task.asked, network_logits(network, snapshot, dev), strict=False
+            ):
+                filled = dev.filled(output.number)
+                truth = dev.of_output(output.number).labels[filled]
+                with np.errstate(invalid="ignore", over="ignore"):
+                    objective = output.objective.tuned(output.objective.link(logits[filled]), truth)
+                    prob = objective.link(logits[filled])
+                    of_outputs.append(objective.score(prob, truth))
+                for row, texts in enumerate(compress(self._texts[name], filled)):
+                    shown = [text[:200] for text in texts]
+                    answer = objective.answer(prob[row : row + 1])
+                    samples[name].append(
+                        example(objective, output.labels, shown, truth[row], answer)
+                    )
+            scores[name] = task.scores(of_outputs, len(dev))
         return scores, samples
 
 

@@ -1,6 +1,7 @@
 """`mtl audit`: the training rows whose label is probably wrong. It only reads the run."""
 
 import logging
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,13 @@ from mtl.analysis.doubts import Answered, answer_rows, confused_labels, doubted
 from mtl.config.load import load_config, paths_of
 from mtl.config.schema import Config
 from mtl.core.cells import listed
-from mtl.core.task import INPUTS, TaskSpec
+from mtl.core.task import INPUTS, Input, TaskSpec
 from mtl.data.origins import find_origins
+from mtl.data.records.manifest import TaskRecords
 from mtl.data.records.store import Records
 from mtl.data.writers import check_suffix, write_rows
 from mtl.errors import InputError, option, some
-from mtl.files import read_arrays
+from mtl.model.header import read_kept
 from mtl.model.held_out import HeldOut
 from mtl.runs.folder import HELD_OUT, RunFolder
 from mtl.runs.outputs import always, check_output
@@ -32,8 +34,9 @@ def audit(path: Path, task: str | None, most: int, out: Path | None) -> dict[str
     sources = records.tasks[task].labels_from
     if sources:
         raise InputError(f"{task!r} has no labels. Choose with {option('task')}: {some(sources)}.")
-    texts = records.spec(task).input.names
-    names = ["file", "line", *texts, "label", "suggested", "prob", "suggested_prob"]
+    texts = Input(records.tasks[task].pair).names
+    output = [] if records.tasks[task].outputs is None else ["output"]
+    names = ["file", "line", *texts, *output, "label", "suggested", "prob", "suggested_prob"]
     if out is not None:
         check_suffix(out)
         check_output(out, always)
@@ -65,46 +68,60 @@ def short_audit(run: RunFolder, records: Records, task: str | None) -> dict[str,
 
 def _audit(run: RunFolder, records: Records, task: str, most: int) -> dict[str, Any]:
     config = load_config([run.config])
-    source = records.tasks[task].source
-    spec = records.tasks[task].spec(task, config.tasks[source].symmetric)
-    config.tasks[source].labels = spec.labels  # as they were read then
-    answered = _answers(run, records, spec, with_dev=not paths_of(config.tasks[source], "dev"))
+    outputs = records.tasks[task].each_output(task)
+    found = [_audit_output(run, records, config, x) for x in outputs if not outputs[x].members]
+    rows = sorted((row for each in found for row in each["rows"]), key=lambda row: row["prob"])
+    return {
+        "examples": max(each["examples"] for each in found),
+        "rows": rows[:most],
+        "confused": [pair for each in found for pair in each["confused"]],
+    }
+
+
+def _audit_output(run: RunFolder, records: Records, config: Config, name: str) -> dict[str, Any]:
+    info = records.info(name)
+    settings = config.tasks[info.source]
+    spec = info.spec(name, settings.symmetric)
+    which = {} if info.name is None else {"output": info.name}
+    answered = _answers(run, records, spec, with_dev=not paths_of(settings, "dev"))
     found = [(answered.texts[row], x) for row, x in doubted(spec, answered)]
-    origins = _origins(config, source, task, [(texts, listed(x["label"])) for texts, x in found])
+    wanted = [(texts, listed(doubt["label"])) for texts, doubt in found]
+    origins = _origins(config, info, records.task_of(name), wanted)
     rows = []
     for origin, (texts, doubt) in zip(origins, found, strict=True):
         if origin is not None:
             file, line = origin
             place = {"file": None if file is None else str(file), "line": line}
-            rows.append(place | dict(zip(INPUTS, texts, strict=False)) | doubt)
+            rows.append(place | dict(zip(INPUTS, texts, strict=False)) | which | doubt)
     gone = len(found) - len(rows)
     if gone:
         log.warning(
             "%d doubted rows were mended or removed since training, and are left out.", gone
         )
-    return {
-        "examples": len(answered.texts),
-        "rows": rows[:most],
-        "confused": confused_labels(spec, answered),
-    }
+    confused = [which | pair for pair in confused_labels(spec, answered)]
+    return {"examples": len(answered.texts), "rows": rows, "confused": confused}
 
 
 def _answers(run: RunFolder, records: Records, spec: TaskSpec, with_dev: bool) -> Answered:
     """A run that chose its mix on folds has stored theirs, which the other tasks have helped."""
-    task = spec.name
-    stored = run.kept(task).with_suffix(HELD_OUT)
-    if stored.exists():
-        held_out = HeldOut(task, {"dev": read_arrays(stored)[0]["prob"]}, spec.objective)
+    task = records.task_of(spec.name)
+    if run.kept(task).with_suffix(HELD_OUT).exists():
+        outputs = read_kept(run.kept(task))[0].outline.outputs
+        objectives = [output.objective for output in outputs if not output.hidden]
+        held_out = HeldOut.stored(run.kept(task), task, objectives)
         if "train" in held_out.splits(records, "dev") and with_dev:
-            targets = held_out.rows(records, "dev").labels
-            return Answered(held_out.texts(records, "dev"), targets, held_out.prob["dev"])
+            marked = held_out.marked(records, "dev")[records.info(spec.name).number]
+            texts = list(compress(held_out.texts(records, "dev"), marked.filled))
+            return Answered(texts, marked.truth[marked.filled], marked.answer.prob[marked.filled])
     return answer_rows(records, spec, ["train", "dev"] if with_dev else ["train"])
 
 
-def _origins(config: Config, source: str, task: str, rows: Any) -> list[Any]:
+def _origins(config: Config, output: TaskRecords, task: str, rows: Any) -> list[Any]:
+    if not rows:
+        return []
     try:
-        return find_origins(config, source, task, rows) if rows else []
+        return find_origins(config, output.source, task, output.number, output.labels, rows)
     except InputError as error:
         log.warning("The rows' lines are unknown, since their file cannot be read: %s", error)
-        first, *others = paths_of(config.tasks[source], "train")
+        first, *others = paths_of(config.tasks[output.source], "train")
         return [(None if others else first, None)] * len(rows)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from mtl.config.schema import Config
 from mtl.core.task import INPUTS
 from mtl.data.corpus import read_corpus
 from mtl.data.findings import find_faults, leaked, near_copies, repeats
+from mtl.data.outputs import OutputCorpus
 from mtl.data.readers.reader import Row
 from mtl.data.seen import NOTHING_SEEN
 from mtl.data.tasks import DEV, TEST, UNLABELED, UNUSED, Corpus, TaskCorpus
 from mtl.data.unlabeled import with_unlabeled_target
 from mtl.encoders.pretrained.automatic import model_for
 from mtl.encoders.pretrained.reading import read_model, read_tokenizer
-from mtl.errors import InputError, some
+from mtl.errors import InputError, counted, some
+from mtl.text.features import Feature
 from mtl.text.pieces import PieceTokenizer
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vector_files import read_vectors
@@ -90,47 +93,50 @@ def check(config: Config) -> dict[str, Any]:
         learnt = [(t, "train" if (t, "train") in seen else "unlabeled") for t in tasks]
         backbone, sentence = model_for((row.texts for row in seen[t].sample) for t in learnt)
         hints.append(sentence)
-    pieces = _piece_tokenizer(config, backbone, warnings) if config.backbone else None
+    windows = config.text.windows(any(task.pair for task in corpus.tasks.values()))
+    pieces = _piece_tokenizer(config, backbone, windows, warnings) if config.backbone else None
     for (name, split), entry in seen.items():
         report = tasks[name][split] = _describe(corpus.tasks[name], split, entry, corpus)
         report |= _sizes(entry, config, tokenizer, covered)
         if pieces is not None:
             report |= _sizes_in_pieces(entry, pieces)
-        warnings += _on_cuts(report, f"{name}: ", split, config.text.max_tokens)
+        warnings += _on_cuts(report, f"{name}: ", split)
         if report["vector_coverage"] < 0.5 and not config.backbone and entry.words.total() > 2000:
             warnings.append(
                 f"{name}: only {report['vector_coverage']:.0%} of the {split} tokens have a "
                 "vector. Check the language, text.tokenizer and vectors.source."
             )
-    hints = _hints(config, tasks) + hints
+    hints = corpus.notes + _hints(config, tasks) + hints
     for name, task in corpus.tasks.items():
         if sources := [source.name for source in task.labels_from]:
-            hints.append(f"{name} takes the labels {some(task.labels)} from {some(sources)}.")
+            labels = f"the labels {some(task.output.labels)}" if task.output.labels else "a number"
+            hints.append(f"{name} takes {labels} from {some(sources)}.")
     return {"tasks": tasks, "warnings": warnings, "hints": hints}
 
 
 def _piece_tokenizer(
-    config: Config, name: str | None, warnings: list[str]
+    config: Config, name: str | None, windows: int, warnings: list[str]
 ) -> PieceTokenizer | None:
     """Return the backbone's tokenizer. It may be downloaded, but no weights are."""
     if config.start_from:
-        return EarlierRun(config.start_from).backbone(config.text.max_tokens).tokenizer()
+        transformer = EarlierRun(config.start_from).backbone(config.text.max_tokens)
+        return transformer.in_windows(windows).tokenizer()
     try:
-        return read_tokenizer(str(name), config.text.max_tokens)
+        return read_tokenizer(str(name), config.text.max_tokens, windows)
     except InputError as error:
         warnings.append(f"The backbone's tokens were not counted. {error}")
         return None
 
 
-def _on_cuts(report: dict[str, Any], start: str, split: str, max_tokens: int) -> list[str]:
+def _on_cuts(report: dict[str, Any], start: str, split: str) -> list[str]:
     warnings = []
     if report["truncated"] > 0.25:
         reader = "backbone" if "backbone_tokens" in report else "network"
-        at_its_limit = report["max_tokens"] < max_tokens
+        setting = "max_windows" if "backbone_tokens" in report else "max_tokens"
         warnings.append(
             f"{start}{report['truncated']:.0%} of the {split} texts are longer than "
             f"{report['max_tokens']:,} tokens, so the {reader} does not read their middle. "
-            + ("It can read no more." if at_its_limit else "Raise text.max_tokens if it should.")
+            f"Raise text.{setting} if it should."
         )
     if report.get("ngrams_truncated"):
         warnings.append(
@@ -174,22 +180,13 @@ def _words_with_vectors(
 
 def _describe(task: TaskCorpus, split: str, seen: _Seen, corpus: Corpus) -> dict[str, Any]:
     code = SPLITS.index(split)
-    meaning = [*task.meaning, ()]  # the last serves rows without a label
-    usable = np.array([label is not None for label in meaning])[task.spelling]
+    usable = np.any([output.filled for output in task.asked], 0) | (code == UNLABELED)
     rows = np.flatnonzero((task.given == code) & usable)
-    labels = Counter(x for number in task.spelling[rows].tolist() for x in meaning[number] or ())
-    sample: list[dict[str, Any]] = []
-    for row in seen.sample:
-        shown = dict(zip(INPUTS, row.texts, strict=False))
-        if code == UNLABELED:
-            sample.append(shown)
-        elif (found := task.meaning[task.spellings.numbers[row.label]]) is not None:
-            sample.append(shown | {"label": task.objective.shown(found)})
-    ordered = [*task.labels, *sorted(labels)]
+    sample = [shown for row in seen.sample if (shown := _shown(task, row, code != UNLABELED))]
     duplicates, conflicts = repeats(task, rows)
     report = {
         "examples": len(rows),
-        "labels": {x: labels[x] for x in ordered if labels[x]},
+        "labels": {},
         "sample": sample[:SAMPLE_ROWS],
         "files": task.files[split],
         "duplicates": len(duplicates),
@@ -199,13 +196,58 @@ def _describe(task: TaskCorpus, split: str, seen: _Seen, corpus: Corpus) -> dict
     report["near_copies"] = len(copies)
     if len(copies) and len(task.files[split]) == 1:
         report["first_near_copy"] = [int(task.line[copies[0]]), int(task.line[originals[0]])]
-    sizes = task.labels_in_a_row(rows) if code != UNLABELED else None
-    if sizes is not None:
-        report["labels_in_a_row"] = {str(size): sizes[size] for size in sorted(sizes)}
+    if code != UNLABELED:
+        outputs = {
+            output.name: _answers(output, rows[output.filled[rows]]) for output in task.asked
+        }
+        report |= {"outputs": outputs} if task.is_table else outputs[None]
+    if task.features and split == "train":
+        report["features"] = {feature.name: _kind_of(feature) for feature in task.features}
     if code in (DEV, TEST):
         leaks = leaked(task, rows[task.split[rows] != UNUSED], corpus)
         report["leaks"] = {name: len(inside) for name, inside in leaks.items()}
     return report
+
+
+def _shown(task: TaskCorpus, row: Row, labelled: bool) -> dict[str, Any] | None:
+    """Return a row as it was read, or None if it is skipped."""
+    shown: dict[str, Any] = dict(zip(INPUTS, row.texts, strict=False))
+    if row.features:
+        shown["features"] = list(row.features)
+    if not labelled:
+        return shown
+    answers = {}
+    for number, output in enumerate(task.asked):
+        cell = row.answer(number)
+        meaning = None if cell is None else output.meaning[output.spellings.numbers[cell]]
+        if meaning is not None:
+            answers[output.name] = output.objective.shown(meaning)
+    if not answers:
+        return None
+    return shown | ({"outputs": answers} if task.is_table else {"label": answers[None]})
+
+
+def _answers(output: OutputCorpus, rows: np.ndarray) -> dict[str, Any]:
+    """Describe what these rows have for one output."""
+    meant = [x for number in output.spelling[rows].tolist() for x in output.meaning[number] or ()]
+    found: dict[str, Any] = {"examples": len(rows), "labels": {}}
+    if output.objective.name is not None:
+        found["objective"] = output.objective.name
+    if output.labels:
+        counts = Counter(meant)
+        found["labels"] = {x: counts[x] for x in [*output.labels, *sorted(counts)] if counts[x]}
+    elif meant:
+        found["numbers"] = {"min": min(meant), "median": median(meant), "max": max(meant)}
+    sizes = output.labels_in_a_row(rows)
+    if sizes is not None:
+        found["labels_in_a_row"] = {str(size): sizes[size] for size in sorted(sizes)}
+    return found
+
+
+def _kind_of(feature: Feature) -> str:
+    return (
+        "numbers" if feature.knots else counted(len(feature.categories), "category", "categories")
+    )
 
 
 def _sizes(seen: _Seen, config: Config, tokenizer: Tokenizer, covered: set[str]) -> dict[str, Any]:

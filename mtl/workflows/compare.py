@@ -12,7 +12,6 @@ from mtl.analysis.baseline import best_constant, ten_lines_predictions, tfidf_pr
 from mtl.analysis.summary import Result, Scored, summarize
 from mtl.config.schema import Config, Model
 from mtl.console import OnStep
-from mtl.core.scores import counted_metric
 from mtl.data.records.store import Records
 from mtl.data.unlabeled import with_unlabeled_target
 from mtl.errors import InputError
@@ -84,7 +83,6 @@ class _Comparison:
         self._on_step = on_step
         self._plan = make_plan(config, records, Inheritance())
         self._is_version_1 = read_json(out / "inputs.json")["format_version"] == 1
-        self.metric = counted_metric(self._plan.config.train.metric)
         self.scored = {}
         for task in [config.target] if config.target is not None else records.tasks:
             info = records.tasks[task]
@@ -93,13 +91,20 @@ class _Comparison:
                 raise InputError(
                     f"{task!r} has no labels to compare by. Set tasks.{info.source}.test."
                 )
-            objective = self._plan.tasks[task].objective
-            self.scored[task] = Scored(objective, split, records.rows(task, split))
-        self._splits = {task: scored.split for task, scored in self.scored.items()}
+            for output in self._plan.tasks[task].asked:
+                own_split = split if output.stored.rows(split) else "dev"
+                rows = records.rows(output.name, own_split)
+                metric = output.counted(self._plan.config.train.metric)
+                self.scored[output.name] = Scored(output.objective, metric, own_split, rows)
+        metrics = {scored.metric for scored in self.scored.values()}
+        self.metric = metrics.pop() if len(metrics) == 1 else "score"
+        self._splits = {name: scored.split for name, scored in self.scored.items()}
 
     def baselines(self) -> dict[str, list[Result]]:
         constants = {
-            f"model/{task}": best_constant(self._plan.tasks[task], scored.rows.labels, self.metric)
+            f"model/{task}": best_constant(
+                self._plan.outputs[task], scored.rows.labels, scored.metric
+            )
             for task, scored in self.scored.items()
         }
         results = {"majority": [Result(constants, {"seconds": 0.0})]}
@@ -214,16 +219,27 @@ def _baseline(fit: Callable[..., Arrays], splits: dict[str, str]) -> Result:
 def _result(run: RunFolder, records: Records, splits: dict[str, str], prob: Predictions) -> Result:
     predictions = {}
     sizes = {}
-    for task, split in splits.items():
+    for task in dict.fromkeys(map(records.task_of, splits)):
         kept = KeptModel.load(run.kept(task))
-        sizes[task] = freeze(kept).ByteSize()
-        rows = records.tasks[task].rows(split)  # under folds, the training rows come before them
-        predictions[f"model/{task}"] = kept.output.objective.decide(prob[task].prob[split][-rows:])
-        if split == "dev":
+        size = freeze(kept).ByteSize()
+        own = {name: split for name, split in splits.items() if records.task_of(name) == task}
+        if "dev" in own.values():
             kept = KeptModel.load(run.before_refit(task))
-        network = kept.only(NetworkPart.kind).predict_splits(records, list({"dev", split}))
-        objective = kept.output.objective.tuned(network["dev"], records.rows(task, "dev").labels)
-        predictions[f"network/{task}"] = objective.decide(network[split])
+        network = kept.only(NetworkPart.kind).predict_splits(records, ["dev", *own.values()])
+        for name, split in own.items():
+            number = records.info(name).number
+            filled = records.rows(task, split).filled(number)
+            # Under folds, the training rows come before the dev rows.
+            decided = prob[task].answers[split][number].decided[-len(filled) :]
+            predictions[f"model/{name}"] = decided[filled]
+            of_network = network[split][number]
+            objective = kept.asked[number].objective
+            if objective.thresholds:  # those of the whole model do not suit the network alone
+                dev = network["dev"][number].prob[records.rows(task, "dev").filled(number)]
+                tuned = objective.tuned(dev, records.rows(name, "dev").labels)
+                of_network = tuned.answer(of_network.prob)
+            predictions[f"network/{name}"] = of_network.decided[filled]
+            sizes[name] = size
     header = {
         "seconds": sum(run.state().seconds.values()),
         "export_bytes": sizes,

@@ -2,10 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,57 +14,172 @@ from mtl.core.cells import listed
 from mtl.core.labels import label_key
 from mtl.core.objectives.kinds import common_objective
 from mtl.core.objectives.objective import Objective
-from mtl.core.task import INPUTS
+from mtl.core.task import INPUTS, Cells
 from mtl.data.copies import find_copies, groups_of
-from mtl.data.readers.reader import Row, group_setting, open_rows
+from mtl.data.readers.reader import Row
 from mtl.data.seen import NOTHING_SEEN
 from mtl.data.sketches import Sketches
-from mtl.data.spellings import Spellings
+from mtl.data.truth import Expected, Truth
 from mtl.errors import InputError, some
 from mtl.model.opening import group_column, open_model
 from mtl.runs.folder import RunFolder
-from mtl.runtime.model import Model
+from mtl.runtime.model import Model, ModelOutput
 
 log = logging.getLogger(__name__)
 Opened = tuple[Model, RunFolder | None]
 
 
+class _Pair(NamedTuple):
+    """The same output in the old model and in the new one."""
+
+    name: str | None  # None unless one of them is a table's
+    old: ModelOutput
+    new: ModelOutput
+    objective: Objective  # under which they are compared
+
+    @property
+    def expected(self) -> Expected:
+        """How to read a file, which may spell its labels as either model's files did."""
+        old, new = (Reading(**output.info.columns) for output in (self.old, self.new))
+        keys = set(map(label_key, self.new.labels))
+        label_map = {x: y for x, y in old.label_map.items() if label_key(x) not in keys}
+        columns = self.old.info.columns | self.new.info.columns
+        columns["label_map"] = label_map | new.label_map
+        return Expected(self.name, [*self.old.labels, *self.new.labels], self.objective, columns)
+
+
 def diff(old: Path, new: Path, data: Path, task: str | None, reading: Reading) -> dict[str, Any]:
     """Answer the rows of `data` with two models, and return what `mtl diff --json` prints."""
     opened = _open_both(old, new, task)
-    models = [model for model, _ in opened]
-    before, after = models
+    before, after = (model for model, _ in opened)
     if before.pair != after.pair:
         raise InputError(f"Only one of {old} and {new} takes pairs. Give two models of one task.")
-    objective = common_objective([model.objective for model in models])
-    reading = _reading_for(reading, before, after, objective)
+    pairs = _common_outputs(before, after)
+    truth = Truth([pair.expected for pair in pairs], reading)
     group = group_column(*opened[1]) or group_column(*opened[0])
-    rows, truth, named_groups = _read(data, reading, group, models)
+    features = list(dict.fromkeys([*after.features, *before.features]))
+    hint = Reading.model_validate(
+        after.info.columns | {"features": _feature_columns(before, after)}
+    )
+    with truth.open(data, hint, pair=after.pair, group=group) as reader:
+        rows = list(reader.rows())
+    for row in rows:
+        truth.add(row, reader)
+    meanings = truth.meanings(reader, "neither model has")
+
     sketches = Sketches.of(row.texts for row in rows)
-    fresh = _unseen(rows[0].file, sketches, dict(zip((old, new), opened, strict=True)))
-    groups = groups_of(named_groups, find_copies([sketches])[0])[fresh]
+    fresh = _unseen(reader.path, sketches, dict(zip((old, new), opened, strict=True)))
+    groups = groups_of(truth.groups, find_copies([sketches])[0])[fresh]
     rows = list(compress(rows, fresh))
-    truth = list(compress(truth, fresh))
-    renamed = _renamed(before, after)
+    cells = [row.texts + row.features for row in rows]
+    by_old, by_new = (_answers(model, cells, features) for model in (before, after))
+    found = {}
+    for pair, meant in zip(pairs, meanings, strict=True):
+        filled = np.array([meaning is not None for meaning in meant])
+        at = filled[fresh]
+        if at.any():
+            sides = list(compress(meant, fresh)), by_old[pair.old.name], by_new[pair.new.name]
+            own = [list(compress(side, at)) for side in sides]
+            left_out = int((filled & ~fresh).sum())
+            found[pair.name] = _of_output(
+                pair, after, list(compress(rows, at)), own, groups[at], left_out
+            )
+    if not found:
+        raise InputError(f"{reader.path}: the models were trained on all its answers. Give others.")
+    return found[None] if None in found else _of_table(found, before, after, pairs)
 
-    def as_new(labels: Sequence[str]) -> Labels:
-        return tuple(dict.fromkeys(filter(None, (renamed.get(label_key(x), x) for x in labels))))
 
-    texts = [row.texts for row in rows]
-    by_old, by_new = ([as_new(listed(x)) for x in model.predict(texts)] for model in models)
-    metric = "macro_f1" if after.info.origin.metric == "macro_f1" else objective.metric
-    left_out = int((~fresh).sum())
-    found = difference(objective, metric, truth, by_old, by_new, groups=groups, left_out=left_out)
-    known = as_new(before.labels)
-    found["labels_added"] = [label for label in after.labels if label not in known]
-    found["labels_lost"] = [x for x in before.labels if not set(as_new([x])) & set(after.labels)]
+def _common_outputs(before: Model, after: Model) -> list[_Pair]:
+    """Match a table's outputs by name. A model of one label goes by that of its column."""
+    if not before.is_table and not after.is_table:
+        old, new = ({None: model.outputs[0]} for model in (before, after))
+    else:
+        old, new = ({_name(output): output for output in x.outputs} for x in (before, after))
+    pairs = []
+    for name in (name for name in new if name in old):
+        objective = common_objective(old[name].objective, new[name].objective)
+        if objective is None:
+            raise InputError(
+                f"For {name or after.task!r}, the old model gives "
+                f"{old[name].objective.wording.answers} and the new one "
+                f"{new[name].objective.wording.answers}. Score each with `mtl evaluate`."
+            )
+        pairs.append(_Pair(name, old[name], new[name], objective))
+    if not pairs:
+        raise InputError(
+            f"The old model answers {some(old)}, and the new one {some(new)}. Give two models "
+            "with an output in common."
+        )
+    return pairs
+
+
+def _name(output: ModelOutput) -> Any:
+    return output.name or str(output.info.columns.get("label"))
+
+
+def _feature_columns(before: Model, after: Model) -> list[Any] | None:
+    columns = (listed(model.info.columns.get("features")) for model in (after, before))
+    return list(dict.fromkeys(chain.from_iterable(columns))) or None
+
+
+def _answers(model: Model, rows: list[Cells], features: list[str]) -> dict[str | None, list[Any]]:
+    answers = zip(model.outputs, model.answers(model.cells_of(rows, features)), strict=True)
+    return {x.name: x.objective.names(answer.decided, x.labels) for x, answer in answers}
+
+
+def _of_output(
+    pair: _Pair,
+    after: Model,
+    rows: list[Row],
+    sides: list[list[Any]],
+    groups: np.ndarray,
+    left_out: int,
+) -> dict[str, Any]:
+    """Compare one output. `sides` has the rows' true answers, the old ones and the new ones."""
+    objective, labels = pair.objective, pair.new.labels
+    renamed = _renamed(pair.old, pair.new)
+
+    def as_new(answer: Any) -> Labels:
+        if not labels:
+            return (answer,)
+        return tuple(
+            dict.fromkeys(filter(None, (renamed.get(label_key(x), x) for x in listed(answer))))
+        )
+
+    truth, by_old, by_new = sides[0], list(map(as_new, sides[1])), list(map(as_new, sides[2]))
+    names = labels
+    if labels and not objective.has_order:
+        names = sorted({label for side in (truth, by_old, by_new) for row in side for label in row})
+    metric = objective.judging(pair.new.info.metric or after.info.origin.metric)
+    found = difference(
+        objective, metric, (truth, by_old, by_new), names=names, groups=groups, left_out=left_out
+    )
+    known = as_new(pair.old.labels)
+    found["labels_added"] = [label for label in labels if label not in known]
+    found["labels_lost"] = [x for x in pair.old.labels if not set(as_new(x)) & set(labels)]
 
     def shown(at: int) -> dict[str, Any]:
-        sides = {"label": truth, "old": by_old, "new": by_new}
-        labels = {key: objective.shown(side[at]) for key, side in sides.items()}
-        return {"line": rows[at].line, **dict(zip(INPUTS, texts[at], strict=False)), **labels}
+        answers = {"label": truth[at], "old": by_old[at], "new": by_new[at]}
+        place = {"line": rows[at].line, **dict(zip(INPUTS, rows[at].texts, strict=False))}
+        return place | {key: objective.shown(answer) for key, answer in answers.items()}
 
     return found | {key: list(map(shown, found[key])) for key in ("fixed_rows", "broken_rows")}
+
+
+def _of_table(
+    outputs: dict[Any, dict[str, Any]], before: Model, after: Model, pairs: list[_Pair]
+) -> dict[str, Any]:
+    """A table is worse if any of its outputs is."""
+    sentence = "The new model is no different beyond noise, in any output."
+    verdict = "no difference"
+    for outcome in ("better", "worse"):
+        names = [name for name, found in outputs.items() if found["verdict"] == outcome]
+        if names:
+            verdict, sentence = outcome, f"The new model is {outcome} in {some(names, 10)}."
+    common = [pair.name for pair in pairs]
+    lost, added = ([_name(x) for x in m.outputs if _name(x) not in common] for m in (before, after))
+    changes = {"outputs_added": added, "outputs_lost": lost}
+    return {"verdict": verdict, "sentence": sentence, **changes, "outputs": outputs}
 
 
 def _open_both(old: Path, new: Path, task: str | None) -> list[Opened]:
@@ -80,68 +194,13 @@ def _open_both(old: Path, new: Path, task: str | None) -> list[Opened]:
     return [found[old], found[new]]
 
 
-def _renamed(before: Model, after: Model) -> dict[str, str | None]:
+def _renamed(before: ModelOutput, after: ModelOutput) -> dict[str, str | None]:
     """Return the new model's name for each label, by its key. A `label_map` may have changed it."""
     old, new = (Reading(**model.info.columns).label_map for model in (before, after))
     own = {label_key(label): label for label in after.labels}
     uses = Counter(old.values())
     undone = {label_key(y): own.get(label_key(x), y) for x, y in old.items() if y and uses[y] == 1}
     return undone | {label_key(x): y for x, y in new.items()} | own
-
-
-def _reading_for(reading: Reading, before: Model, after: Model, objective: Objective) -> Reading:
-    """Return how to read the file, which may spell its labels as either model's files did."""
-    old, new = (Reading(**model.info.columns) for model in (before, after))
-    keys = set(map(label_key, after.labels))
-    label_map = {x: y for x, y in old.label_map.items() if label_key(x) not in keys} | new.label_map
-    found: dict[str, Any] = {"label_map": reading.label_map or label_map}
-    found["label_separator"] = reading.label_separator or new.label_separator or old.label_separator
-    found["multi_label"] = objective.reading(reading.multi_label)
-    if found["multi_label"] is None:
-        raise InputError(
-            f"Both models give {objective.wording.answers}. Leave "
-            f"`multi_label: {reading.multi_label}` out."
-        )
-    return reading.model_copy(update=found)
-
-
-def _read(
-    data: Path, reading: Reading, group: str | None, models: list[Model]
-) -> tuple[list[Row], list[Labels], list[int]]:
-    """Return the usable rows, their labels, and the hashes of their `group` cells."""
-    known = [label for model in models for label in model.labels]
-    with open_rows(
-        data,
-        reading,
-        labelled=True,
-        pair=models[-1].pair,
-        hint=Reading(**models[-1].info.columns),
-        extra=group_setting(reading, group),
-        argument="data",
-        known=known,
-    ) as reader:
-        rows = list(reader.rows())
-        flagged = reader.layout.has_room_for_several
-    spellings = Spellings(reading)
-    numbers = [spellings.add(row.label, row.file, row.line, flagged) for row in rows]
-    resolved = spellings.resolve(known, may_be_several=False)
-    for warning in reader.warnings + resolved.warnings:
-        log.warning("%s", warning)
-    meant = zip(rows, (resolved.meaning[number] for number in numbers), strict=True)
-    kept = [(row, labels) for row, labels in meant if labels is not None]
-    if not kept:
-        raise InputError(f"{reader.path}: no row is left. Check `multi_label` and `label_map`.")
-    strange = [(row, x) for row, labels in kept if (x := set(labels) - set(known))]
-    if strange:
-        message = (
-            f"{reader.path}:{strange[0][0].line}: {len(strange):,} of {len(kept):,} rows have a "
-            f"label that neither model has, such as {some(sorted(strange[0][1]))}."
-        )
-        if len(strange) > len(kept) / 2:
-            raise InputError(f"{message} Use the models' labels, and check the `label` column.")
-        log.warning("%s They count as wrong for both.", message)
-    rows = [row for row, _ in kept]
-    return rows, [labels for _, labels in kept], list(map(reader.group_of, rows))
 
 
 def _unseen(file: Path | str, rows: Sketches, opened: dict[Path, Opened]) -> np.ndarray:

@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtl.config.schema import Reading
-from mtl.core.labels import classes_of
+from mtl.core.objectives.objective import Answer
+from mtl.core.reports import Marked, task_report
 from mtl.data.copies import find_copies, groups_of
-from mtl.data.readers.reader import group_setting, open_rows
 from mtl.data.seen import NOTHING_SEEN
 from mtl.data.sketches import Sketcher, Sketches
-from mtl.data.spellings import Meaning, Spellings
+from mtl.data.spellings import Meaning
+from mtl.data.truth import Expected, Truth
 from mtl.errors import InputError, some
 from mtl.model.opening import group_column, run_of
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Metrics
 from mtl.runtime.load import load
-from mtl.runtime.model import Model, batches
+from mtl.runtime.model import Model, ModelOutput, batches, joined_answers
 
 log = logging.getLogger(__name__)
 
@@ -74,8 +75,7 @@ class _Answered(NamedTuple):
     """The usable rows of a labelled file, with a model's answers."""
 
     name: Path | str  # the file's, in messages
-    prob: np.ndarray
-    truth: np.ndarray
+    outputs: list[Marked]
     groups: np.ndarray
     sketches: Sketches  # of all the file's rows
     used: np.ndarray  # a mask over those
@@ -91,8 +91,8 @@ def score_file(
     rows = _answer_file(model, file, reading, group_column(model, run))
 
     def report(at: np.ndarray | slice) -> dict[str, Any]:
-        return model.objective.report(
-            rows.prob[at], rows.truth[at], rows.groups[at], model.labels, precision
+        return task_report(
+            [output.where(at) for output in rows.outputs], rows.groups[at], precision
         )
 
     splits = {"data": report(slice(None))}
@@ -127,91 +127,42 @@ def score_file(
     return Metrics(tasks={model.task: splits}, optimistic=optimistic).to_json()
 
 
-def _as_trained(reading: Reading, hint: Reading, model: Model) -> Reading:
-    """Return the user's reading, with what it leaves open as the model's training files had it."""
-    multi_label = model.objective.reading(reading.multi_label)
-    if multi_label is None:
-        raise InputError(
-            f"The model of {model.task!r} gives {model.objective.wording.answers}. Leave "
-            f"`{reading.multi_label}` out."
-        )
-    settled = {
-        "label_map": reading.label_map or hint.label_map,
-        "label_separator": reading.label_separator or hint.label_separator,
-        "multi_label": multi_label,
-    }
-    return reading.model_copy(update=settled)
-
-
 def _answer_file(model: Model, file: Path, reading: Reading, group: str | None) -> _Answered:
-    hint = Reading(**model.info.columns)
-    reading = _as_trained(reading, hint, model)
-    spellings = Spellings(reading)
+    expected = [Expected(x.name, x.labels, x.objective, x.info.columns) for x in model.outputs]
+    truth = Truth(expected, reading)
     sketcher = Sketcher()
-    spelled = []
     parts = []
-    named_groups = []
-    with open_rows(
-        file,
-        reading,
-        labelled=True,
-        pair=model.pair,
-        hint=hint,
-        known=model.labels,
-        extra=group_setting(reading, group),
-        argument="data",
-    ) as reader:
-        flagged = reader.layout.has_room_for_several
+    with truth.open(file, Reading(**model.info.columns), pair=model.pair, group=group) as reader:
         for batch in batches(reader.rows(), lambda row: row.texts):
             for row in batch:
-                spelled.append(spellings.add(row.label, reader.path, row.line, flagged))
+                truth.add(row, reader)
                 sketcher.add(row.texts)
-                named_groups.append(reader.group_of(row))
-            parts.append(model.predict_proba([row.texts for row in batch]))
-    resolved = spellings.resolve(model.labels, may_be_several=False)
+            parts.append(model.answers([row.texts + row.features for row in batch]))
     if reader.layout.columns.suggested:
         message = "%s: `mtl suggest` picked these rows as the hardest. Others score higher."
         log.warning(message, reader.path)
-    for warning in reader.warnings + resolved.warnings:
-        log.warning("%s", warning)
-    used = np.array([labels is not None for labels in resolved.meaning])[spelled]
-    if not used.any():
-        raise InputError(
-            f"{reader.path}: no row is left to score. Check `multi_label` and `label_map`."
-        )
-    spelling = np.array(spelled)[used]
-    _check_new_labels(model.labels, resolved.meaning, spelling, spellings.places)
-    places = {label: place for place, label in enumerate(model.labels)}
-    classes = [(-1,) if x is None else classes_of(x, places) for x in resolved.meaning]
+    meanings = truth.meanings(reader, "the model lacks")
+    outputs = list(map(_marked, model.outputs, joined_answers(parts), meanings))
+    used = np.any([output.filled for output in outputs], 0)
     sketches = sketcher.sketches()
     return _Answered(
         name=reader.path,
-        prob=np.concatenate(parts)[used],
-        truth=model.objective.targets(classes, len(places))[spelling],
-        groups=groups_of(named_groups, find_copies([sketches])[0])[used],
+        outputs=[output.where(used) for output in outputs],
+        groups=groups_of(truth.groups, find_copies([sketches])[0])[used],
         sketches=sketches,
         used=used,
     )
 
 
-def _check_new_labels(
-    labels: list[str], meaning: list[Meaning], spelling: np.ndarray, places: list[str]
-) -> None:
-    """Warn of rows with a label that the model lacks, and refuse a file of mostly such rows.
-
-    `spelling` has a number for each row. `meaning` and `places` have an entry for each number.
-    """
-    known = set(labels)
-    new = [[label for label in meant or () if label not in known] for meant in meaning]
-    lacking = np.array(list(map(bool, new)))[spelling]
-    if not lacking.any():
-        return
-    first = next(number for number, found in enumerate(new) if found)
-    names = dict.fromkeys(label for found in new for label in found)
-    message = (
-        f"{places[first]}: {lacking.sum()} of {len(lacking)} rows have a label that the model "
-        f"lacks ({some(names)}; it has {some(labels)})."
+def _marked(output: ModelOutput, answer: Answer, meanings: list[Meaning]) -> Marked:
+    objective = output.objective
+    places = {label: place for place, label in enumerate(output.labels)}
+    classes = [(-1,) if x is None else objective.numbered(x, places) for x in meanings]
+    return Marked(
+        name=output.name,
+        labels=output.labels,
+        objective=objective,
+        answer=answer,
+        truth=objective.targets(classes, len(places)),
+        filled=np.array([meaning is not None for meaning in meanings]),
     )
-    if lacking.mean() > 0.5:
-        raise InputError(f"{message} Use the model's labels, and check the `label` column.")
-    log.warning("%s They count as wrong.", message)

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from mtl.config.load import load_config
-from mtl.core.scores import counted_metric
 from mtl.data.records.store import Records
-from mtl.errors import InputError
-from mtl.export.remix import Remixer
+from mtl.errors import InputError, option, suggest
+from mtl.export.remix import Remixer, score_of
 from mtl.export.write import DEV_ROWS, write_export
 from mtl.model.kept import KeptModel
 from mtl.parts.network import NetworkPart
@@ -32,9 +31,10 @@ def export(
     best: str | None = None,
     vectors: Path | None = None,
     parts: str | Sequence[str] | None = None,
+    output: str | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Export a task's model from the run at `path` to `out`.
+    """Export a task's model from the run at `path` to `out`, or only one `output` of it.
 
     Returns a `metric`. With `parts` or `int8`, it also has that metric's value on dev before and
     after each.
@@ -43,6 +43,10 @@ def export(
     task = run.task(task)
     records = Records(run.records)
     kept = KeptModel.load(run.kept(task, best))
+    names = [str(each.name) for each in kept.asked if kept.is_table]
+    if output is not None and output not in names:
+        remedy = suggest(output, names) if names else f"Leave {option('output')} out."
+        raise InputError(f"The model of {task!r} has no output {output!r}. {remedy}")
     scored = {}  # the models as they were before they saw the dev rows
     if (int8 or parts is not None) and task in records.tasks:
         scored["float32"] = KeptModel.load(run.before_refit(task, best), like=kept)
@@ -56,7 +60,7 @@ def export(
         spec = training_tasks(load_config([run.config]), records.tasks)[task]
         before = scored["float32"]
         remixer = Remixer(kept, before, records, spec)
-        blend = remixer.blend(kinds)
+        blend = remixer.blends(kinds)
         _explain_parts(kinds, spec.stored.rows("dev"), kept.on_a_transformer)
         kept = remixer.model(kept, blend)
         scored = {"whole": before, "float32": remixer.model(before, blend)}
@@ -64,10 +68,12 @@ def export(
         kept = kept.in_int8()
         if scored:
             scored["int8"] = scored["float32"].in_int8()
-    metric = kept.output.objective.metric
+    metric = "score" if kept.is_table else kept.output.objective.metric
     cost: dict[str, Any] = {"metric": metric}
     for name in list(scored):  # each is let go once it is scored, to free its memory
         cost[name] = _dev_score(scored.pop(name), records, metric)
+    if output is not None:
+        kept = kept.of_output(output)
     write_export(kept, _dev_texts(records, task), out, format, vectors, overwrite)
     return cost
 
@@ -83,13 +89,13 @@ def _explain_parts(kinds: Sequence[str], dev_rows: int, on_a_transformer: bool) 
 
 
 def _dev_score(kept: KeptModel, records: Records, metric: str) -> float:
-    prob = kept.predict_splits(records, ["dev"])["dev"]
-    return kept.output.objective.score(prob, records.rows(kept.task, "dev").labels)[metric]
+    answers = kept.predict_splits(records, ["dev"])["dev"]
+    return score_of(kept, answers, records.rows(kept.task, "dev"), metric)
 
 
 def _dev_texts(records: Records, task: str) -> list[tuple[str, ...]]:
     """Return the rows that verify an export. A task from an earlier run has none."""
-    return records.texts(task, "dev", DEV_ROWS) if task in records.tasks else []
+    return records.cells(task, "dev", DEV_ROWS) if task in records.tasks else []
 
 
 def export_tasks(run: RunFolder, records: Records) -> None:
@@ -109,4 +115,4 @@ def choices_of_parts(plan: Plan, records: Records, run: RunFolder) -> dict[str, 
     task = plan.tasks[str(plan.main)]
     kept = KeptModel.load(run.kept(task.name))
     remixer = Remixer(kept, KeptModel.load(run.before_refit(task.name), like=kept), records, task)
-    return remixer.choices(counted_metric(plan.config.train.metric), run.export(task.name))
+    return remixer.choices(task.counted(plan.config.train.metric), run.export(task.name))

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 from mtl.config.load import all_keys, map_paths, paths_of
 from mtl.config.safe_yaml import dump_yaml
 from mtl.config.schema import Config, json_schema
+from mtl.core.cells import listed
 from mtl.data.corpus import read_corpus
+from mtl.data.outputs import OutputCorpus
 from mtl.data.unlabeled import with_unlabeled_target
 from mtl.errors import InputError, printable, some
 from mtl.files import write_text
@@ -42,6 +44,7 @@ class _Survey(NamedTuple):
 
     columns: dict[str, Any]  # the settings that name its columns
     note: str  # for a comment above the task
+    unused: dict[str, str] | None = None  # as `Layout.unused` gives them
 
 
 def init(config: Config, out: Path) -> Path:
@@ -94,8 +97,31 @@ def _survey(config: Config, name: str) -> _Survey:
     for key, value in columns.items():
         if isinstance(value, list) and len(value) == 1:
             columns[key] = value[0]
-    rows = sum(len(task.label) for task in tasks)
-    return _Survey(columns, f"{rows:,} rows, with the labels {some(tasks[0].labels, 8)}.")
+    answers = [_answers(output) for output in tasks[0].asked]
+    note = f"{sum(len(task.given) for task in tasks):,} rows, with {'; '.join(answers)}."
+    return _Survey(columns, " ".join([note, *corpus.notes]), tasks[0].files["train"][0]["unused"])
+
+
+def _answers(output: OutputCorpus) -> str:
+    what = f"the labels {some(output.labels, 8)}" if output.labels else "a number"
+    return what if output.name is None else f"{what} for {output.name!r}"
+
+
+def _unused_lines(settings: dict[str, Any], unused: dict[str, str]) -> Iterator[str]:
+    """Yield comments on the columns that could serve, and are not read unless they are named."""
+    texts = [name for name, kind in unused.items() if kind == "text"]
+    others = [name for name in unused if name not in texts]
+    if texts:
+        yield from _comment(f"More text to list under `text`: {some(texts, 12)}.", depth=2)
+    if others:
+        note = "These could be `outputs` to answer, or features if they are known beforehand."
+        yield from _comment(note, depth=2)
+        listing = json.dumps([*listed(settings.get("features")), *others], ensure_ascii=False)
+        yield f"    # features: {_on_one_line(listing)}"
+
+
+def _on_one_line(text: str) -> str:
+    return printable(text).replace("\u2028", " ").replace("\u2029", " ")
 
 
 def _task_lines(name: str, given: dict[str, Any], survey: _Survey, explain: bool) -> Iterator[str]:
@@ -106,8 +132,9 @@ def _task_lines(name: str, given: dict[str, Any], survey: _Survey, explain: bool
     settings = given | survey.columns
     yield from _comment(survey.note, depth=1)
     yield from _yaml({name: settings}, depth=1)
+    yield from _unused_lines(settings, survey.unused or {})
     for key, example in _TASK_KEYS.items():
-        if key in settings:
+        if key in settings or (key == "label" and "outputs" in settings):
             continue
         if explain:
             yield from _comment(all_keys(Config)[f"tasks.NAME.{key}"].description, depth=2)
@@ -150,8 +177,7 @@ def _section_lines(section: str, given: dict[str, Any]) -> Iterator[str]:
 def _comment(text: str, depth: int) -> list[str]:
     """Return the text as the lines of a YAML comment, indented by `depth` levels."""
     indent = "  " * depth + "# "
-    shown = printable(text).replace("\u2028", " ").replace("\u2029", " ")
-    return textwrap.wrap(shown, 100, initial_indent=indent, subsequent_indent=indent)
+    return textwrap.wrap(_on_one_line(text), 100, initial_indent=indent, subsequent_indent=indent)
 
 
 def _yaml(value: Any, depth: int) -> list[str]:

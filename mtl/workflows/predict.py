@@ -1,6 +1,6 @@
 """`mtl predict`: one answer for each input row, in order and in constant memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 from mtl.config.schema import Reading
 from mtl.core.cells import Several
 from mtl.core.labels import label_key
+from mtl.core.objectives.objective import Answer
 from mtl.core.task import Texts
 from mtl.data.queries import Item, Source, distinct, file_source, stream_source
 from mtl.data.readers.columns import AmbiguousColumn
@@ -21,12 +22,11 @@ from mtl.runs.outputs import check_output
 from mtl.runs.receipts import why_not_own, write_receipt
 from mtl.runtime.explain import weighty_words
 from mtl.runtime.model import Model, batches, shortened
+from mtl.workflows.answer_columns import answer_columns, match_columns
 
 Answers = Iterator[tuple[Item, dict[str, Any]]]
-# The names of the columns that answers add to a table, and what gives one answer's cells.
-Columns = tuple[list[str], Callable[[dict[str, Any]], list[Any]]]
 _MEANS_A_MATCH = {"1", "yes", "true", "same", "match", "duplicate", "paraphrase", "similar", "是"}
-MATCHES, MOST_PROBABILITY_COLUMNS = 3, 20
+MATCHES = 3
 
 
 @dataclass(frozen=True)
@@ -54,42 +54,66 @@ def predict(
 ) -> Predictions:
     """Return the answers for the rows of a file or a stream."""
     ranking = options.candidates is not None
-    if ranking and (options.explain or not model.pair):
-        raise InputError("--candidates needs a model of pairs, and does not go with --explain.")
-    if not ranking and (options.match or options.candidate_column):
-        raise InputError("--match and --candidate-column go with --candidates.")
+    _check_options(model, options)
     pair = model.pair and not ranking
     columns = model.info.columns
+    hint = Reading(**columns) if not ranking else Reading(text=columns.get("text"))
     if isinstance(rows, Path):
-        hint = Reading(**columns) if not ranking else Reading(text=columns.get("text"))
         source = file_source(rows, reading, hint, pair=pair)
     else:
-        source = stream_source(rows, reading, pair=pair)
+        source = stream_source(rows, reading, hint, pair=pair)
     if options.candidates is not None:
         return Predictions(source.names, _rank(model, source, options.candidates, options))
-    return Predictions(source.names, _classify(model, source, options))
+    return Predictions(source.names, _answer(model, source, options))
 
 
-def _classify(model: Model, source: Source, options: Options) -> Answers:
+def _check_options(model: Model, options: Options) -> None:
+    if options.candidates is None:
+        if options.match or options.candidate_column:
+            raise InputError("--match and --candidate-column go with --candidates.")
+    elif options.explain or not model.pair:
+        raise InputError("--candidates needs a model of pairs, and does not go with --explain.")
+    elif model.features or len(model.outputs) > 1:
+        raise InputError(
+            "--candidates needs a model without features, and of one output. `mtl export --output "
+            "NAME` writes one output as a model of its own."
+        )
+    has_labels = any(output.labels for output in model.outputs)
+    if not has_labels and (options.threshold or (options.top_k and options.candidates is None)):
+        raise InputError(
+            "--threshold and --top-k are for labels, and the model gives only numbers."
+        )
+
+
+def _answer(model: Model, source: Source, options: Options) -> Answers:
     for batch in batches(source.items, lambda item: item.texts, lambda item: item.awaited):
-        probs = model.predict_proba([item.texts for item in batch])
-        likeliest = model.likeliest(probs, options.threshold)
-        more = model.more_answers(probs, options.threshold)
-        for row, (item, prob) in enumerate(zip(batch, probs, strict=True)):
-            ranks = np.argsort(-prob, kind="stable") if options.top_k else range(len(prob))
-            values = prob.tolist()
-            answered = not item.lacks_text
-            answer: dict[str, Any] = {
-                "label": likeliest[row] if answered else None,
-                "prob": {model.labels[index]: values[index] for index in ranks[: options.top_k]},
-            }
-            for key, unanswered in model.objective.line_keys.items():
-                answer[key] = more[key][row] if answered else unanswered
-            if options.explain:
-                answer["words"] = weighty_words(
-                    model, item.texts, int(prob.argmax()), options.explain
-                )
-            yield item, answer
+        answers = model.answers([item.inputs for item in batch])
+        by_output = [_lines(model, n, batch, answer, options) for n, answer in enumerate(answers)]
+        for item, *lines in zip(batch, *by_output, strict=True):
+            named = {output.name: line for output, line in zip(model.outputs, lines, strict=True)}
+            yield item, {"outputs": named} if model.is_table else lines[0]
+
+
+def _lines(
+    model: Model, number: int, batch: list[Item], answer: Answer, options: Options
+) -> Iterator[dict[str, Any]]:
+    """Yield what the output of this number says about each row."""
+    _, labels, objective, info, _ = model.outputs[number]
+    columns = objective.answers(answer, labels, options.threshold)
+    given = answer.decided if info.joint else answer.prob.argmax(1)
+    for row, item in enumerate(batch):
+        line: dict[str, Any] = {}
+        if labels:
+            shown: Iterable[int] = range(len(labels))
+            if options.top_k:  # a label that was decoded with others may not be among the likeliest
+                shown = [*np.argsort(-answer.prob[row], kind="stable")[: options.top_k], given[row]]
+            line["label"] = None if item.lacks_text else columns["label"][row]
+            line["prob"] = {labels[index]: columns["prob"][row][index] for index in shown}
+        for key, unanswered in objective.line_keys.items():
+            line[key] = unanswered if item.lacks_text else columns[key][row]
+        if options.explain:
+            line["words"] = weighty_words(model, item.inputs, number, given[row], options.explain)
+        yield line
 
 
 def _rank(model: Model, queries: Source, path: Path, options: Options) -> Answers:
@@ -103,7 +127,9 @@ def _rank(model: Model, queries: Source, path: Path, options: Options) -> Answer
     candidates = [item for item in source.items if item.texts[0]]
     if not candidates:
         raise InputError(f"{path}: holds no candidates. Give a file with a text in each row.")
-    label = _matching_label(model, options.match)
+    (output,) = model.outputs
+    key = _ranked_by(model, options)
+    label = _matching_label(output.labels, options.match) if key == "prob" else None
 
     def short(item: Any) -> str:
         return "".join(part for part, _ in shortened(model, item.texts[0]))
@@ -111,25 +137,37 @@ def _rank(model: Model, queries: Source, path: Path, options: Options) -> Answer
     texts = list(map(short, candidates))
     for query in queries.items:
         asked = short(query)
-        prob = model.predict_proba((asked, text) for text in texts)[:, label]
+        (answer,) = model.answers((asked, text) for text in texts)
+        if label is None:
+            scores = np.array(output.objective.answers(answer, output.labels, 0)["value"])
+        else:
+            scores = answer.prob[:, label].astype(float)
         matches = [
             {
                 "text": candidates[index].texts[0],
-                "prob": float(prob[index]),
+                key: float(scores[index]),
                 "line": candidates[index].line,
                 "columns": dict(zip(source.names, candidates[index].cells, strict=True)),
             }
-            for index in np.argsort(-prob, kind="stable")[: options.top_k or MATCHES]
-            if float(prob[index]) >= options.threshold and not query.lacks_text
+            for index in np.argsort(-scores, kind="stable")[: options.top_k or MATCHES]
+            if (label is None or scores[index] >= options.threshold) and not query.lacks_text
         ]
         yield query, {"matches": matches}
 
 
-def _matching_label(model: Model, given: str | None) -> int:
+def _ranked_by(model: Model, options: Options) -> str:
+    """Return the key of a match's score: `value` for grades or a number, else a label's `prob`."""
+    by_label = options.match or options.threshold
+    return "value" if "value" in model.outputs[0].objective.line_keys and not by_label else "prob"
+
+
+def _matching_label(labels: list[str], given: str | None) -> int:
+    if not labels:
+        raise InputError("The model gives a number, and ranks by that. Leave --match out.")
     wanted = _MEANS_A_MATCH if given is None else {label_key(given)}
-    found = [index for index, label in enumerate(model.labels) if label_key(label) in wanted]
-    if len(found) != 1 or (given is None and len(model.labels) > 2):
-        raise InputError(f"Say with --match which label means a match: {some(model.labels, 25)}.")
+    found = [index for index, label in enumerate(labels) if label_key(label) in wanted]
+    if len(found) != 1 or (given is None and len(labels) > 2):
+        raise InputError(f"Say with --match which label means a match: {some(labels, 25)}.")
     return found[0]
 
 
@@ -169,46 +207,13 @@ def _objects(found: Predictions) -> Iterator[dict[str, Any]]:
 
 def _table(found: Predictions, model: Model, options: Options) -> Cells:
     if options.candidates is not None:
-        added, cells_of = _match_columns(options)
+        added, cells_of = match_columns(_ranked_by(model, options), options.top_k or MATCHES)
     else:
-        added, cells_of = _answer_columns(model, options)
+        added, cells_of = answer_columns(model, options.top_k, bool(options.explain))
     yield distinct([*found.names, *added])
     for item, answer in found.answers:
         cells = [*(_flat(cell, item.texts) for cell in item.cells), *cells_of(answer)]
         yield cells + [""] * (len(found.names) + len(added) - len(cells))
-
-
-def _match_columns(options: Options) -> Columns:
-    ranks = range(1, (options.top_k or MATCHES) + 1)
-
-    def cells(answer: dict[str, Any]) -> list[Any]:
-        return [cell for match in answer["matches"] for cell in (match["text"], match["prob"])]
-
-    return [f"{name}_{rank}" for rank in ranks for name in ("match", "prob")], cells
-
-
-def _answer_columns(model: Model, options: Options) -> Columns:
-    labels, objective = model.labels, model.objective
-    more = objective.more_columns(labels)
-    ranks = range(1, min(options.top_k or 0, len(labels)) + 1)
-    # Where each label has columns anyway, it gets its probability too, however many there are.
-    listed = labels if not ranks and (more or len(labels) <= MOST_PROBABILITY_COLUMNS) else []
-    names = ["predicted_label", "confidence", *(f"prob_{label}" for label in listed), *more]
-    names += [f"{name}_{rank}" for rank in ranks for name in ("label", "prob")]
-    if options.explain:
-        names.append("words")
-
-    def cells(answer: dict[str, Any]) -> list[Any]:
-        found = [answer["label"] or "", max(answer["prob"].values())]
-        found += [answer["prob"][label] for label in listed]
-        found += objective.more_cells(answer, labels)
-        if ranks:
-            found += [cell for ranked in answer["prob"].items() for cell in ranked]
-        if options.explain:
-            found.append(" ".join(word["word"] for word in answer["words"]))
-        return found
-
-    return names, cells
 
 
 def _flat(cell: str, texts: Texts) -> str:

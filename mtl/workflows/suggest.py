@@ -11,7 +11,8 @@ from mtl.config.schema import Reading
 from mtl.console import OnStep
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
-from mtl.core.task import INPUTS
+from mtl.core.numbers import in_words
+from mtl.core.task import INPUTS, output_name
 from mtl.data.label_cells import as_cell, items_of, seeming_labels
 from mtl.data.queries import Item, Source, distinct, file_source
 from mtl.data.readers.conventions import LABEL_NAMES, LIST_NAMES, SUGGESTED, normal
@@ -48,7 +49,8 @@ def suggest(
     model = TrainedModel.with_store(KeptModel.load(run.kept(task)))
     records = Records(run.records)
     hint = Reading(**model.info.columns)
-    label_columns = [str(name) for name in listed(hint.label)] or ["label"]
+    named = [str(name) for x in model.outputs for name in listed(x.info.columns.get("label"))]
+    label_columns = list(dict.fromkeys(named)) or ["label"]
     source = file_source(file, reading, hint, pair=model.pair)
     items = [item for item in source.items if all(item.texts)]
     if not items:
@@ -60,20 +62,24 @@ def suggest(
     if not items:
         raise InputError(f"{source.name}: has no text that is not labelled yet. Give other rows.")
     texts = [item.texts for item in items]
-    chunks = [texts[start : start + CHUNK_ROWS] for start in range(0, len(texts), CHUNK_ROWS)]
+    cells = [item.inputs for item in items]
+    chunks = [cells[start : start + CHUNK_ROWS] for start in range(0, len(cells), CHUNK_ROWS)]
     model.feeder.fill(lambda: map(model.rows, chunks), on_step)
-    info = records.tasks.get(task)
-    counts = np.array(info.label_counts if info else [0] * len(model.labels))
-    found = [worth_of(model, model.predict_proba(chunk), counts) for chunk in chunks]
+    counts = [[0] * len(output.labels) for output in model.outputs]
+    if task in records.tasks:
+        counts = [records.info(output_name(task, x.name)).label_counts for x in model.outputs]
+    found = [worth_of(model, model.answers(chunk), counts) for chunk in chunks]
     worth, about = map(np.concatenate, zip(*found, strict=True))
     picked = [items[row] for row in pick(texts, worth, about, most)]
-    answers = model.predict([item.texts for item in picked])
+    answers = model.predict([item.inputs for item in picked])
     if out is not None:
         _write_sheet(source, hint, label_columns, list(zip(picked, answers, strict=True)), out)
         log.info("Fill in %s in %s, and add that file to `train`.", some(label_columns), out)
-        advice = model.objective.sheet_advice(_none_applies(model.labels, label_columns))
-        if advice is not None:
-            log.info("%s", advice)
+        for output in model.outputs:
+            columns = listed(output.info.columns.get("label"))
+            advice = output.objective.sheet_advice(_none_applies(output.labels, columns))
+            if advice is not None:
+                log.info("%s", advice if output.name is None else f"{output.name}: {advice}")
     return [
         {"line": item.line, **dict(zip(INPUTS, item.texts, strict=False)), SUGGESTED: answer}
         for item, answer in zip(picked, answers, strict=True)
@@ -141,6 +147,15 @@ def _unlabelled(
     return [items[row] for row in first[~done[first]]]
 
 
+def _in_one_cell(answers: dict[str, Any]) -> str:
+    """Return a table's answers for one row, as people read them."""
+    phrases = []
+    for name, answer in answers.items():
+        words = in_words(answer) if isinstance(answer, float) else ", ".join(listed(answer))
+        phrases.append(f"{name}: {words or NONE_APPLIES}")
+    return " | ".join(phrases)
+
+
 def _write_sheet(
     source: Source, hint: Reading, label_columns: list[str], rows: list[tuple[Item, Any]], out: Path
 ) -> None:
@@ -155,6 +170,7 @@ def _write_sheet(
     renamed = (f"input_{names[c]}" if c in clashes else names[c] for c in kept)
     names = distinct([*added, *renamed])
     names = [*names[len(added) :], *added]
+    rows = [(item, _in_one_cell(x) if isinstance(x, dict) else x) for item, x in rows]
     if out.suffix.lower() != ".jsonl":  # the lists mark a sheet for several labels a row
         rows = [(item, as_cell(x) if isinstance(x, list) else x) for item, x in rows]
     cells = (

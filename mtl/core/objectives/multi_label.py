@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mtl.core.objectives.objective import SMALLEST, Choice, Objective, Tensor, Wording
+from mtl.core.objectives.objective import SMALLEST, Answer, Choice, Objective, Tensor, Wording
 from mtl.core.objectives.thresholds import best_thresholds
 from mtl.core.scores import Scores
 from mtl.errors import some
@@ -27,7 +27,7 @@ class MultiLabel(Objective):
     needs_bias = True
     line_keys: ClassVar[dict[str, Any]] = {"labels": []}
     tensors = (
-        Tensor("label", "DT_STRING", per_label=False),
+        Tensor("label", "DT_STRING"),
         Tensor("prob", "DT_FLOAT", per_label=True),
         Tensor("chosen", "DT_BOOL", per_label=True),
     )
@@ -82,7 +82,7 @@ class MultiLabel(Objective):
     def shown(self, labels: Sequence[str]) -> Any:
         return list(labels)
 
-    def is_uneven(self, label_counts: Sequence[int]) -> bool:
+    def wants_weights(self, label_counts: Sequence[int], metric: str) -> bool:
         """Never, since a rare label gets a threshold of its own."""
         return False
 
@@ -105,8 +105,8 @@ class MultiLabel(Objective):
         columns = targets.T[:classes].astype(int)
         return [Choice(column >= 0, column[column >= 0], 2) for column in columns]
 
-    def margin_columns(self, prob: np.ndarray) -> np.ndarray:
-        return prob
+    def taught_margins(self, prob: np.ndarray) -> np.ndarray:
+        return 2 * prob - 1
 
     def second_of_two(self, targets: np.ndarray, classes: int) -> np.ndarray | None:
         return None
@@ -143,17 +143,25 @@ class MultiLabel(Objective):
         wrong = np.where(self._chosen(prob) != present, np.abs(prob - present), 0).max(1)
         return np.where(wrong > 0, wrong, prob.max(1))
 
-    def more_answers(
-        self, prob: np.ndarray, labels: Sequence[str], threshold: float
+    def answers(
+        self, answer: Answer, labels: Sequence[str], threshold: float
     ) -> dict[str, list[Any]]:
+        """`label` is the likeliest one, whether it is chosen or not."""
+        prob = answer.prob
+        likeliest = zip(prob.argmax(1).tolist(), prob.max(1).tolist(), strict=True)
         chosen = self._chosen(prob) & (prob.astype(float) >= threshold)
-        return {"chosen": chosen.tolist(), "labels": self.names(chosen, labels)}
+        return {
+            "label": [labels[label] if value >= threshold else None for label, value in likeliest],
+            "prob": prob.tolist(),
+            "chosen": chosen.tolist(),
+            "labels": self.names(chosen, labels),
+        }
 
     def more_columns(self, labels: Sequence[str]) -> list[str]:
         return ["predicted_labels", *(f"has_{label}" for label in labels)]
 
-    def more_cells(self, answer: dict[str, Any], labels: Sequence[str]) -> list[Any]:
-        chosen = answer["labels"]
+    def more_cells(self, line: dict[str, Any], labels: Sequence[str]) -> list[Any]:
+        chosen = line["labels"]
         return [";".join(chosen), *(int(label in chosen) for label in labels)]
 
     def from_table(self, values: Sequence[float]) -> np.ndarray | None:
@@ -201,7 +209,7 @@ class MultiLabel(Objective):
 
     def report(
         self,
-        prob: np.ndarray,
+        answer: Answer,
         targets: np.ndarray,
         groups: np.ndarray,
         labels: list[str],
@@ -209,8 +217,7 @@ class MultiLabel(Objective):
     ) -> dict[str, Any]:
         from mtl.core.objectives import multi_label_metrics
 
-        decided = self.decide(prob)
-        found = multi_label_metrics.report(prob, decided, targets, groups, labels, precision)
+        found = multi_label_metrics.report(*answer, targets, groups, labels, precision)
         for scores, threshold in zip(found["classes"].values(), self.thresholds, strict=False):
             scores["threshold"] = threshold
         return found
@@ -246,7 +253,7 @@ class MultiLabel(Objective):
     def graph_loss(self, logits: Any, targets: Any) -> tuple[Any, Any]:
         from mtl.backend import tf
 
-        present = tf.reshape(targets, [-1, logits.shape[1] + 1])[:, :-1] > 0
+        present = targets[:, :-1] > 0
         losses = tf.nn.softplus(tf.where(present, -logits, logits))
         return tf.reduce_sum(losses, 1), tf.reduce_all(tf.equal(logits > 0, present), 1)
 

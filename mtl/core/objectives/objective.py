@@ -1,17 +1,19 @@
 """All that depends on the kind of answer that an output gives.
 
-A row's *target* is its answer as numbers, in a form that each objective chooses. `prob` and
-`logits` are [rows, classes]. Methods that begin with `graph_` take and return tensors. Libraries
-are imported where they are used, so that predicting does not wait for them.
+A row's *target* is its answer as numbers, in a form that each objective chooses. `logits` is [rows,
+classes], and so is `prob`, except that a number has its value and its interval there. Methods that
+begin with `graph_` take and return tensors. Libraries are imported where they are used, so that
+predicting does not wait for them.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from mtl.core.labels import classes_of
 from mtl.core.scores import Scores
 
 SMALLEST = 1e-12
@@ -25,12 +27,39 @@ class Choice(NamedTuple):
     classes: int
 
 
+class Amounts(NamedTuple):
+    """A number for each row, which one ridge regression can learn, and its use in logits."""
+
+    rows: np.ndarray  # a mask of the rows that have one
+    values: np.ndarray  # of those rows, with a spread of about 1
+    # Each class's logit is its slope times the regression's answer, plus its offset.
+    slopes: np.ndarray
+    offsets: np.ndarray
+
+
+class Answer(NamedTuple):
+    """What one output says about some rows."""
+
+    prob: np.ndarray
+    decided: np.ndarray  # targets; those of `decide`, unless outputs are decoded together
+
+    def where(self, rows: np.ndarray | slice) -> "Answer":
+        """Return the answer for some of its rows."""
+        return Answer(self.prob[rows], self.decided[rows])
+
+    @classmethod
+    def joined(cls, answers: Sequence["Answer"]) -> "Answer":
+        """Return the answer for the rows of all these."""
+        return cls(*(np.concatenate(arrays) for arrays in zip(*answers, strict=True)))
+
+
 class Tensor(NamedTuple):
     """One of an export's outputs."""
 
     name: str
     dtype: str  # as TensorFlow Serving names it
-    per_label: bool  # whether a row has a value for each label, and not just one
+    per_label: bool = False  # whether a row has a value for each label
+    size: int | None = None  # else how many values it has, if more than one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,18 +81,64 @@ class Wording:
 
 @dataclass(frozen=True)
 class Objective(ABC):
-    """A kind of answer. Each subclass is listed in `kinds.OBJECTIVES`."""
+    """A kind of answer. Each subclass is listed in `kinds.OBJECTIVES`.
+
+    Its fields are stored under their names, with the records and with the model.
+    """
 
     name: ClassVar[str | None]  # in stored files
     metric: ClassVar[str]  # the one that people ask for first
     wording: ClassVar[Wording]
     tensors: ClassVar[tuple[Tensor, ...]]  # those that `graph_outputs` returns
-    # Those of `more_answers` that `mtl predict` prints, each with its value for a row without text.
+    prob_tensors: ClassVar[tuple[str, ...]] = ("prob",)  # those that make `prob`, side by side
+    # Those of `answers` that `mtl predict` prints, each with its value for a row without text.
     line_keys: ClassVar[dict[str, Any]] = {}
     # Whether a row has exactly one label. Only counting, splitting and matching labels ask this.
     exclusive: ClassVar[bool]
     needs_bias: ClassVar[bool]  # whether a mix of models always has a bias for each label
+    has_order: ClassVar[bool] = False  # whether its labels must keep their order
+    averages: ClassVar[bool] = False  # whether a mix of models should weigh about 1 in all
+    combines: ClassVar[bool] = False  # whether it may be decoded together with other outputs
+
     thresholds: tuple[float, ...] = ()  # for each class, where `tuned` has chosen any
+
+    def classes(self, labels: Sequence[str]) -> int:
+        """Return the number of logits of an output with these labels."""
+        return len(labels)
+
+    def width(self, labels: Sequence[str]) -> int:
+        """Return the number of columns that its `prob` has."""
+        return len(labels)
+
+    def answer(self, prob: np.ndarray) -> Answer:
+        """Return these probabilities with the targets that they stand for."""
+        return Answer(prob, self.decide(prob))
+
+    # Metrics
+
+    def judged_by(self, metric: str, own: str | None = None) -> str:
+        """Return `metric` if its scores have that. Else return `own`, or its usual one."""
+        return metric if self.offers(metric) else own or self.metric
+
+    def own_metric(self, label_counts: Sequence[int]) -> str:
+        """Return the metric that suits training rows with these labels."""
+        return self.metric
+
+    def offers(self, metric: str) -> bool:
+        """Return whether its scores have this metric."""
+        return metric in (*self.wording.metrics, "loss")
+
+    def counted(self, metric: str) -> str:
+        """Return the metric for baselines and intervals. They have answers, and so no loss."""
+        return "accuracy" if metric == "loss" else metric
+
+    def judging(self, metric: str) -> str:
+        """Return the metric by which to compare two models, if `metric` has chosen the new one."""
+        return metric if metric == "macro_f1" else self.metric
+
+    def unit(self, truth: np.ndarray, metric: str) -> float:
+        """Return what the metric differs by between no skill and full skill on these rows."""
+        return 1.0
 
     # Targets
 
@@ -75,11 +150,15 @@ class Objective(ABC):
         """
 
     @abstractmethod
-    def targets(self, rows: Sequence[Sequence[int]], classes: int) -> np.ndarray:
+    def targets(self, rows: Sequence[Sequence[Any]], classes: int) -> np.ndarray:
         """Return the targets of rows whose classes `classes_of` has numbered.
 
         An unlabeled row has [-1].
         """
+
+    def numbered(self, meant: Sequence[Any], places: Mapping[str, int]) -> tuple[Any, ...]:
+        """Return what a cell means as a row for `targets`. `places` numbers the labels."""
+        return classes_of(meant, places)
 
     @abstractmethod
     def is_known(self, targets: np.ndarray) -> np.ndarray:
@@ -108,8 +187,8 @@ class Objective(ABC):
     # Weights of rows and classes
 
     @abstractmethod
-    def is_uneven(self, label_counts: Sequence[int]) -> bool:
-        """Return whether a model that is judged by `metric` could afford to overlook a class."""
+    def wants_weights(self, label_counts: Sequence[int], metric: str) -> bool:
+        """Return whether rare classes should weigh more in a model that is judged by `metric`."""
 
     @abstractmethod
     def row_weights(self, targets: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
@@ -129,9 +208,13 @@ class Objective(ABC):
     def choices(self, targets: np.ndarray, classes: int) -> list[Choice]:
         """Return the choices whose linear models, side by side, give a margin for each class."""
 
+    def amounts(self, targets: np.ndarray, classes: int) -> Amounts | None:
+        """Return what a regression can learn of the targets, or None if they have no order."""
+        return None
+
     @abstractmethod
-    def margin_columns(self, prob: np.ndarray) -> np.ndarray:
-        """Return the columns of `prob` that those linear models store a kernel for."""
+    def taught_margins(self, prob: np.ndarray) -> np.ndarray:
+        """Return the margins that linear models should give rows with a teacher's `prob`."""
 
     @abstractmethod
     def second_of_two(self, targets: np.ndarray, classes: int) -> np.ndarray | None:
@@ -151,12 +234,16 @@ class Objective(ABC):
     def log_likelihood(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Return the logarithm of the probability that the logits give each row's target."""
 
+    def residuals(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return the gradient of each row's negative `log_likelihood` by its logits."""
+        return self.link(logits) - self.as_probabilities(targets, logits.shape[1])
+
     @abstractmethod
     def losses(self, prob: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Return each row's log loss. A label that the model lacks adds nothing to it."""
 
     def tuned(self, prob: np.ndarray, targets: np.ndarray) -> Self:
-        """Return a copy with whatever `decide` has to learn from these held-out rows."""
+        """Return a copy with whatever `link` and `decide` have to learn from held-out rows."""
         return self
 
     @abstractmethod
@@ -171,18 +258,27 @@ class Objective(ABC):
     def confidence(self, prob: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Return how sure each row's decision is, to rank the mistakes by."""
 
-    def more_answers(
-        self, prob: np.ndarray, labels: Sequence[str], threshold: float
+    def wrong(self, answer: Answer, targets: np.ndarray) -> np.ndarray:
+        """Return a mask of the rows that count as mistakes."""
+        return np.asarray((answer.decided != targets).reshape(len(targets), -1).any(1))
+
+    # Answers as users see them
+
+    @abstractmethod
+    def answers(
+        self, answer: Answer, labels: Sequence[str], threshold: float
     ) -> dict[str, list[Any]]:
-        """Return what an answer holds besides `label` and `prob`: by key, a value for each row."""
-        return {}
+        """Return what the server says: by key, a value for each row.
+
+        No label is given whose probability is below `threshold`.
+        """
 
     def more_columns(self, labels: Sequence[str]) -> list[str]:
-        """Return the names of the columns that `more_answers` adds to a table of predictions."""
+        """Return the names of the columns that `line_keys` add to a table of predictions."""
         return []
 
-    def more_cells(self, answer: dict[str, Any], labels: Sequence[str]) -> list[Any]:
-        """Return one answer's cells in those columns."""
+    def more_cells(self, line: dict[str, Any], labels: Sequence[str]) -> list[Any]:
+        """Return the cells in those columns for one line of `mtl predict`."""
         return []
 
     # Teachers
@@ -229,7 +325,7 @@ class Objective(ABC):
     @abstractmethod
     def report(
         self,
-        prob: np.ndarray,
+        answer: Answer,
         targets: np.ndarray,
         groups: np.ndarray,
         labels: list[str],
@@ -247,6 +343,10 @@ class Objective(ABC):
     ) -> np.ndarray:
         """Fit a scikit-learn classifier to the targets, and return those that it gives `asked`."""
 
+    def on_the_errors(self, report: Mapping[str, Any]) -> list[str]:
+        """Return the verdict's sentences on what a report has besides the main score."""
+        return []
+
     @abstractmethod
     def in_words(self, target: np.ndarray, labels: Sequence[str]) -> str:
         """Return one answer as it completes "always answering ..."."""
@@ -259,7 +359,11 @@ class Objective(ABC):
 
     @abstractmethod
     def graph_loss(self, logits: Any, targets: Any) -> tuple[Any, Any]:
-        """Return each row's loss, and whether it is right. `targets` has all rows' end to end."""
+        """Return each row's loss, and whether it is right, given its `step_targets` as floats."""
+
+    def step_targets(self, targets: np.ndarray) -> np.ndarray:
+        """Return the targets as a training step is fed them, as [rows, values]."""
+        return targets.clip(0).reshape(len(targets), -1)
 
     def graph_distillation(self, logits: Any, answers: Any, temperature: float) -> Any:
         """Return the Kullback-Leibler divergence from `answers`, whose rows sum to their weights.

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mtl.core.objectives.objective import SMALLEST, Choice, Objective, Tensor, Wording
+from mtl.core.objectives.objective import SMALLEST, Answer, Choice, Objective, Tensor, Wording
 from mtl.core.scores import Scores
 from mtl.errors import some
 
@@ -21,8 +21,9 @@ class OneLabel(Objective):
     metric = "accuracy"
     exclusive = True
     needs_bias = False
+    combines = True
     tensors: ClassVar[tuple[Tensor, ...]] = (
-        Tensor("label", "DT_STRING", per_label=False),
+        Tensor("label", "DT_STRING"),
         Tensor("prob", "DT_FLOAT", per_label=True),
     )
     wording = Wording(
@@ -38,6 +39,12 @@ class OneLabel(Objective):
         metrics=("accuracy", "macro_f1"),
         label_scores=("precision", "recall", "f1"),
     )
+
+    def own_metric(self, label_counts: Sequence[int]) -> str:
+        return "macro_f1" if is_uneven(label_counts) else "accuracy"
+
+    def offers(self, metric: str) -> bool:
+        return metric == "micro_f1" or super().offers(metric)
 
     def reading(self, multi_label: str) -> str | None:
         return None if multi_label == "all" else multi_label
@@ -64,13 +71,8 @@ class OneLabel(Objective):
     def shown(self, labels: Sequence[str]) -> Any:
         return labels[0] if labels else None
 
-    def is_uneven(self, label_counts: Sequence[int]) -> bool:
-        counts = np.array(label_counts)
-        largest = counts.max()
-        smallest = counts[counts >= min(3, largest)].min()  # a stray row or two make no class
-        if smallest < 500 and largest > counts.sum() / 2:
-            return bool(largest >= 3 * smallest)
-        return bool(largest >= 10 * smallest and largest > counts.sum() / 4)
+    def wants_weights(self, label_counts: Sequence[int], metric: str) -> bool:
+        return metric == "macro_f1" and is_uneven(label_counts)
 
     def row_weights(self, targets: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
         return class_weights[targets]
@@ -87,9 +89,9 @@ class OneLabel(Objective):
         known = self.is_known(targets)
         return [Choice(known, targets[known], classes)]
 
-    def margin_columns(self, prob: np.ndarray) -> np.ndarray:
-        """Of two classes, only the second has a margin."""
-        return prob[:, 1:] if prob.shape[1] == 2 else prob
+    def taught_margins(self, prob: np.ndarray) -> np.ndarray:
+        """They lie between an SVM's -1 and 1. Of two classes, only the second has a margin."""
+        return 2 * (prob[:, 1:] if prob.shape[1] == 2 else prob) - 1
 
     def second_of_two(self, targets: np.ndarray, classes: int) -> np.ndarray | None:
         return targets == 1 if classes == 2 else None
@@ -119,6 +121,14 @@ class OneLabel(Objective):
 
     def confidence(self, prob: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return prob.max(1)
+
+    def answers(
+        self, answer: Answer, labels: Sequence[str], threshold: float
+    ) -> dict[str, list[Any]]:
+        prob = answer.prob.tolist()
+        chosen = zip(prob, answer.decided.tolist(), strict=True)
+        given = [labels[label] if row[label] >= threshold else None for row, label in chosen]
+        return {"label": given, "prob": prob}
 
     def from_table(self, values: Sequence[float]) -> np.ndarray | None:
         if abs(sum(values) - 1) <= _ROUNDING and min(values) >= 0:
@@ -158,7 +168,7 @@ class OneLabel(Objective):
 
     def report(
         self,
-        prob: np.ndarray,
+        answer: Answer,
         targets: np.ndarray,
         groups: np.ndarray,
         labels: list[str],
@@ -166,7 +176,7 @@ class OneLabel(Objective):
     ) -> dict[str, Any]:
         from mtl.core.objectives import one_label_metrics
 
-        return one_label_metrics.report(prob, targets, groups, labels, precision)
+        return one_label_metrics.report(answer, targets, groups, labels, precision)
 
     def constant_answers(self, targets: np.ndarray, classes: int) -> np.ndarray:
         return np.array([np.bincount(targets[targets >= 0], minlength=classes).argmax()])
@@ -192,6 +202,7 @@ class OneLabel(Objective):
     def graph_loss(self, logits: Any, targets: Any) -> tuple[Any, Any]:
         from mtl.backend import tf
 
+        targets = tf.cast(targets[:, 0], tf.int32)
         right = tf.equal(tf.argmax(logits, 1, tf.int32), targets)
         return tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits), right
 
@@ -201,6 +212,16 @@ class OneLabel(Objective):
         prob = tf.nn.softmax(logits, name="prob")
         names = tf.constant(labels, name="labels")
         return {"label": tf.gather(names, tf.argmax(prob, 1), name="label"), "prob": prob}
+
+
+def is_uneven(label_counts: Sequence[int]) -> bool:
+    """Return whether a model that is judged by its accuracy could afford to overlook a class."""
+    counts = np.array(label_counts)
+    largest = counts.max()
+    smallest = counts[counts >= min(3, largest)].min()  # a stray row or two make no class
+    if smallest < 500 and largest > counts.sum() / 2:
+        return bool(largest >= 3 * smallest)
+    return bool(largest >= 10 * smallest and largest > counts.sum() / 4)
 
 
 def balanced(labels: np.ndarray, row_weights: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn import metrics
 
 from mtl.core.metrics import calibration, quiet_fitting, scores_by_class, threshold_for
-from mtl.core.objectives.objective import SMALLEST
+from mtl.core.objectives.objective import SMALLEST, Answer
 from mtl.core.scores import Scores
 
 
@@ -31,17 +31,18 @@ def label_scores(predicted: np.ndarray, labels: np.ndarray) -> dict[str, float]:
 
 
 def report(
-    prob: np.ndarray,
+    answer: Answer,
     labels: np.ndarray,
     groups: np.ndarray,
     names: Sequence[str],
     precision: float | None = None,
 ) -> dict[str, Any]:
     """Return the scores, with details for each class and on the confidence."""
-    predicted = prob.argmax(1)
-    confidence = prob.max(1)
+    prob, predicted = answer
+    confidence = prob[np.arange(len(prob)), predicted]
     known = labels >= 0
-    found: dict[str, Any] = score(prob, labels) | calibration(confidence, predicted == labels)
+    found: dict[str, Any] = score(prob, labels) | label_scores(predicted, labels)
+    found |= calibration(confidence, predicted == labels)
     if len(names) == 2 and len(np.unique(labels[known])) == 2:
         found["auc"] = float(metrics.roc_auc_score(labels[known], prob[known, 1]))
     if precision is not None:

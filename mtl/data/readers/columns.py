@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
@@ -12,6 +12,7 @@ from typing import NoReturn
 from mtl.config.schema import Column, Reading
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
+from mtl.core.numbers import is_gap, number_in
 from mtl.core.unicode import UNSPACED
 from mtl.data.label_cells import items_of
 from mtl.data.readers.conventions import (
@@ -31,11 +32,14 @@ from mtl.data.readers.conventions import (
 from mtl.data.readers.table import Record
 from mtl.errors import InputError, some, suggest
 
+FEW_VALUES = 20  # so many distinct numbers may well be classes or codes
+MOSTLY = 0.9  # a column holds numbers if this share of its cells do
+
 
 def named_columns(reading: Reading) -> list[str]:
-    """Return the names, and not the positions, that `text`, `text_b` and `label` are set to."""
-    given = [*listed(reading.text), *listed(reading.text_b), *listed(reading.label)]
-    return [column for column in given if isinstance(column, str)]
+    """Return the names, and not the positions, of the columns that the settings give a role."""
+    settings = reading.text, reading.text_b, reading.label, reading.features
+    return [column for given in settings for column in listed(given) if isinstance(column, str)]
 
 
 def filled_cells(records: Sequence[Record], column: int) -> list[str]:
@@ -162,26 +166,60 @@ class Columns:
                 found |= filled
         return found
 
+    def kind_of(self, column: int) -> str | None:
+        """Return whether the column holds "text", "numbers" or "categories", if any of those."""
+        values = [value for value in self.values[column] if not is_gap(value)]
+        if len(set(values)) < 2 or self._is_index(column):
+            return None
+        numbers = sum(number_in(value) is not None for value in values)
+        if numbers >= MOSTLY * len(values) and len(set(values)) > 2:
+            return "numbers"
+        if self._is_prose(column):
+            return "text"
+        return "categories" if self._is_categorical(column) else None
+
+    def label_roles(self, reading: Reading) -> Roles:
+        """Return only the label's column or columns, which `reading` names."""
+        indicators = self._indicators(reading, set())
+        if indicators:
+            return Roles([], [], None, indicators)
+        return Roles([], [], self.find(listed(reading.label)[0], "outputs"))
+
+    def positions(self, roles: Roles) -> list[int]:
+        """Return all the columns that have one of these roles."""
+        flags = roles.indicators or []
+        flags = self.inside(flags) if isinstance(flags, str) else flags
+        return [*roles.text, *roles.text_b, *listed(roles.label), *flags]
+
     def roles(
-        self, reading: Reading, taken: set[int], *, labelled: bool, pair: bool | None
+        self,
+        reading: Reading,
+        taken: set[int],
+        *,
+        labelled: bool,
+        pair: bool | None,
+        reserved: Collection[int] = (),
     ) -> Roles:
         """Return the columns of the texts and the label, as `reading` sets them or as found.
 
-        `pair` is None where the file may decide. Columns in `taken` have another use.
+        `pair` is None where the file may decide. Columns in `taken` have another use, and get a
+        role only for their name. Those in `reserved` never do.
         """
         text = [self.find(column, "text") for column in listed(reading.text)]
         text_b = [self.find(column, "text_b") for column in listed(reading.text_b)]
         label = None
-        indicators = self._indicators(reading, {*text, *text_b, *taken})
+        indicators = self._indicators(reading, {*text, *text_b, *taken, *reserved})
         if labelled and indicators:
             columns = self.inside(indicators) if isinstance(indicators, str) else indicators
-            found = self.roles(reading, taken | set(columns), labelled=False, pair=pair)
+            taken = taken | set(columns)
+            found = self.roles(reading, taken, labelled=False, pair=pair, reserved=reserved)
             return replace(found, indicators=indicators)
         if labelled and reading.label is not None:
             label = self.find(listed(reading.label)[0], "label")
         elif labelled and self.suggested == self.width - 2:
             label = self.width - 1
-        free = [c for c in range(self.width) if c not in {*text, *text_b, label, self.suggested}]
+        used = {*text, *text_b, *reserved, label, self.suggested}
+        free = [c for c in range(self.width) if c not in used]
         unnamed = labelled and label is None and self._named(free, LABEL_NAMES) is None
         if unnamed and self._has_lists(free, reading):
             label = self._named(free, [LIST_NAMES])
@@ -346,6 +384,8 @@ class Columns:
             flags = [self.name(c) for c in found if self._flag_share(c) > 0.8]  # some may be odd
             spelled = json.dumps(flags, ensure_ascii=False)
             more = f", or `label: {spelled:.300}` if each is a label" if len(flags) > 1 else ""
+            if len(found) > 1:
+                more += ". To answer several, give each with --label, or list them as `outputs`"
             self._ambiguous("label", "the label", found, more)
         return found[0]
 

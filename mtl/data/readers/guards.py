@@ -10,12 +10,19 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _VALUE = re.compile(
     rf"(?i:true|false)|(?=.*\d)(?:{MONTH_OR_DAY}[a-z]{{0,6}}|(?i:[ap]m|[et])|[\W\d]){{1,30}}"
 )
-_OWN_COLUMNS = ({"predicted_label", "confidence"}, {"match_1", "prob_1"}, {"suggested", "prob"})
+_OWN_COLUMNS = (
+    {"predicted_label", "confidence"},
+    {"predicted_value", "interval_low"},
+    {"match_1", "prob_1"},
+    {"match_1", "value_1"},
+    {"suggested", "prob"},
+)
 
 
 def is_own_table(names: Collection[str]) -> bool:
     """Return whether `mtl predict` or `mtl audit` wrote a table with this header."""
-    return any(columns <= set(names) for columns in _OWN_COLUMNS)
+    bare = {name.rpartition(".")[2] for name in names}  # an output's columns begin with its name
+    return any(columns <= bare for columns in _OWN_COLUMNS)
 
 
 def _needs_guard(cell: str, exact: bool) -> bool:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from mtl.config.schema import Reading
-from mtl.core.cells import Several
+from mtl.config.schema import Column, Reading
+from mtl.core.cells import MISSING, Several
 from mtl.core.labels import label_key
 from mtl.data.label_cells import as_cell, items_of
 from mtl.data.readers.columns import Columns, Roles
@@ -41,6 +41,29 @@ class LabelColumns:
                 x for cell in columns.values[columns.suggested] for x in items_of(cell) or ()
             ]
             self._none_applies = NONE_APPLIES not in map(label_key, [*known, *offered])
+
+    @property
+    def has_room_for_several(self) -> bool:
+        """Whether the columns themselves say that a row may have any number of labels."""
+        return bool(self._roles.indicators) or self._columns.suggests_lists
+
+    def used(self) -> Column | list[Column] | None:
+        """Return the setting `label` that would select its columns."""
+        roles, name = self._roles, self._columns.name
+        if roles.label is not None:
+            return name(roles.label)
+        if isinstance(roles.indicators, list):
+            return [name(column) for column in roles.indicators]
+        return roles.indicators
+
+    def answer(self, cells: list[str]) -> str | None:
+        """Return the `cell` of one of a table's outputs, or None where the row leaves it open."""
+        own = [cells[c] for c in self._columns.positions(self._roles) if c < len(cells)]
+        if all(cell is MISSING for cell in own) or self.is_unlabeled(cells):
+            return None
+        if not self._as_list and not any(cell.strip() for cell in own):
+            return None
+        return self.cell(cells)
 
     def is_unlabeled(self, cells: list[str]) -> bool:
         """Return whether the format marks the row as unlabeled, or a sheet leaves it empty."""

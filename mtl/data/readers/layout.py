@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from mtl.config.schema import Column, Reading
 from mtl.core.cells import listed
@@ -18,6 +19,14 @@ from mtl.data.readers.table import MAX_ROW_CHARACTERS, SAMPLE_ROWS, Record, Tabl
 from mtl.errors import InputError, some
 
 SCORED_GROUP = "scored_group"  # among a layout's `extra` columns: `group`, where it may be absent
+
+
+class OutputReading(NamedTuple):
+    """How to read one of a table's outputs."""
+
+    reading: Reading  # its `label` names the column
+    known: Collection[str] = ()  # the labels that the config or the model names
+    required: bool = True  # whether the file must have the column
 
 
 class Layout:
@@ -37,6 +46,7 @@ class Layout:
         hint: Reading | None,
         extra: Mapping[str, Column | None],
         known: Collection[str],
+        outputs: Mapping[str, OutputReading],
     ) -> None:
         self.path = path
         self.table = table
@@ -47,6 +57,7 @@ class Layout:
         # Whether rows may differ in length without being at fault.
         self.ragged = table.names is not None or table.format.startswith("xls")
 
+        self._outputs = outputs
         sample = self._take_header(self._first_records(), hint)
         self.records = itertools.chain(sample, table.records)
         data = [record for record in sample if record.filled]
@@ -62,6 +73,8 @@ class Layout:
         self._label_is_given = False
         self.extra: dict[str, int] = {}
         self.where: dict[int, set[str]] = {}
+        self.features: list[int] = []
+        self._output_roles = {name: Roles([], [], None) for name in outputs}
         if data:
             self._assign(pair, hint, extra)
             unsettled = names is None and table.may_have_header and reading.header is None
@@ -71,6 +84,10 @@ class Layout:
                     "header. Set `header` to true or false to settle it."
                 )
         self.labels = LabelColumns(table, self.columns, self.roles, reading, known)
+        self.outputs = [
+            LabelColumns(table, self.columns, self._output_roles[name], own, {*had, *own.label_map})
+            for name, (own, had, _) in outputs.items()
+        ]
         # Whether mtl wrote the table, and so put apostrophes before some of its cells.
         self.guarded = False
         if self.header:
@@ -99,7 +116,11 @@ class Layout:
             named = self.reading = _by_names(self.reading)
         if self.table.names is not None or not (self.table.may_have_header or self.reading.header):
             return sample
-        header = find_header(sample, named.model_copy(update={"header": self.reading.header}))
+        given: dict[str, object] = {"header": self.reading.header}
+        answered = [c for output in self._outputs.values() for c in listed(output.reading.label)]
+        if answered:  # their names tell a header too
+            given["features"] = [*listed(named.features), *answered]
+        header = find_header(sample, named.model_copy(update=given))
         if header is None:
             return sample
         self.header = sample[header.position].cells
@@ -157,12 +178,16 @@ class Layout:
         taken = set(self.where)
         if "split_by" in self.extra:
             taken.add(self.extra["split_by"])
-        if self.labelled and reading.label is None:
+        self.features = [columns.find(c, "features") for c in listed(reading.features)]
+        reserved = [*self.features, *self._find_outputs()]
+        labelled = self.labelled and not self._outputs
+        if labelled and reading.label is None:
             chosen = chosen_column(columns, taken | set(self.extra.values()), self.warnings)
             if chosen is not None:
                 reading = reading.model_copy(update={"label": columns.name(chosen)})
         self._label_is_given = reading.label is not None
-        self.roles = columns.roles(reading, taken, labelled=self.labelled, pair=pair)
+        self.roles = columns.roles(reading, taken, labelled=labelled, pair=pair, reserved=reserved)
+        self._refuse_two_roles(reserved)
         if pair is False and self.roles.text_b:
             raise InputError(f"{self.path}: `text_b` is set, but the task takes single texts.")
         sides = [*self.roles.text, *self.roles.text_b]
@@ -172,6 +197,29 @@ class Layout:
                 f"{columns.place}: read the columns {some(sides)} as a pair of texts. If they are "
                 f"a title and its body, set `text: {sides}`. If not, set `text` and `text_b`."
             )
+
+    def _find_outputs(self) -> list[int]:
+        """Find the columns of each output, and return them all."""
+        for name, (reading, _, required) in self._outputs.items():
+            if required or all(map(self.columns.has, listed(reading.label))):
+                self._output_roles[name] = self.columns.label_roles(reading)
+        found = [self.columns.positions(roles) for roles in self._output_roles.values()]
+        if found and not any(found):
+            raise InputError(
+                f"{self.columns.place}: has no column for any of the outputs "
+                f"{some(self._outputs, 10)}. Name its columns as the training file did."
+            )
+        return list({column for columns in found for column in columns})
+
+    def _refuse_two_roles(self, reserved: list[int]) -> None:
+        """A model that reads its own answer would seem to be perfect."""
+        uses = Counter([*reserved, *set(self.columns.positions(self.roles))])
+        for column, count in uses.items():
+            if count > 1:
+                raise InputError(
+                    f"{self.columns.place}: the column {self.columns.name(column)!r} is given "
+                    "twice among the texts, the features and the labels. Give it one role."
+                )
 
     def _with_hints(self, hint: Reading | None) -> Reading:
         """Return the settings, with unset columns filled in from the format and from `hint`."""
@@ -184,7 +232,25 @@ class Layout:
             hinted = getattr(hint, key)
             if getattr(reading, key) is None and all(map(self.columns.has, listed(hinted))):
                 reading = reading.model_copy(update={key: hinted})
+        if reading.text is None:
+            self._refuse_lacking(listed(hint.text), "text", unless_all=True)
+        if reading.features is None and hint.features is not None:
+            self._refuse_lacking(listed(hint.features), "features", unless_all=self._only_texts())
+            if all(map(self.columns.has, listed(hint.features))):
+                reading = reading.model_copy(update={"features": hint.features})
         return reading
+
+    def _only_texts(self) -> bool:
+        return not self.labelled and self.width == 1
+
+    def _refuse_lacking(self, wanted: list[Column], key: str, unless_all: bool) -> None:
+        """Refuse a file without some columns that training had. It may lack them all, or not."""
+        lacking = [column for column in wanted if not self.columns.has(column)]
+        if lacking and not (unless_all and lacking == wanted):
+            raise InputError(
+                f"{self.columns.place}: lacks the column {some(lacking)}, which the training file "
+                f"has. Add it, even if it is empty, or say with `{key}` where it is."
+            )
 
     def _find_extra(self, extra: Mapping[str, Column | None]) -> None:
         for key, column in extra.items():
@@ -201,10 +267,18 @@ class Layout:
             allowed = values if isinstance(values, list) else [values]
             self.where[self.columns.find(column, "where")] = set(map(label_key, allowed))
 
-    @property
-    def has_room_for_several(self) -> bool:
-        """Whether the columns themselves say that a row may have any number of labels."""
-        return bool(self.roles.indicators) or self.columns.suggests_lists
+    def label_columns(self, output: int) -> LabelColumns:
+        """Return what reads the output of this number. A file without `outputs` has one."""
+        return self.outputs[output] if self.outputs else self.labels
+
+    def unused(self) -> dict[str, str]:
+        """Return, by name, the `Columns.kind_of` each column that could serve and has no role."""
+        columns = self.columns
+        used = {*self.features, *self.extra.values(), *self.where, columns.suggested}
+        for roles in (self.roles, *self._output_roles.values()):
+            used.update(columns.positions(roles))
+        kinds = {c: columns.kind_of(c) for c in range(self.width) if c not in used}
+        return {str(columns.name(c)): kind for c, kind in kinds.items() if kind}
 
     @property
     def guessed_label(self) -> str | None:
@@ -219,17 +293,11 @@ class Layout:
         """Return the settings that would select the columns that were read."""
         roles = self.roles
         name = self.columns.name
-        label: Column | list[Column] | None
-        if roles.label is not None:
-            label = name(roles.label)
-        elif isinstance(roles.indicators, list):
-            label = [name(column) for column in roles.indicators]
-        else:
-            label = roles.indicators
         return Reading(
             text=[name(column) for column in roles.text],
             text_b=[name(column) for column in roles.text_b] or None,
-            label=label,
+            label=self.labels.used(),
+            features=[name(column) for column in self.features] or None,
         )
 
     def overflows(self, record: Record) -> bool:

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mtl.config.schema import Column, Reading
-from mtl.core.cells import MISSING
+from mtl.core.cells import MISSING, joined_fields, plain_number
 from mtl.core.labels import label_key
 from mtl.data.readers.decoding import BROKEN
 from mtl.data.readers.formats import open_table
 from mtl.data.readers.guards import unguarded
 from mtl.data.readers.json_rows import read_json_lines
-from mtl.data.readers.layout import SCORED_GROUP, Layout
+from mtl.data.readers.layout import SCORED_GROUP, Layout, OutputReading
 from mtl.data.readers.table import Origin, Record
 from mtl.data.sketches import text_hash
 from mtl.errors import InputError, counted, some
@@ -36,6 +36,12 @@ class Row(NamedTuple):
     cells: list[str]
     file: Path | str
     origin: Origin  # differs from `file` and `line` in a folder of texts
+    features: tuple[str, ...] = ()
+    answers: tuple[str | None, ...] = ()  # with `outputs`, in place of `label`; None where empty
+
+    def answer(self, output: int) -> str | None:
+        """Return the cell of the output of this number. A file without `outputs` has one."""
+        return self.answers[output] if self.answers else self.label
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -67,7 +73,7 @@ class Reader:
             fault = self._fault(record, row)
             if not self.layout.overflows(record) and not record.fault and not self._selected(row):
                 continue
-            if fault in ("", "no label") and self.layout.labels.is_unlabeled(row.cells):
+            if fault in ("", "no label") and self._is_unlabeled(row):
                 unlabeled += 1
                 continue
             if not fault:
@@ -86,6 +92,11 @@ class Reader:
                 f"{self.path}: left out {counted(unlabeled, 'row')} with no class."
             )
         self._settle(good, examples)
+
+    def _is_unlabeled(self, row: Row) -> bool:
+        if row.answers:
+            return all(answer is None for answer in row.answers)
+        return self.layout.labels.is_unlabeled(row.cells)
 
     def every_row(self) -> Iterator[Row]:
         """Yield a row for each record that `where` selects, blank or not, as prediction needs."""
@@ -145,9 +156,17 @@ class Reader:
             cells = [unguarded(cell, column in exact) for column, cell in enumerate(cells)]
         text = _joined(cells, roles.text)
         text_b = _joined(cells, roles.text_b) if roles.text_b else None
-        label = layout.labels.cell(cells)
-        origin = record.origin or (self.path, record.line)
-        return Row(record.line, text, text_b, label, cells, self.path, origin)
+        return Row(
+            line=record.line,
+            text=text,
+            text_b=text_b,
+            label=layout.labels.cell(cells),
+            cells=cells,
+            file=self.path,
+            origin=record.origin or (self.path, record.line),
+            features=tuple(plain_number(cells[column]).strip() for column in layout.features),
+            answers=tuple(output.answer(cells) for output in layout.outputs),
+        )
 
     def _selected(self, row: Row) -> bool:
         """Return whether `where` selects the row, and note which of its values were seen."""
@@ -177,10 +196,12 @@ class Reader:
             return "the header again"
         if not row.text or row.text_b == "":
             return "no text"
-        if layout.labelled and not row.label and layout.reading.multi_label != "all":
+        needs_label = layout.labelled and not layout.outputs and layout.reading.multi_label != "all"
+        if needs_label and not row.label:
             return "no label"
-        if fault := layout.labels.fault(row.cells):
-            return fault
+        for labels in (layout.labels, *layout.outputs):
+            if fault := labels.fault(row.cells):
+                return fault
         if len(record.cells) < layout.width and layout.ends_filled and not layout.ragged:
             return f"{len(record.cells)} fields where {layout.width} are expected"
         if "split_by" in layout.extra and not row.cells[layout.extra["split_by"]].strip():
@@ -218,7 +239,7 @@ def _joined(cells: list[str], columns: list[int]) -> str:
         return MISSING if cells[columns[0]] is MISSING else cells[columns[0]].strip()
     if all(cells[column] is MISSING for column in columns):
         return MISSING
-    return "\n".join(filter(None, (cells[column].strip() for column in columns)))
+    return joined_fields([cells[column] for column in columns])
 
 
 def group_setting(reading: Reading, trained_with: str | None) -> dict[str, Column | None]:
@@ -246,6 +267,7 @@ def open_rows(
     extra: Mapping[str, Column | None] | None = None,
     argument: str = "",
     known: Collection[str] = (),
+    outputs: Mapping[str, OutputReading] | None = None,
 ) -> Iterator[Reader]:
     """Open a file or a folder, and yield a `Reader` for one pass over its rows.
 
@@ -255,10 +277,17 @@ def open_rows(
     `hint` has the columns of the task's training file, which are used where this file has them.
     `extra` has other columns to find, by the setting that names them.
     `known` has the labels that the config or the model names.
+    `outputs` are a table's, by name. They are read in place of a label.
     """
     known = {*known, *reading.label_map}
     layout = partial(
-        Layout, labelled=labelled, pair=pair, hint=hint, extra=extra or {}, known=known
+        Layout,
+        labelled=labelled,
+        pair=pair,
+        hint=hint,
+        extra=extra or {},
+        known=known,
+        outputs=outputs or {},
     )
     if name_of(path, argument) != path:
         require_file(path)

@@ -11,10 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mtl.config.schema import Config, Task, Text
-from mtl.core.task import Texts
+from mtl.config.schema import MAX_FIELDS, Config, Task, Text
+from mtl.core.cells import listed
+from mtl.core.objectives.kinds import stored_objective
+from mtl.core.task import Cells, Texts
 from mtl.data.corpus import named_only
 from mtl.data.findings import find_faults
+from mtl.data.outputs import OutputCorpus
 from mtl.data.records.manifest import TaskRecords
 from mtl.data.records.parallel import for_each_shard
 from mtl.data.records.source import RowSource, TextSource
@@ -64,6 +67,13 @@ class Draft(TextSource):
     def shard_texts(self, task: str, name: str) -> list[Texts]:
         return [tuple(row.texts) for row in self.shards[name].read()]
 
+    def shard_features(self, task: str, name: str) -> list[Cells]:
+        empty = ("",) * len(self.tasks[task].features)
+        return [tuple(row.features) or empty for row in self.shards[name].read()]
+
+    def _filled(self, output: TaskRecords, name: str) -> np.ndarray:
+        return self.shards[name].filled[output.number]
+
     @property
     def _learnt(self) -> list[Shard]:
         """The shards of training and unlabeled rows, without those that copy another task's."""
@@ -112,36 +122,83 @@ class WordedDraft(RowSource):
     def shard_texts(self, task: str, name: str) -> list[Texts]:
         return self.draft.shard_texts(task, name)
 
+    def shard_features(self, task: str, name: str) -> list[Cells]:
+        return self.draft.shard_features(task, name)
+
+    def _filled(self, output: TaskRecords, name: str) -> np.ndarray:
+        return self.draft.shards[name].filled[output.number]
+
     def shard(self, task: str, name: str) -> Rows:
         spooled = list(self.draft.shards[name].read())
-        return replace(
+        rows = replace(
             Rows.from_texts([tuple(row.texts) for row in spooled], self.tokenizer, self.vocabulary),
-            labels=self.tasks[task].targets([row.classes for row in spooled]),
             weights=np.array([row.weight for row in spooled], np.float32),
             groups=np.array([row.group for row in spooled]),
             copies=np.array([row.copy for row in spooled]),
         )
+        info = self.tasks[task]
+        columns = [
+            output.column([row.answers[output.number] for row in spooled])
+            for output in info.each_output(task).values()
+        ]
+        return info.with_answers(rows, columns)
 
 
 def _described(task: TaskCorpus, settings: Task, shards: list[Shard]) -> TaskRecords:
     reading = named_only(task.columns)
-    reading.label_map = settings.label_map
-    reading.label_separator = settings.label_separator
     if isinstance(settings.group, str):
         reading.group = settings.group
-    sizes: dict[str, dict[str, int]] = {}
-    for shard in shards:
-        sizes.setdefault(shard.split, {})[shard.name] = shard.rows
-    return TaskRecords(
+    whole = TaskRecords(
         source=task.source,
         pair=task.pair,
-        labels=task.labels,
-        label_counts=task.training_counts().tolist(),
+        labels=[],
+        label_counts=[],
         labels_from=[other.name for other in task.labels_from],
-        objective=task.objective.name,
         columns=reading.model_dump(exclude_defaults=True),
-        shards=sizes,
+        shards=_sizes(shards, None),
+        fields=1 if task.pair else min(len(listed(task.columns.text)), MAX_FIELDS),
+        features=task.features,
     )
+    if not task.is_table:
+        return _with_labels(whole, task, task.output)
+    outputs = []
+    for number, output in enumerate(task.outputs):
+        place = {
+            "table": task.name,
+            "name": output.name,
+            "number": number,
+            "shards": _sizes(shards, number),
+            "members": output.members or None,
+            "combinations": output.combinations or None,
+        }
+        outputs.append(_with_labels(whole, task, output).model_copy(update=place))
+    return whole.model_copy(update={"outputs": outputs})
+
+
+def _with_labels(whole: TaskRecords, task: TaskCorpus, output: OutputCorpus) -> TaskRecords:
+    settings = output.settings
+    columns = settings.model_dump(include={"label_map", "label_separator"}, exclude_defaults=True)
+    if not output.labels:
+        columns["decimal"] = settings.decimal
+    if task.is_table and not output.members:
+        columns["label"] = output.column
+    own = {
+        "labels": output.labels,
+        "label_counts": task.training_counts(output).tolist(),
+        "columns": whole.columns | columns,
+    }
+    return whole.model_copy(update=own | stored_objective(output.objective))
+
+
+def _sizes(shards: list[Shard], output: int | None) -> dict[str, dict[str, int]]:
+    """Return the `TaskRecords.shards` of a whole task, or of the output of this number."""
+    sizes: dict[str, dict[str, int]] = {}
+    for shard in shards:
+        every_row = output is None or shard.split == "unlabeled"
+        rows = shard.rows if every_row else int(shard.filled[output or 0].sum())
+        if rows:
+            sizes.setdefault(shard.split, {})[shard.name] = rows
+    return sizes
 
 
 def _count(shard: Shard, tokenizer: Tokenizer, window: int) -> Counts:

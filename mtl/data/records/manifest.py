@@ -1,29 +1,37 @@
 """What a set of records holds, and what it was made from. The manifest is written last."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mtl.config.load import encoder_name
-from mtl.core.objectives.kinds import objective_of
+from mtl.core.objectives.kinds import HasObjective
 from mtl.core.scores import Scores
 from mtl.core.stored import Stored, key
-from mtl.core.task import Input, TaskSpec
+from mtl.core.task import Input, TaskSpec, output_name
 from mtl.files import DamagedFile, content_hash
+from mtl.text.features import Feature
+from mtl.text.rows import OutputColumn, Rows
 from mtl.text.tokenizer import Tokenizer
 
 MANIFEST, WORDS, VECTORS, SEEN = "manifest.json", "vocabulary.txt", "vectors.npz", "seen.npz"
 BACKBONE = "backbone.npz"
 IDS, PUBLIC = ("ids", "ids_b"), ("public", "public_b")  # a record's features, for each of INPUTS
+EMPTY_CELL = -2  # as the label of a table's output
 DEFAULT_DIM = 128
 FORMAT_VERSION = 3
 _TRAINING_ONLY = ("symmetric", "weight", "class_weights")
+_AS_IF_UNSET = (("rule", "v1"), ("max_windows", "auto"), ("objective", "auto"))
 
 
-class TaskRecords(Stored):
-    """What the records hold of one task."""
+class TaskRecords(HasObjective):
+    """What the records hold of one task, or of one output of a task that has `outputs`.
+
+    Such a task is a *table*. It has no labels itself. An output's rows are those that answer it.
+    """
 
     source: str = key("source")  # the key under `tasks` that it comes from
     pair: bool = key("pair")
@@ -33,9 +41,36 @@ class TaskRecords(Stored):
     shards: dict[str, dict[str, int]] = key("shards", {})  # split: {file: rows}
     taught: dict[str, int] = key("taught", {})  # split: rows with a teacher's answer
     teacher_scores: dict[str, Scores] = key("teacher_scores", {})  # on dev and test
-    objective: str | None = key("objective", None)
     # Of a task without labels. Its train and dev rows are then copies of these tasks'.
     labels_from: list[str] = key("labels_from", [])
+    fields: int = key("fields", 1)  # the text columns that are read by themselves, if several
+    features: list[Feature] = key("features", [])
+    outputs: list["TaskRecords"] | None = key("outputs", None)  # of a table
+
+    # Of a table's output:
+    table: str | None = key("table", None)
+    name: str | None = key("name", None)
+    number: int = key("number", 0)
+    # If it is the combination of other outputs: their numbers, and their classes for each label.
+    members: list[int] | None = key("members", None)
+    combinations: list[list[int]] | None = key("combinations", None)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The names of its features' columns."""
+        return [feature.name for feature in self.features]
+
+    def each_output(self, task: str) -> dict[str, "TaskRecords"]:
+        """Return the outputs of the task of this name, each under `output_name`."""
+        return {output_name(task, output.name): output for output in self.outputs or [self]}
+
+    def with_outputs(self, outputs: list["TaskRecords"]) -> "TaskRecords":
+        """Return the task with these in place of `each_output`."""
+        return outputs[0] if self.outputs is None else self.model_copy(update={"outputs": outputs})
+
+    def record_key(self, kind: str) -> str:
+        """Return the name of its `label`, `value` or `teacher` in a record."""
+        return record_key(kind, None if self.table is None else self.number)
 
     def own_split(self, split: str) -> str:
         """Return this split, or `unlabeled` if the split's texts are copies of other tasks'."""
@@ -45,9 +80,24 @@ class TaskRecords(Stored):
         """Return the number of rows in a split, which is 0 if the task lacks it."""
         return sum(self.shards.get(split, {}).values())
 
-    def targets(self, classes: Sequence[Sequence[int]]) -> np.ndarray:
+    def targets(self, classes: Sequence[Sequence[Any]]) -> np.ndarray:
         """Return the targets of rows that have these classes."""
-        return objective_of(self.objective).targets(classes, len(self.labels))
+        return self.objective.targets(classes, len(self.labels))
+
+    def column(
+        self, classes: Sequence[Sequence[Any] | None], teacher: np.ndarray | None = None
+    ) -> OutputColumn:
+        """Return what rows with these classes have for it. A row's are None if it has no answer."""
+        filled = np.array([each is not None for each in classes], bool)
+        return OutputColumn(
+            self.targets([(-1,) if x is None else x for x in classes]), filled, teacher
+        )
+
+    def with_answers(self, rows: Rows, columns: Sequence[OutputColumn]) -> Rows:
+        """Return the rows of this task, with a column for each of its outputs."""
+        if self.outputs is not None:
+            return replace(rows, outputs=tuple(columns))
+        return replace(rows, labels=columns[0].labels, teacher=columns[0].teacher)
 
     def spec(self, name: str, symmetric: bool = False) -> TaskSpec:
         """Return what the task, under this name, reads and answers."""
@@ -55,8 +105,13 @@ class TaskRecords(Stored):
             name=name,
             input=Input(self.pair, symmetric),
             labels=self.labels,
-            objective=objective_of(self.objective),
+            objective=self.objective,
         )
+
+
+def record_key(kind: str, output: int | None) -> str:
+    """Return the name of a `label`, `value` or `teacher` in a record. A table's have numbers."""
+    return kind if output is None else f"{kind}/{output}"
 
 
 class Manifest(Stored):
@@ -68,6 +123,7 @@ class Manifest(Stored):
     dim: int = key("dim")
     tasks: dict[str, TaskRecords] = key("tasks")
     warnings: list[str] = key("warnings")
+    notes: list[str] = key("notes", [])  # as `Corpus.notes`
     checksums: dict[str, str] = key("checksums")
     # The settings of a `Transformer`, whose weights are in BACKBONE.
     backbone: dict[str, Any] | None = key("backbone", None)
@@ -85,7 +141,7 @@ def inputs_of(plain: dict[str, Any]) -> dict[str, Any]:
     vectors = {k: plain["vectors"][k] for k in ("source", "dim", "max_words")}
     tasks = [[name, _reading_settings(task)] for name, task in plain["tasks"].items()]
     inputs = {k: plain[k] for k in ("split_seed", "teacher", "start_from")}
-    inputs["text"] = {k: v for k, v in plain["text"].items() if (k, v) != ("rule", "v1")}
+    inputs["text"] = {k: v for k, v in plain["text"].items() if (k, v) not in _AS_IF_UNSET}
     if encoder_name(plain["teacher"]):
         inputs["teacher_tokens"] = plain["distill"]["max_tokens"]
         if plain["model"]["pools"] != "auto":
@@ -101,7 +157,10 @@ def inputs_of(plain: dict[str, Any]) -> dict[str, Any]:
 
 def _reading_settings(task: dict[str, Any]) -> dict[str, Any]:
     """Leave out the keys that are not set, so that records still fit when a release adds one."""
-    return {k: v for k, v in task.items() if k not in _TRAINING_ONLY and v not in (None, {})}
+    found = {k: v for k, v in task.items() if k not in _TRAINING_ONLY and v not in (None, {})}
+    if "outputs" in found:  # as a list, since their order matters
+        found["outputs"] = [[name, _reading_settings(x)] for name, x in found["outputs"].items()]
+    return {k: v for k, v in found.items() if (k, v) not in _AS_IF_UNSET}
 
 
 def reusable(folder: Path, inputs: dict[str, Any] | None) -> Manifest | None:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,10 @@ from mtl.config.schema import Config
 from mtl.core.labels import LabelMap
 from mtl.data.corpus import read_corpus
 from mtl.data.identifiers import Identifiers, public_text
+from mtl.data.outputs import NO_LABEL, OutputCorpus
 from mtl.data.readers.reader import Row
 from mtl.data.seen import Seen
-from mtl.data.tasks import DEV, NO_LABEL, TRAIN, UNUSED, Corpus, TaskCorpus
+from mtl.data.tasks import DEV, TRAIN, UNUSED, Corpus, TaskCorpus
 
 SHARD_ROWS = 25_000
 SHARD_CHARACTERS = 16_000_000
@@ -29,7 +30,7 @@ _NO_SHARD = -1
 class SpooledRow(NamedTuple):
     """One row of a shard, with all that the records need of it."""
 
-    classes: tuple[int, ...]
+    answers: list[list[Any] | None]  # for each output: a row for `Objective.targets`, if it has one
     row: int  # its number in the files that it came from
     group: int
     copy: int  # as `Copies.rows`
@@ -37,6 +38,7 @@ class SpooledRow(NamedTuple):
     weight: float
     public: list[str]  # its texts without the identifiers that no other text has
     texts: list[str]
+    features: list[str]
 
 
 class _Place(NamedTuple):
@@ -44,7 +46,7 @@ class _Place(NamedTuple):
 
     shard: int  # its index in the list of all shards, or `_NO_SHARD` for an unused row
     rank: int  # the row's position in that shard
-    label: int  # an index into `Shard.classes`
+    number: int  # among all the rows of its own task
     row: int  # this and the rest are as in `SpooledRow`
     group: int
     copy: int
@@ -58,17 +60,21 @@ _PLACE_COLUMNS = np.dtype(
 )
 
 
+_Placed = Iterator[tuple[_Place, str]]  # each row's place, and its answers as JSON
+
+
 class _Line(NamedTuple):
     """The tab-separated fields of a line in a shard's spool file. Most come from `_Place`."""
 
     rank: str
-    label: str
+    answers: str  # a JSON list
     row: str
     group: str
     copy: str
     suggested: str  # 0 or 1
     weight: str
     public: str  # a JSON list, or empty where the texts are public as they are
+    features: str  # a JSON list
     texts: str  # a JSON list, and the line ending
 
 
@@ -81,12 +87,12 @@ class Shard:
     name: str  # of its TFRecord file
     rows: int
     spool: Path
-    classes: list[tuple[int, ...]]  # as `TaskCorpus.classes`
+    filled: list[np.ndarray]  # for each output: a mask of the rows that answer it
+    is_table: bool
 
-    @property
-    def answers(self) -> Path:
-        """The file where a teacher's probabilities wait, if any. A row of zeros is no answer."""
-        return self.spool.with_suffix(".npy")
+    def taught(self, output: int) -> Path:
+        """Return the file where a teacher's answers wait, if any. A row of zeros is no answer."""
+        return self.spool.with_suffix(f".{output}.npy")
 
     def read(self) -> Iterator[SpooledRow]:
         """Yield the shard's rows in the order that the records will have."""
@@ -96,7 +102,7 @@ class Shard:
         for line in lines:
             texts = json.loads(line.texts)
             yield SpooledRow(
-                classes=self.classes[int(line.label)],
+                answers=json.loads(line.answers),
                 row=int(line.row),
                 group=int(line.group),
                 copy=int(line.copy),
@@ -104,6 +110,7 @@ class Shard:
                 weight=float(line.weight),
                 public=json.loads(line.public) if line.public else texts,
                 texts=texts,
+                features=json.loads(line.features),
             )
 
 
@@ -122,14 +129,14 @@ def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list
             spans = identifiers.add(task, row.texts)
             spans_json = _json(spans) if any(spans) else ""
             texts_json = _json(row.texts)
-            file.write(f"{task}\t{spans_json}\t{texts_json}\n")
+            file.write(f"{task}\t{spans_json}\t{_json(row.features)}\t{texts_json}\n")
             characters[task] += len(task) + len(texts_json) + 2
 
         corpus = read_corpus(config, keep, seen)
 
     shards: list[Shard] = []
     # A row has a place in its own task, and one in each task without labels that borrows it.
-    places: dict[str, list[Iterator[_Place]]] = defaultdict(list)
+    places: dict[str, list[_Placed]] = defaultdict(list)
     for task in corpus.tasks.values():
         for owner, found in _deal(task, characters, config.split_seed, shards, folder).items():
             places[owner].append(found)
@@ -141,7 +148,7 @@ def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list
 def _fill_shards(
     everything: Path,
     shards: list[Shard],
-    places: dict[str, list[Iterator[_Place]]],
+    places: dict[str, list[_Placed]],
     shared: set[int],
 ) -> None:
     """Copy each row of the file `everything` to the spool files of the shards that it is in.
@@ -160,12 +167,12 @@ def _fill_shards(
 
     with everything.open(encoding="utf-8", newline="\n") as file:
         for line in file:
-            task, spans, texts = line.split("\t")
+            task, spans, features, texts = line.split("\t")
             public = _public(texts, spans, shared)
             for upcoming in places[task]:
-                place = next(upcoming)
+                place, answers = next(upcoming)
                 if place.shard != _NO_SHARD:
-                    buffers[place.shard].append(_line(place, public, texts))
+                    buffers[place.shard].append(_line(place, answers, public, features, texts))
                     buffered += len(public) + len(texts) + _LINE_OVERHEAD
             if buffered > _BUFFERED_CHARACTERS:
                 flush()
@@ -173,11 +180,11 @@ def _fill_shards(
     flush()
 
 
-def _line(place: _Place, public: str, texts: str) -> str:
+def _line(place: _Place, answers: str, public: str, features: str, texts: str) -> str:
     """Return a row's line for a spool file, with the fields of `_Line` in their order."""
     return (
-        f"{place.rank}\t{place.label}\t{place.row}\t{place.group}\t{place.copy}\t"
-        f"{place.suggested}\t{place.weight}\t{public}\t{texts}"
+        f"{place.rank}\t{answers}\t{place.row}\t{place.group}\t{place.copy}\t"
+        f"{place.suggested}\t{place.weight}\t{public}\t{features}\t{texts}"
     )
 
 
@@ -202,19 +209,17 @@ def _public(texts: str, spans: str, shared: set[int]) -> str:
 
 def _deal(
     task: TaskCorpus, characters: Counter[str], seed: int, shards: list[Shard], folder: Path
-) -> dict[str, Iterator[_Place]]:
+) -> dict[str, _Placed]:
     """Append the task's shards to `shards`, and return the place of each row in them.
 
     A task without labels also borrows the training and dev rows of the tasks in `labels_from`. So
     the places are returned by the name of the rows' owner, and in the order read.
     """
     owners = [task, *task.labels_from]
-    classes: list[tuple[int, ...]] = []
-    parts = []
-    for owner in owners:
-        parts.append(_undealt_places(owner, first_label=len(classes)))
-        classes += _classes_in(task, owner)
+    parts = list(map(_undealt_places, owners))
     places = np.concatenate(parts)
+    by_output = zip(*(owner.outputs for owner in owners), strict=True)
+    filled = [np.concatenate([output.filled for output in same]) for same in by_output]
     borrowed = [np.where(owner.split <= DEV, owner.split, UNUSED) for owner in task.labels_from]
     splits = np.concatenate([task.split, *borrowed])
 
@@ -235,24 +240,21 @@ def _deal(
                 name=f"{task.name}.{split}.{index:05d}.tfrecord",
                 rows=len(members),
                 spool=folder / str(len(shards)),
-                classes=classes,
+                filled=[mask[members] for mask in filled],
+                is_table=task.is_table,
             )
             shards.append(shard)
 
     ends = np.cumsum([len(part) for part in parts])
     by_owner = zip(owners, np.split(places, ends[:-1]), strict=True)
-    return {owner.name: _each_place(own) for owner, own in by_owner}
+    return {owner.name: _each_place(own, task, owner) for owner, own in by_owner}
 
 
-def _undealt_places(owner: TaskCorpus, first_label: int) -> np.ndarray:
-    """Return a place for each of the owner's rows, with all but its shard and rank filled in.
-
-    `first_label` is where the owner's entries begin in `Shard.classes`.
-    """
+def _undealt_places(owner: TaskCorpus) -> np.ndarray:
+    """Return a place for each of the owner's rows, with all but its shard and rank filled in."""
     places = np.zeros(len(owner.split), _PLACE_COLUMNS)
     places["shard"] = _NO_SHARD
-    # The remainder turns NO_LABEL into the index of the owner's last entry, which serves it.
-    places["label"] = first_label + owner.label % len(owner.classes)
+    places["number"] = np.arange(len(places))
     for code in range(len(SPLITS)):
         in_files = owner.given == code
         places["row"][in_files] = np.arange(in_files.sum())
@@ -263,19 +265,30 @@ def _undealt_places(owner: TaskCorpus, first_label: int) -> np.ndarray:
     return places
 
 
-def _classes_in(task: TaskCorpus, owner: TaskCorpus) -> list[tuple[int, ...]]:
-    """Return `owner.classes`, with each class numbered as `task` numbers it."""
-    known = LabelMap.by_name(owner.labels, task.labels).classes
+def _classes_in(output: OutputCorpus, theirs: OutputCorpus) -> list[tuple[Any, ...]]:
+    """Return `theirs.classes`, with each class numbered as `output` numbers it."""
+    if output is theirs or not output.labels:
+        return theirs.classes
+    known = LabelMap.by_name(theirs.labels, output.labels).classes
     # The last two serve a label that training never saw, and NO_LABEL, which is -1.
-    renumbered = [*known, len(task.labels), NO_LABEL]
-    return [tuple(sorted(renumbered[number] for number in each)) for each in owner.classes]
+    renumbered = [*known, len(output.labels), NO_LABEL]
+    return [tuple(sorted(renumbered[number] for number in each)) for each in theirs.classes]
 
 
-def _each_place(places: np.ndarray) -> Iterator[_Place]:
-    """Yield the array's places. They are converted in blocks, which is quick and saves memory."""
-    block = 256
+def _each_place(places: np.ndarray, task: TaskCorpus, owner: TaskCorpus) -> _Placed:
+    """Yield the places of the owner's rows in the task's shards, with their answers."""
+    columns = [
+        (theirs, list(map(_json, _classes_in(output, theirs))))
+        for output, theirs in zip(task.outputs, owner.outputs, strict=True)
+    ]
+    block = 256  # converting in blocks is quick, and saves memory
     for start in range(0, len(places), block):
-        yield from map(_Place._make, places[start : start + block].tolist())
+        for place in map(_Place._make, places[start : start + block].tolist()):
+            row = place.number
+            answers = (
+                x[output.label[row]] if output.filled[row] else "null" for output, x in columns
+            )
+            yield place, f"[{','.join(answers)}]"
 
 
 def _weights(task: TaskCorpus) -> np.ndarray:

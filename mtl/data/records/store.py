@@ -10,13 +10,23 @@ from typing import Any
 import numpy as np
 
 from mtl.backend import tf
-from mtl.core.task import Input, Texts
-from mtl.data.records.manifest import BACKBONE, IDS, MANIFEST, PUBLIC, VECTORS, Manifest
+from mtl.core.cells import fields_in
+from mtl.core.task import FEATURES, Cells, Input, Texts
+from mtl.data.records.manifest import (
+    BACKBONE,
+    EMPTY_CELL,
+    IDS,
+    MANIFEST,
+    PUBLIC,
+    VECTORS,
+    Manifest,
+    TaskRecords,
+)
 from mtl.data.records.source import RowSource
 from mtl.data.sketches import row_hash, text_hash
 from mtl.files import Arrays, DamagedFile, read_arrays
 from mtl.text.pieces import TOKENIZER, PieceTokenizer, piece_tokenizer
-from mtl.text.rows import Rows
+from mtl.text.rows import OutputColumn, Rows
 from mtl.text.vocabulary import Vocabulary
 
 CACHED_BYTES = 600_000_000
@@ -33,6 +43,15 @@ class Records(RowSource):
         self.vocabulary = Vocabulary(**read_arrays(folder / VECTORS, ["keys", "stems"])[0])
         self._texts = lru_cache(6)(self._read_texts)
         self._cache: OrderedDict[str, Rows] = OrderedDict()
+        self._fields: dict[int, Records] = {}
+
+    def of_field(self, field: int | None) -> "Records":
+        """Return the same rows with only this field as their text. None stands for the whole."""
+        if field is None:
+            return self
+        if field not in self._fields:
+            self._fields[field] = _FieldRecords(self.folder, field)
+        return self._fields[field]
 
     def vectors(self) -> np.ndarray:
         """Return the words' first vectors."""
@@ -59,22 +78,22 @@ class Records(RowSource):
     def _read_shard(self, task: str, name: str) -> Rows:
         info = self.tasks[task]
         keys = IDS[: Input(info.pair).sides]
-        features = {key: tf.io.RaggedFeature(tf.int64) for key in (*keys, "label")}
+        outputs = info.each_output(task).values()
+        features = {key: tf.io.RaggedFeature(tf.int64) for key in keys}
         features["weight"] = tf.io.FixedLenFeature([], tf.float32, 1.0)
         features |= {key: tf.io.FixedLenFeature([], tf.int64, 0) for key in ("group", "copy")}
-        if info.taught:
-            nothing = np.zeros(len(info.labels), np.float32)
-            features["teacher"] = tf.io.FixedLenFeature(nothing.shape, tf.float32, nothing)
+        for output in outputs:
+            features |= _answer_features(output)
         parsed = self._parse(name, features)
         ids = np.concatenate([parsed[key].values.numpy() for key in keys])
         lengths = np.stack([np.diff(parsed[key].row_splits.numpy()) for key in keys])
         rows = replace(
-            Rows.from_packed(ids, lengths, info.targets(parsed["label"].to_list())),
+            Rows.from_packed(ids, lengths, np.full(lengths.shape[1], -1)),
             weights=parsed["weight"].numpy(),
             groups=parsed["group"].numpy(),
             copies=parsed["copy"].numpy(),
-            teacher=parsed["teacher"].numpy() if info.taught else None,
         )
+        rows = info.with_answers(rows, [_column(output, parsed) for output in outputs])
         if self.manifest.format_version < 3:
             rows = _with_exact_copies(rows, self.shard_texts(task, name))
         if self._piece_tokenizer:
@@ -87,6 +106,13 @@ class Records(RowSource):
     def _read_texts(self, name: str, keys: tuple[str, ...]) -> list[Texts]:
         parsed = self._parse(name, {key: tf.io.FixedLenFeature([], tf.string) for key in keys})
         return list(zip(*(map(bytes.decode, parsed[key].numpy()) for key in keys), strict=True))
+
+    def shard_features(self, task: str, name: str) -> list[Cells]:
+        empty = [""] * len(self.tasks[task].features)
+        parsed = self._parse(
+            name, {FEATURES: tf.io.FixedLenFeature([len(empty)], tf.string, empty)}
+        )
+        return [tuple(map(bytes.decode, row)) for row in parsed[FEATURES].numpy()]
 
     def suggested(self, task: str, split: str) -> np.ndarray:
         """Return a mask of the split's rows that `mtl suggest` picked."""
@@ -114,7 +140,7 @@ class Records(RowSource):
         changed = np.flatnonzero([any(row) for row in stored[: len(rows)]])
         public = replace(rows.unlabeled(), pieces=None)
         if len(changed):
-            texts = [tuple(map(bytes.decode, stored[row])) for row in changed]
+            texts = self._as_read(task, [tuple(map(bytes.decode, stored[row])) for row in changed])
             new = Rows.from_texts(texts, self.tokenizer, self.vocabulary)
             if rows.characters is not None:
                 # A task that only helps may have been given no characters.
@@ -124,6 +150,10 @@ class Records(RowSource):
             order[changed] = len(rows) + np.arange(len(changed))
             public = Rows.joined([public, new])[order]
         return replace(rows, public=public)
+
+    def _as_read(self, task: str, texts: list[Texts]) -> list[Texts]:
+        """Return what these records give of some whole texts."""
+        return texts
 
     def _parse(self, name: str, features: dict[str, Any]) -> dict[str, Any]:
         path = self.folder / name
@@ -137,6 +167,48 @@ class Records(RowSource):
             ) from error
 
 
+class _FieldRecords(Records):
+    """Gives one field of each text. Its words are looked up as it is read."""
+
+    def __init__(self, folder: Path, field: int) -> None:
+        super().__init__(folder)
+        self._field = field
+
+    def _as_read(self, task: str, texts: list[Texts]) -> list[Texts]:
+        return [(fields_in(text, self.tasks[task].fields)[self._field],) for (text,) in texts]
+
+    def shard_texts(self, task: str, name: str) -> list[Texts]:
+        return self._as_read(task, super().shard_texts(task, name))
+
+    def _read_shard(self, task: str, name: str) -> Rows:
+        own = Rows.from_texts(self.shard_texts(task, name), self.tokenizer, self.vocabulary)
+        rows = super()._read_shard(task, name)
+        return replace(rows, ids=own.ids, starts=own.starts, lengths=own.lengths)
+
+
+def _answer_features(output: TaskRecords) -> dict[str, Any]:
+    features = {
+        output.record_key("label"): tf.io.RaggedFeature(tf.int64),
+        output.record_key("value"): tf.io.RaggedFeature(tf.float32),
+    }
+    if output.taught:
+        nothing = np.zeros(output.objective.width(output.labels), np.float32)
+        features[output.record_key("teacher")] = tf.io.FixedLenFeature(
+            nothing.shape, tf.float32, nothing
+        )
+    return features
+
+
+def _column(output: TaskRecords, parsed: dict[str, Any]) -> OutputColumn:
+    labels = parsed[output.record_key("label")].to_list()
+    classes = [None if row == [EMPTY_CELL] else row for row in labels]
+    if not output.labels:
+        values = parsed[output.record_key("value")].to_list()
+        classes = [output.objective.numbered(value, {}) if value else None for value in values]
+    teacher = parsed[output.record_key("teacher")].numpy() if output.taught else None
+    return output.column(classes, teacher)
+
+
 def _with_exact_copies(rows: Rows, texts: list[Texts]) -> Rows:
     """Records before version 3 know no near copies, and hold only a `group` column's groups."""
     first = np.array([text_hash(row[0]) for row in texts])
@@ -144,6 +216,10 @@ def _with_exact_copies(rows: Rows, texts: list[Texts]) -> Rows:
     return replace(rows, groups=groups, copies=np.array(list(map(row_hash, texts))))
 
 
-def _bytes(rows: Rows) -> int:
-    parts = (part for part in vars(rows).values() if part is not None)
-    return sum(_bytes(part) if isinstance(part, Rows) else part.nbytes for part in parts)
+def _bytes(held: Any) -> int:
+    """Return the size of all the arrays in some rows."""
+    if isinstance(held, np.ndarray):
+        return held.nbytes
+    if held is None:
+        return 0
+    return sum(map(_bytes, held if isinstance(held, tuple) else vars(held).values()))

@@ -10,10 +10,11 @@ import numpy as np
 
 from mtl.backend import tf
 from mtl.core.module import Module
-from mtl.core.task import INPUTS
+from mtl.core.task import FEATURES, INPUTS
 from mtl.data.records.draft import SPOOL, WordedDraft
 from mtl.data.records.manifest import (
     BACKBONE,
+    EMPTY_CELL,
     IDS,
     MANIFEST,
     PUBLIC,
@@ -22,6 +23,7 @@ from mtl.data.records.manifest import (
     WORDS,
     Manifest,
     TaskRecords,
+    record_key,
 )
 from mtl.data.records.parallel import for_each_shard
 from mtl.data.records.spool import Shard, SpooledRow
@@ -69,6 +71,7 @@ def write_records(rows: WordedDraft, additions: Additions, folder: Path) -> Mani
         dim=table.shape[1],
         tasks=draft.tasks | additions.taught,
         warnings=[*draft.warnings, *additions.warnings],
+        notes=draft.corpus.notes,
         checksums=checksums,
         backbone=None if additions.backbone is None else additions.backbone.settings(),
         rule=tokenizer.rule,
@@ -96,21 +99,37 @@ def _write_shard(
     shard: Shard, tokenizer: Tokenizer, vocabulary: Vocabulary, folder: Path
 ) -> tuple[str, str]:
     """Write one TFRecord file, and return its name and its checksum."""
-    answers = np.load(shard.answers) if shard.answers.exists() else np.zeros((shard.rows, 0))
+    files = map(shard.taught, range(len(shard.filled)))
+    taught = [np.load(file) if file.exists() else np.zeros((shard.rows, 0)) for file in files]
     try:
         with tf.io.TFRecordWriter(str(folder / shard.name)) as writer:
-            for row, answer in zip(shard.read(), answers, strict=True):
-                example = _example(row, answer, tokenizer, vocabulary)
+            for row, *by_teacher in zip(shard.read(), *taught, strict=True):
+                example = _example(row, tokenizer, vocabulary)
+                for number, (answer, prob) in enumerate(zip(row.answers, by_teacher, strict=True)):
+                    _add_answer(example, number if shard.is_table else None, answer, prob)
                 writer.write(example.SerializeToString(deterministic=True))
     except tf.errors.OpError as error:
         raise OSError(error.message) from None
     return shard.name, content_hash(folder / shard.name)
 
 
-def _example(row: SpooledRow, answer: np.ndarray, tokenizer: Tokenizer, words: Vocabulary) -> Any:
+def _add_answer(
+    example: Any, output: int | None, answer: list[Any] | None, by_teacher: np.ndarray
+) -> None:
+    feature = example.features.feature
+    if answer is None:
+        answer = [-1 if output is None else EMPTY_CELL]
+    if answer and isinstance(answer[0], float):
+        feature[record_key("value", output)].float_list.value.append(answer[0])
+    else:
+        feature[record_key("label", output)].int64_list.value.extend(answer)
+    if by_teacher.any():
+        feature[record_key("teacher", output)].float_list.value.extend(by_teacher)
+
+
+def _example(row: SpooledRow, tokenizer: Tokenizer, words: Vocabulary) -> Any:
     example = tf.train.Example()
     feature = example.features.feature
-    feature["label"].int64_list.value.extend(row.classes)
     for name, number in (("row", row.row), ("group", row.group), ("copy", row.copy)):
         feature[name].int64_list.value.append(number)
     for name, ids, text in zip(INPUTS, IDS, row.texts, strict=False):
@@ -123,6 +142,6 @@ def _example(row: SpooledRow, answer: np.ndarray, tokenizer: Tokenizer, words: V
         feature["suggested"].int64_list.value.append(1)
     if row.weight != 1:
         feature["weight"].float_list.value.append(row.weight)
-    if answer.any():
-        feature["teacher"].float_list.value.extend(answer)
+    if row.features:
+        feature[FEATURES].bytes_list.value.extend(cell.encode() for cell in row.features)
     return example

@@ -44,12 +44,13 @@ def read_model(name: str, max_tokens: int, setting: str = "backbone") -> Transfo
     )
 
 
-def read_tokenizer(name: str, max_tokens: int) -> PieceTokenizer:
+def read_tokenizer(name: str, max_tokens: int, windows: int = 1) -> PieceTokenizer:
     """Return the model's tokenizer, without fetching its weights."""
     files = ModelFiles(name)
     with _refusing_damage(files):
         config = json.loads(files.config.read_bytes())
-        return _describe(files, _family(files, config), config, max_tokens).tokenizer()
+        described = _describe(files, _family(files, config), config, max_tokens)
+        return described.in_windows(windows).tokenizer()
 
 
 @contextmanager
@@ -101,7 +102,7 @@ def _describe(
         weights={TOKENIZER: np.frombuffer(_tokenizer(files, usage), np.uint8)},
     )
     if 2 * len(described.tokenizer().before) > positions:
-        raise files.unsupported(f"its prompt {usage.prefix!r:.60} leaves too little room for a text")
+        raise files.unsupported(f"its prompt {usage.prefix!r:.60} leaves too little room")
     return described
 
 

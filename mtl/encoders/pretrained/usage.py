@@ -52,7 +52,9 @@ def read_usage(files: ModelFiles, dim: int) -> Usage:
     pooling = files.json(f"{modules[1]['path']}/config.json", None)
     if prefix and not pooling.get("include_prompt", True):
         raise files.unsupported("its pooling leaves the prompt out (include_prompt)")
-    settings = next(filter(None, (files.json(name, {}) for name in _SETTINGS_FILES)), {})
+    settings: dict[str, Any] = next(
+        filter(None, (files.json(name, {}) for name in _SETTINGS_FILES)), {}
+    )
     lower_case = settings.get("do_lower_case", False)
     return Usage(prefix=prefix, pooling=_pooling(files, pooling), lower_case=lower_case)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from mtl.config.schema import Config
 from mtl.core.labels import Pool, whole_pool_of
-from mtl.core.task import Texts
+from mtl.core.task import Cells, Texts
 from mtl.data.folds import Folds
 from mtl.data.records.draft import Draft, WordedDraft
 from mtl.data.sketches import row_hash
@@ -21,9 +21,9 @@ from mtl.linear.models import Learner, Linear, fit_logistic, fit_svm, fit_target
 from mtl.linear.sample import training_sample
 from mtl.ngrams.matrices import fit_table, matrix_of
 from mtl.ngrams.table import NgramTable
-from mtl.planning.pools import listed_pools, pools_for
+from mtl.planning.pools import listed_pools, poolable, pools_for
 from mtl.preparing.sentence_encoder import SentenceEncoder
-from mtl.preparing.teachers.teacher import Teacher
+from mtl.preparing.teachers.teacher import Teacher, possible_pupils
 from mtl.text.rows import Rows
 
 log = logging.getLogger(__name__)
@@ -73,16 +73,15 @@ class _Models(NamedTuple):
 
 
 class EncoderTeacher(Teacher):
-    """Teaches every task. The config says which of them have labels in common."""
+    """Teaches every output, as a task of its own. The config says which have labels in common."""
 
     def __init__(self, encoder: SentenceEncoder, draft: Draft, config: Config) -> None:
-        self.tasks = list(draft.tasks)
+        self.outputs = possible_pupils(draft, None)
         self._encoder = encoder
         self._config = config
-        self._specs = {name: draft.spec(name) for name in draft.tasks}
+        self._specs = {name: draft.spec(name) for name in self.outputs}
         if config.model.pools != "auto":  # only to refuse them early
-            labelled = {n: s for n, s in self._specs.items() if not draft.tasks[n].labels_from}
-            listed_pools(config.model.pools, labelled)
+            listed_pools(config.model.pools, poolable(draft, self._specs))
         self._fitted: dict[str, tuple[_Models, Blend]] = {}
         self._out_of_fold: dict[str, dict[int, np.ndarray]] = {}  # by task, then by a row's hash
 
@@ -98,7 +97,7 @@ class EncoderTeacher(Teacher):
         pools, _ = pools_for(self._config, rows, self._specs)
         for task, spec in self._specs.items():
             if task not in self._fitted:
-                self._study_pool(whole_pool_of(task, len(spec.labels), pools))
+                self._study_pool(whole_pool_of(task, spec.classes, pools))
 
     def _study_pool(self, pool: Pool) -> None:
         tasks = list(pool.maps)
@@ -122,6 +121,8 @@ class EncoderTeacher(Teacher):
         objective = self._specs[tasks[0]].objective
         logits = Folds.deal(examples.rows, objective, FOLDS).answer(answer)
         prior = {"all": np.repeat([HEAD_WEIGHT, SVM_WEIGHT], each) / each}
+        if objective.averages:
+            prior["all"] /= prior["all"].sum()
         for task, models in self._fit(pool, examples).items():
             at = np.flatnonzero(owner == task)
             own = {"all": logits[at]}
@@ -159,13 +160,15 @@ class EncoderTeacher(Teacher):
         svms = by_task(fit_svm, matrix_of(table, examples.rows))
         return {task: _Models(table, heads[task], svms[task]) for task in pool.maps}
 
-    def answer(self, task: str, texts: Sequence[Texts]) -> np.ndarray:
-        known = self._out_of_fold[task]
+    def answer(self, output: str, rows: Sequence[Cells]) -> np.ndarray:
+        spec = self._specs[output]
+        texts = [row[: spec.input.sides] for row in rows]
+        known = self._out_of_fold[output]
         new = [row for row in texts if row_hash(row) not in known]
         if new:
-            models, blend = self._fitted[task]
-            rows = Rows.from_texts(new, self._rows.tokenizer, self._rows.vocabulary)
-            logits = models.logits(features(self._encoder, new), rows)
-            prob = self._specs[task].objective.link(blend.apply({"all": logits}))
+            models, blend = self._fitted[output]
+            ids = Rows.from_texts(new, self._rows.tokenizer, self._rows.vocabulary)
+            logits = models.logits(features(self._encoder, new), ids)
+            prob = spec.objective.link(blend.apply({"all": logits}))
             known = known | dict(zip(map(row_hash, new), prob, strict=True))
         return np.array([known[row_hash(row)] for row in texts])

@@ -1,6 +1,7 @@
 """Finding the teacher that a config names, and having it label a draft's rows."""
 
 import logging
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from mtl.console import OnStep
 from mtl.core.scores import Scores
 from mtl.data.records.draft import Draft, WordedDraft
 from mtl.data.records.manifest import TaskRecords
+from mtl.data.records.spool import Shard
 from mtl.data.sketches import row_hash
 from mtl.data.tasks import DEV, TEST
 from mtl.encoders.transformer import Transformer
@@ -35,12 +37,12 @@ def find_teacher(
     return FileTeacher(path, draft, config.target)
 
 
-def teacher_warnings(teacher: Teacher, name: str, target: str | None) -> list[str]:
+def teacher_warnings(teacher: Teacher, draft: Draft, name: str, target: str | None) -> list[str]:
     """Return what the user should know about the teacher of this name."""
     warnings = list(teacher.warnings)
-    if target not in (None, *teacher.tasks):
+    if target not in (None, *map(draft.task_of, teacher.outputs)):
         warnings.append(
-            f"{name}: teaches {some(teacher.tasks)}, and not the target {target!r}. A teacher "
+            f"{name}: teaches {some(teacher.outputs)}, and not the target {target!r}. A teacher "
             "serves the tasks of its own names: rename them here."
         )
     return warnings
@@ -53,41 +55,45 @@ def teach(teacher: Teacher, rows: WordedDraft) -> dict[str, TaskRecords]:
     """
     held_out = rows.draft.corpus.hashes_with_copies(DEV, TEST)
     teacher.study(rows)
-    described = {}
-    for task in teacher.tasks:
-        info = rows.tasks[task]
-        taught = {
-            split: sum(_teach_shard(teacher, rows.draft, name, held_out) for name in shards)
-            for split, shards in info.shards.items()
-            if split not in ("dev", "test")
-        }
+    described = dict(rows.outputs)
+    for name in teacher.outputs:
+        info = described[name]
+        taught: Counter[str] = Counter()
+        for shard in rows.draft.shards.values():
+            if shard.task == rows.task_of(name) and shard.split not in ("dev", "test"):
+                taught[shard.split] += _teach_shard(teacher, rows.draft, name, shard, held_out)
         counts = " and ".join(f"{count:,} {split}" for split, count in taught.items())
-        log.info("%s: the teacher has labelled %s rows.", task, counts)
-        scores = _scores(teacher, rows, task)
-        described[task] = info.model_copy(update={"taught": taught, "teacher_scores": scores})
-    return described
+        log.info("%s: the teacher has labelled %s rows.", name, counts)
+        scores = _scores(teacher, rows, name)
+        described[name] = info.model_copy(update={"taught": dict(taught), "teacher_scores": scores})
+    return {
+        task: rows.tasks[task].with_outputs(
+            [described[x] for x in rows.tasks[task].each_output(task)]
+        )
+        for task in map(rows.task_of, teacher.outputs)
+    }
 
 
-def _teach_shard(teacher: Teacher, draft: Draft, name: str, held_out: np.ndarray) -> int:
-    """Store the answers for one shard, and return how many of its rows have one."""
-    shard = draft.shards[name]
-    texts = draft.shard_texts(shard.task, name)
-    prob = teacher.answer(shard.task, texts)
-    prob[np.isin(list(map(row_hash, texts)), held_out)] = 0
-    np.save(shard.answers, prob)
+def _teach_shard(
+    teacher: Teacher, draft: Draft, output: str, shard: Shard, held_out: np.ndarray
+) -> int:
+    """Store one output's answers for one shard, and return how many of its rows have one."""
+    prob = teacher.answer(output, draft.shard_cells(shard.task, shard.name))
+    prob[np.isin(list(map(row_hash, draft.shard_texts(shard.task, shard.name))), held_out)] = 0
+    np.save(shard.taught(draft.info(output).number), prob)
     return int(prob.any(1).sum())
 
 
-def _scores(teacher: Teacher, rows: WordedDraft, task: str) -> dict[str, Scores]:
+def _scores(teacher: Teacher, rows: WordedDraft, output: str) -> dict[str, Scores]:
     """Return the teacher's scores on dev and test, where it answers all their rows."""
-    objective = rows.spec(task).objective
+    objective = rows.spec(output).objective
     scores: dict[str, Scores] = {}
     for split in ("dev", "test"):
-        if split not in rows.tasks[task].shards:
+        if split not in rows.info(output).shards:
             continue
-        prob = teacher.answer(task, rows.texts(task, split))
+        prob = teacher.answer(output, rows.cells(output, split))
         if prob.any(1).all():
-            truth = rows.rows(task, split).labels
+            truth = rows.rows(output, split).labels
             if split == "dev":
                 objective = objective.tuned(prob, truth)
             scores[split] = objective.score(prob, truth)
