@@ -162,8 +162,8 @@ def baselines(suite: str) -> dict[str, float]:
 def decided(model: KeptModel | Model, records: Records) -> np.ndarray:
     """The test rows' targets, as the model gives them."""
     if isinstance(model, KeptModel):
-        return model.output.objective.decide(model.predict_splits(records, ["test"])["test"])
-    return model.objective.decide(model.predict_proba(records.texts(model.task, "test")))
+        return model.predict_splits(records, ["test"])["test"][0].decided
+    return model.answers(records.texts(model.task, "test"))[0].decided
 
 
 def measure(
@@ -190,7 +190,7 @@ def measure(
 
     def of_part(part: str) -> float:
         models = [KeptModel.load(run.kept(task)) for task in tasks]
-        return of_kept(model.only(part, bias=model.output.bias) for model in models)
+        return of_kept(model.only(part, with_bias=True) for model in models)
 
     found = {"": of_kept(KeptModel.load(run.kept(task)) for task in tasks)}
     # Each part would take another pass through the transformer, or need thresholds of its own.

@@ -110,15 +110,15 @@ def speed(suite: str) -> Figures:
     return found
 
 
-def setfit(suite: str) -> Figures:
-    """On all of the target's rows, and no others. Its seconds end when the model is fitted."""
+def run_setfit(records: Records, task: str, max_tokens: int | None = None) -> dict:
+    """Return what setfit_peer.py gives for one output. It fine-tunes on up to `max_tokens`."""
     python = SETFIT / "bin" / "python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", SETFIT], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *SETFIT_PACKAGES], check=True)
-    records, task = common.records_of(suite), load_config([common.config_of(suite)]).target
     splits = "train", "dev"
     given = {
+        "max_tokens": max_tokens,
         "text": [row[0] for split in splits for row in records.texts(task, split)],
         "label": [label for s in splits for label in records.rows(task, s).labels.tolist()],
         "test": [row[0] for row in records.texts(task, "test")],
@@ -127,7 +127,13 @@ def setfit(suite: str) -> Figures:
         Path(folder, "rows.json").write_text(json.dumps(given))
         script = common.ROOT / "benchmarks" / "setfit_peer.py"
         subprocess.run([python, script], cwd=folder, check=True)
-        found = json.loads(Path(folder, "result.json").read_text())
+        return json.loads(Path(folder, "result.json").read_text())
+
+
+def setfit(suite: str) -> Figures:
+    """On all of the target's rows, and no others. Its seconds end when the model is fitted."""
+    records, task = common.records_of(suite), load_config([common.config_of(suite)]).target
+    found = run_setfit(records, task)
     predicted = {task: np.array(found["predicted"])}
     return {"SetFit": accuracy(records, predicted), "SetFit's seconds": found["seconds"]}
 

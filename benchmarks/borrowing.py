@@ -77,7 +77,7 @@ def borrowed(suite: str, variant: str, seed: int) -> Figures:
     records, metrics, predicted = Records(run.records), read_json(run.metrics), {}
     for task in scored_tasks(config, records):
         kept = KeptModel.load(run.kept(task))
-        predicted[task] = kept.predict_splits(records, ["test"])["test"].argmax(1)
+        predicted[task] = kept.predict_splits(records, ["test"])["test"][0].decided
     found = {"": accuracy(records, predicted), "without leaks": without_leaks(records, predicted)}
     found |= {t: accuracy(records, {t: p}) for t, p in predicted.items() if t in ADDED}
     if config.teacher:

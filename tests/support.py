@@ -1,5 +1,6 @@
 """Small synthetic corpora, and ways to run the command on them."""
 
+import csv
 import hashlib
 import itertools
 import json
@@ -37,8 +38,8 @@ class Constant(Model):
         super().__init__(ExportMeta(**named | meta, pair=False, tokenizer=tokenizer))
         self.prob = np.array(prob, np.float32)
 
-    def _probabilities(self, rows):
-        return np.tile(self.prob, (len(rows), 1))
+    def _answers(self, rows):
+        return [self.outputs[0].objective.answer(np.tile(self.prob, (len(rows), 1)))]
 
 
 def write_texts(path, rows, topic="thing", *, labels=("neg", "pos"), cues=CUES, noise=0.0, seed=0):
@@ -77,6 +78,66 @@ def write_tickets(path, rows, topics=("billing", "delivery", "login"), seed=0):
         found.append((" ".join(chance.sample(words, len(words))), labels))
     path.write_text("".join(json.dumps({"text": t, "labels": x}) + "\n" for t, x in found))
     return found
+
+
+QUEUES = {"billing": ("refund", "invoice"), "delivery": ("late", "lost")}
+TABLE = {
+    "text": ["title", "body"],
+    "features": ["product", "age"],
+    "outputs": {
+        "queue": {},
+        "issue": {},
+        "priority": {"objective": "ordinal", "labels": ["low", "normal", "high"]},
+        "hours": {},
+        "tags": {"multi_label": "all"},
+        "team": {},
+    },
+}
+
+
+def table_rows(count, seed=0):
+    """Tickets for TABLE. The title tells the issue, and so the queue; the body only seems to.
+
+    Words in the body tell the priority and the tags, and the product tells the team. The hours
+    double with each grade of priority, and grow with the age. Some cells are empty.
+    """
+    chance, rows = random.Random(seed), []
+    issues = [(queue, issue) for queue, own in QUEUES.items() for issue in own]
+    for number in range(count):
+        queue, issue = chance.choice(issues)
+        grade, product, age = chance.randrange(3), chance.choice("ABC"), chance.uniform(0, 2000)
+        tags = [tag for tag in ("legal", "vip") if chance.random() < 0.4]
+        body = [f"w{chance.randrange(80)}" for _ in range(5)] + [tag[::-1] for tag in tags]
+        body += [("calm", "soon", "asap")[grade], chance.choice(issues)[1]]
+        row = {
+            "title": f"{issue} t{chance.randrange(40)}",
+            "body": " ".join(chance.sample(body, len(body))),
+            "product": product,
+            "age": f"{age:,.0f}",
+            "queue": queue,
+            "issue": "" if number % 9 == 4 else issue,
+            "priority": ("low", "normal", "high")[grade],
+            "hours": ""
+            if number % 7 == 3
+            else f"{2 ** (grade + age / 1000 + chance.gauss(0, 0.3)):.2f}",
+            "tags": ";".join(tags),
+            "team": "red" if (product == "A") != (chance.random() < 0.08) else "blue",
+        }
+        rows.append(row)
+    return rows
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return str(path)
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
 
 
 def sentences(count, seed=0, words=9):

@@ -13,7 +13,27 @@ from mtl.core.cells import listed
 class MultiTaskClassifier(ClassifierMixin, Estimator):
     """A classifier of texts, pairs or a table's rows that can learn several tasks together.
 
-    Its parameters are those of `mtl.api.estimator.Estimator`, which docs/python.md lists too.
+    A parameter of None leaves its config key at the default.
+
+    Parameters
+    ----------
+    target : one of the values in `tasks`
+        The task that matters, and that `predict` and `score` take where none is named.
+    text, features : a column's name, or a list of them
+        In a frame X, the columns with the text's fields, and those of categories or numbers.
+        Without `text`, X's other columns are one text, or a pair.
+    sharing, adversarial, orthogonality, filters, ngrams
+        The config's `model.` keys of these names.
+    backbone, vectors, teacher
+        The config's `backbone`, `vectors.source` and `teacher`.
+    learning_rate, max_epochs, max_steps
+        The config's `train.` keys of these names.
+    settings : dict
+        Any other keys, dotted: `{"train.patience": 6}`.
+    random_state : int, RandomState or None
+        The config's `seed`.
+    verbose : bool
+        Show the training's log on standard error.
 
     Attributes
     ----------

@@ -37,30 +37,7 @@ _KEYS = {
 
 
 class Estimator(BaseEstimator):
-    """A model of texts, pairs or a table's rows that can learn several tasks together.
-
-    A parameter of None leaves its config key at the default.
-
-    Parameters
-    ----------
-    target : one of the values in `tasks`
-        The task that matters, and that `predict` and `score` take where none is named.
-    text, features : a column's name, or a list of them
-        In a frame X, the columns with the text's fields, and those of categories or numbers.
-        Without `text`, X's other columns are one text, or a pair.
-    sharing, adversarial, orthogonality, filters, ngrams
-        The config's `model.` keys of these names.
-    backbone, vectors, teacher
-        The config's `backbone`, `vectors.source` and `teacher`.
-    learning_rate, max_epochs, max_steps
-        The config's `train.` keys of these names.
-    settings : dict
-        Any other keys, dotted: `{"train.patience": 6}`.
-    random_state : int, RandomState or None
-        The config's `seed`.
-    verbose : bool
-        Show the training's log on standard error.
-    """
+    """Has the parameters that `MultiTaskClassifier` describes, and a model for each task."""
 
     def __init__(
         self,
@@ -194,10 +171,18 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state, FORMAT_VERSION, f"This {type(self).__name__}")
         given = {k: v for k, v in state.items() if k != "format_version"}
-        added_since: dict[str, Any] = {"backbone": None, "text": None, "features": None, "_forms": {}}
+        added_since: dict[str, Any] = {
+            "backbone": None,
+            "text": None,
+            "features": None,
+            "_forms": {},
+        }
         super().__setstate__(added_since | given)
         if "_fitted" in state:
             self._fitted = {task: Fitted(*stored) for task, stored in state["_fitted"].items()}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -42,7 +42,7 @@ def check_size(task: str, size: int) -> None:
 
 
 def freeze(kept: KeptModel) -> Any:
-    """Return the model as a GraphDef. docs/formats.md lists its tensors."""
+    """Return the model as a GraphDef. docs/deploying.md lists its tensors."""
     return _frozen(kept).graph_def
 
 

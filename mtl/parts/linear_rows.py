@@ -53,11 +53,11 @@ class LinearRows:
                 if name in pool.maps
                 or (spec.input.pair == input.pair and spec.task != self._task and not spec.hidden)
             ]
-        self.served = [
-            name
-            for name in self.members
-            if name == output or (specs[name].input == input and specs[name].task != self._task)
-        ]
+        self.served = [output]
+        for name in self.members:
+            has_its_pool = set(self.pool(name).maps) <= set(self.members)
+            if has_its_pool and specs[name].input == input and specs[name].task != self._task:
+                self.served.append(name)
         # Where only some labels are common, each output needs other rows, and a table of its own.
         self._in_part = not pool.is_whole and not self.few_rows
         if self._in_part:

@@ -31,6 +31,9 @@ _VERSION_1_SECTIONS: dict[str, Plain] = {
     },
 }
 _VERSION_1_TASK: Plain = {"class_weights": None}
+# A run of version 2 may lack these. It was as if they had not been set.
+_LATER_TEXT_KEYS: Plain = {"max_windows": "auto"}
+_LATER_TASK_KEYS: Plain = {"features": None, "decimal": None, "outputs": None, "objective": "auto"}
 
 
 def _upgraded(plain: Plain, requested: bool) -> Plain:
@@ -95,6 +98,9 @@ class RunState(Stored):
         if stored["format_version"] == 1 and state.requested:
             state.requested = _upgraded(state.requested, requested=True)
             state.pinned = _upgraded(state.pinned, requested=False)
+        for plain in filter(None, (state.requested, state.pinned)):
+            plain["text"] = _LATER_TEXT_KEYS | plain["text"]
+            plain["tasks"] = {name: _LATER_TASK_KEYS | x for name, x in plain["tasks"].items()}
         return state
 
     @property

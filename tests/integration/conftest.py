@@ -7,7 +7,16 @@ from filelock import FileLock
 from backbones import write_model
 from mtl.config.schema import Train
 from mtl.training.distributed.devices import find_devices
-from support import config_for, mtl, two_tasks, write_pairs, write_texts
+from support import (
+    TABLE,
+    config_for,
+    mtl,
+    table_rows,
+    two_tasks,
+    write_csv,
+    write_pairs,
+    write_texts,
+)
 
 # TensorFlow listens only before its first op. One thread, since tests run side by side.
 find_devices(Train(device="cpu", threads=1, replicas=2))
@@ -22,6 +31,23 @@ def mixed_run(tmp_path_factory):
     with FileLock(folder.with_suffix(".lock")):  # the first worker trains it for all
         if not (folder / "run").exists():
             train_mixed(folder)
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def table_run(tmp_path_factory):
+    """A finished run of the task `tickets`, which is support.TABLE. Do not change it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "table"
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "run").exists():
+            files = {
+                "train": write_csv(folder / "train.csv", table_rows(300)),
+                "test": write_csv(folder / "test.csv", table_rows(400, seed=1)),
+            }
+            config = config_for(folder, {"tickets": TABLE | files}, train={"max_steps": 120})
+            mtl("train", config, "--out", folder / "run")
     return folder / "run"
 
 

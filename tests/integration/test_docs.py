@@ -17,7 +17,8 @@ PAGES = [*sorted(ROOT.glob("*.md")), DATA / "README.md", *sorted((ROOT / "docs")
 OWN_FILES = {
     "general.csv": "products.csv",
     "mine.csv": "restaurants.tsv",
-    "new.csv": "products.csv",
+    "new.csv": "tickets.csv",
+    "tickets.csv": "tickets.csv",
 }
 # Setting up, the C client and a cluster, which .ci/run and other tests cover.
 NOT_RUN = re.compile(r"make |pip |eval |TF=|cc |export TF_CONFIG|mtl .* /shared/")
@@ -28,10 +29,10 @@ def blocks(page, languages):
 
 
 def with_examples():
-    needs_encoder = pytest.mark.heavy("needs the extra `pretrained`, and downloads a model")
+    needs_encoder = pytest.mark.heavy("downloads a model")
     for page in PAGES:
         if code := "".join(text for _, text in blocks(page, "sh|python")):
-            marks = [needs_encoder] * ("hf:" in code or "--backbone" in code)
+            marks = [needs_encoder] if "hf:" in code or "--backbone" in code else []
             yield pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
 
 

@@ -23,6 +23,10 @@ EXPECTED = {
         r"accuracy on it is unknown.*The new model is better",
         "assert doubted.slip.mean() > 0.1",
     ),
+    "5_from_a_table_to_a_served_model": (
+        r"both queue and priority right.*'label': 'billing'.*'interval'",
+        "assert answers.queue.tolist() == ['billing', 'feature']",
+    ),
 }
 
 

@@ -1,7 +1,7 @@
 """Outputs that answer with a number, and with an interval around it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -67,7 +67,7 @@ class Regression(Objective):
             knee=knee if skewed else None,
             mean=float(scaled.mean()),
             spread=float(scaled.std()),
-            bounds=(float(numbers.min()), float(numbers.max())),
+            bounds=(_rounded(numbers.min(), math.floor), _rounded(numbers.max(), math.ceil)),
         )
 
     def standard(self, numbers: np.ndarray) -> np.ndarray:
@@ -319,6 +319,14 @@ class Regression(Objective):
             "value": tf.identity(numbers[:, 0], name="value"),
             "interval": tf.identity(numbers[:, 1:], name="interval"),
         }
+
+
+def _rounded(number: float, direction: Callable[[float], int]) -> float:
+    """Return a number with two digits that matter, so that an export shows no row's own."""
+    if number == 0:
+        return 0.0
+    step = 10.0 ** (math.floor(math.log10(abs(number))) - 1)
+    return float(f"{direction(round(number / step, 4)) * step:.3g}")
 
 
 def _skewness(numbers: np.ndarray) -> float:

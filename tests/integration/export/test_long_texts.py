@@ -48,14 +48,15 @@ def test_explaining_finds_a_word_among_thousands_in_few_predictions():
     class Counting(Constant):
         rows = 0
 
-        def _probabilities(self, rows):
+        def _answers(self, rows):
             self.rows += len(rows)
-            return np.array([[0.9, 0.1] if "refund" in text else [0.5, 0.5] for (text,) in rows])
+            prob = np.array([[0.9, 0.1] if "refund" in text else [0.5, 0.5] for (text,) in rows])
+            return [self.outputs[0].objective.answer(prob)]
 
     model, words = Counting(), [f"other{n}" for n in range(3000)]
     model.tokenizer = Tokenizer("auto", 20_000)
     text = " ".join([*words[:1500], "refund", *words[1500:]])
-    assert [found["word"] for found in weighty_words(model, (text,), 0, 3)] == ["refund"]
+    assert [found["word"] for found in weighty_words(model, (text,), 0, 0, 3)] == ["refund"]
     assert model.rows < 500
 
 

@@ -62,7 +62,7 @@ def test_the_network_and_the_ngram_path_both_learn_from_a_run(tmp_path, mixed_ru
         kept = KeptModel.load(run / "kept/films.accuracy.npz")
         records = Records(run / "records")
         alone = (kept.with_outputs(kept.output.remixed({x: 1})) for x in ("network", "ngrams"))
-        found = (model.predict_splits(records, ["test"])["test"] for model in alone)
+        found = (model.predict_splits(records, ["test"])["test"][0].prob for model in alone)
         return [np.mean(prob.argmax(1) == records.rows("films", "test").labels) for prob in found]
 
     assert min(accuracies(tmp_path / "run")) > 0.9

@@ -254,7 +254,7 @@ def test_an_mpnet_with_its_middle_layer_answers_alike_from_the_store_and_each_ex
     run = kept_run(tmp_path, tasks, backbone=backbone, train=train)
     kept, records = KeptModel.load(run / "kept/a.accuracy.npz"), Records(run / "records")
     assert (kept.encoder.middle, kept.encoder.sentence_dim) == (1, 64)
-    stored = kept.predict_splits(records, ["test"])["test"]
+    stored = kept.predict_splits(records, ["test"])["test"][0].prob
     assert np.mean(stored.argmax(1) == records.rows("a", "test").labels) > 0.9
     for name, int8, within in (("m.pb", False, 2e-3), ("m.onnx", True, 0.05)):
         model = package.load(package.Run(run).export("a", tmp_path / name, int8=int8))

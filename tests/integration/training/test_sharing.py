@@ -136,7 +136,7 @@ def test_the_config_overrules_the_pools(tmp_path):
     assert plan_for(tmp_path, tasks, model={"pools": []}).pools == []
     plan = plan_for(tmp_path, tasks, model={"pools": forced})
     colour, words = map(plan.phases[0].networks.get, ("colour", "words"))
-    assert (colour.pool_order.tolist(), words.shape.pooled) == ([1, 0], False)
+    assert (colour.pool_order(0).tolist(), words.shape.outputs[0].pooled) == ([1, 0], False)
     with pytest.raises(InputError, match="with some of its labels"):
         plan_for(tmp_path, tasks, model={"pools": [{"base": ["0", "1"], "words": ["0", "1"]}]})
 

@@ -4,6 +4,7 @@ import pytest
 from mtl.analysis.difference import difference
 from mtl.core.objectives.multi_label import MultiLabel
 from mtl.core.objectives.one_label import OneLabel
+from mtl.core.objectives.regression import Regression
 
 
 def compared(fixed, broken, same=200):
@@ -11,7 +12,12 @@ def compared(fixed, broken, same=200):
     old = [("b",)] * fixed + truth[fixed:]
     new = truth[:fixed] + [("b",)] * (broken + same)
     return difference(
-        OneLabel(), "accuracy", truth, old, new, groups=np.arange(len(truth)), left_out=0
+        OneLabel(),
+        "accuracy",
+        (truth, old, new),
+        names=["a", "b"],
+        groups=np.arange(len(truth)),
+        left_out=0,
     )
 
 
@@ -46,7 +52,22 @@ def test_the_figures():
 def test_with_several_labels_a_row_is_right_only_as_a_whole():
     truth, old, new = [("a", "b"), ()], [("a",), ()], [("a", "b"), ("c",)]
     found = difference(
-        MultiLabel(), "micro_f1", truth, old, new, groups=np.arange(len(truth)), left_out=0
+        MultiLabel(),
+        "micro_f1",
+        (truth, old, new),
+        names=["a", "b", "c"],
+        groups=np.arange(len(truth)),
+        left_out=0,
     )
     assert (found["fixed_rows"], found["broken_rows"]) == ([0], [1])
     assert (found["old"], found["new"]) == pytest.approx((2 / 3, 0.8))
+
+
+def test_numbers_that_are_all_too_large_are_worse():
+    truth = [(float(number),) for number in range(100)]
+    new = [(number + 30,) for (number,) in truth]
+    found = difference(
+        Regression(), "mae", (truth, truth, new), names=[], groups=np.arange(100), left_out=0
+    )
+    assert (found["verdict"], found["old"], found["new"], found["broken"]) == ("worse", 0, 30, 100)
+    assert found["difference"] == pytest.approx(30)

@@ -10,15 +10,20 @@ from mtl.core.objectives.one_label import OneLabel
 from support import sentences
 
 
+def worth_under(objective, prob, counts):
+    model = SimpleNamespace(outputs=[SimpleNamespace(objective=objective, labels=counts)])
+    return worth_of(model, [objective.answer(prob)], [counts])
+
+
 def test_an_uncertain_row_is_worth_more_and_more_still_about_a_rare_class():
     prob = np.array([[0.9, 0.1, 0], [0.55, 0.45, 0], [0.55, 0, 0.45]])
-    worth, about = worth_of(SimpleNamespace(objective=OneLabel()), prob, np.array([99, 50, 3]))
+    worth, about = worth_under(OneLabel(), prob, [99, 50, 3])
     assert (np.argsort(-worth).tolist(), about.tolist()) == ([2, 1, 0], [1, 1, 2])
 
 
 def test_with_several_labels_doubt_is_nearness_to_a_threshold():
-    model = SimpleNamespace(objective=MultiLabel(thresholds=(0.2, 0.5)))
-    worth, about = worth_of(model, np.array([[0.5, 0], [0.2, 0], [0, 0.95]]), np.array([9, 9]))
+    objective = MultiLabel(thresholds=(0.2, 0.5))
+    worth, about = worth_under(objective, np.array([[0.5, 0], [0.2, 0], [0, 0.95]]), [9, 9])
     assert (np.argsort(-worth).tolist(), about.tolist()) == ([1, 0, 2], [0, 0, 1])
 
 

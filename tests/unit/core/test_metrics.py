@@ -10,7 +10,8 @@ def test_the_report_agrees_with_scikit_learn():
     random = np.random.default_rng(0)
     second = random.random(300).round(1)  # with ties
     prob, labels = np.stack([1 - second, second], 1), (random.random(300) < second).astype(int)
-    found, predicted = report(prob, labels, np.arange(300), ["n", "p"]), prob.argmax(1)
+    predicted = prob.argmax(1)
+    found = report((prob, predicted), labels, np.arange(300), ["n", "p"])
     assert found["auc"] == pytest.approx(metrics.roc_auc_score(labels, second))
     ours = [
         [found["classes"][x][k] for x in "np"] for k in ("precision", "recall", "f1", "examples")

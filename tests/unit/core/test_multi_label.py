@@ -26,7 +26,11 @@ def test_scores_are_scikit_learns():
 def test_labels_that_the_model_lacks_are_missed():
     targets = SEVERAL.targets([(0,), (1, 2, 2), ()], 2)
     found = SEVERAL.report(
-        np.array([[0.9, 0], [0, 0.9], [0, 0]]), targets, np.arange(3), ["a", "b"], None
+        SEVERAL.answer(np.array([[0.9, 0], [0, 0.9], [0, 0]])),
+        targets,
+        np.arange(3),
+        ["a", "b"],
+        None,
     )
     assert [found[key] for key in ("accuracy", "micro_f1")] == pytest.approx([2 / 3, 4 / 6])
     assert found["classes"]["b"] == {"examples": 1, "precision": 1, "recall": 1, "f1": 1}

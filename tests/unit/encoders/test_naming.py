@@ -19,7 +19,7 @@ def test_an_encoder_is_a_folder_beside_the_config_or_else_a_name(tmp_path):
 
 def test_check_suggests_a_backbone_for_a_small_corpus(tmp_path, monkeypatch):
     folder = write_model(tmp_path / "model").removeprefix("hf:")
-    monkeypatch.setattr(check, "read_tokenizer", lambda _, most: read_tokenizer(folder, most))
+    monkeypatch.setattr(check, "read_tokenizer", lambda _, *rest: read_tokenizer(folder, *rest))
     assert "--backbone auto" in mtl("check", DATA / "products.csv").stdout
     (chinese,) = as_json("check", DATA / "tickets_zh.jsonl", "--backbone", "auto")["hints"]
     assert "multilingual" in chinese

@@ -4,6 +4,7 @@ from scipy.sparse import csr_matrix
 
 from mtl.core.labels import LabelMap
 from mtl.core.objectives.multi_label import MultiLabel
+from mtl.core.objectives.one_label import OneLabel
 from mtl.core.task import Input, TaskSpec
 from mtl.linear.models import (
     fit_discriminant,
@@ -57,5 +58,5 @@ def test_each_of_several_labels_is_fitted_on_the_rows_that_tell_of_it():
 
 def test_a_surer_teacher_gives_a_wider_margin():
     prob = np.float32([[0.1, 0.9], [0.4, 0.6], [0.6, 0.4], [0.9, 0.1]])
-    margins = fit_taught(WORDS, prob[:, 1:], np.ones(4)).margins(WORDS)[:, 1]
+    margins = fit_taught(WORDS, OneLabel().taught_margins(prob), np.ones(4)).margins(WORDS)[:, 1]
     assert margins == pytest.approx(np.array([0.8, 0.2, -0.2, -0.8]) / 1.5, abs=1e-3)

@@ -6,6 +6,7 @@ import httpx
 import numpy as np
 import pytest
 
+from mtl.core.objectives.objective import Answer
 from mtl.serving import batcher
 from mtl.serving.app import create_app
 from mtl.serving.protocol import Refusal
@@ -45,7 +46,7 @@ def test_a_long_request_lets_a_short_one_pass():
         long = asyncio.create_task(queue.predict([("a",)] * 1000))
         await asyncio.sleep(0)
         await queue.predict([("b",)])
-        return long.done(), len(await long)
+        return long.done(), len((await long)[0].prob)
 
     assert asyncio.run(race()) == (False, 1000)
 
@@ -54,8 +55,8 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_refuses(monkeypatch):
     class Counting:
         quick = False
 
-        def predict_proba(self, rows):
-            return np.full(len(rows), len(rows))
+        def answers(self, rows):
+            return [Answer(np.full(len(rows), len(rows)), np.zeros(len(rows)))]
 
     async def five():
         queue = batcher.Batcher(Counting())
@@ -65,6 +66,6 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_refuses(monkeypatch):
 
     monkeypatch.setattr(batcher, "MOST_WAITING_CHARACTERS", 350)
     *answered, refused = asyncio.run(five())
-    assert [answer.tolist() for answer in answered] == [[4]] * 4
+    assert [answer.prob.tolist() for (answer,) in answered] == [[4]] * 4
     assert isinstance(refused, Refusal)
     assert refused.status == 429
