@@ -220,6 +220,39 @@ def derive_tables(out: Path) -> None:
     write("stsb", columns, train=rows[:1000], spare=rows[1000:2200], test=test)
 
 
+def derive_names(out: Path) -> None:
+    """The names suites. A pool's labels are only there to draw a few labelled rows from."""
+
+    def table(name: str) -> list[Sequence[str]]:
+        rows: list[Sequence[str]] = list(csv.reader(io.StringIO((out / name).read_text("utf-8"))))
+        random.Random(0).shuffle(rows := rows[1:])
+        return rows
+
+    def lines(name: str) -> list[str]:
+        return (out / "tweet_emotion" / name).read_text("utf-8").removesuffix("\n").split("\n")
+
+    clinc, banking = table("clinc150/train.csv"), table("banking77/train.csv")
+    outside = json.loads((out / "clinc150/data_full.json").read_bytes())
+    names = dict(line.split("\t") for line in lines("mapping.txt"))
+    emotions = map(names.get, lines("train_labels.txt"))
+    files = {
+        "clinc_pool": clinc[:5000],
+        "clinc_spare": clinc[5000:6500],
+        "clinc_test": table("clinc150/test.csv")[:1500],
+        "clinc_outside_spare": outside["oos_train"] + outside["oos_val"],
+        "clinc_outside_test": outside["oos_test"],
+        "banking_pool": banking[:5000],
+        "banking_spare": banking[5000:6500],
+        "banking_test": table("banking77/test.csv"),
+        "tweets_pool": list(zip(lines("train_text.txt"), emotions, strict=True)),
+        "tweets_test": table("small/emotion_test.csv"),
+        "hwu_pool": table("small/hwu_train.csv"),
+        "hwu_test": table("small/hwu_test.csv"),
+    }
+    for name, rows in files.items():
+        write_csv(out / f"names/{name}.csv", [("text", "label"), *rows])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--from", dest="origin", type=Path, help="a folder laid out like corpora/")
@@ -232,6 +265,7 @@ def main() -> None:
     derive_small(arguments.out)
     derive_multi_label(arguments.out)
     derive_tables(arguments.out)
+    derive_names(arguments.out)
     print(f"The corpora are in {arguments.out}.")
 
 

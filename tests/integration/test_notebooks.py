@@ -37,6 +37,7 @@ def test_a_notebook_runs_and_shows_what_it_says(path, tmp_path):
     import nbformat
 
     shutil.copytree(ROOT / "benchmarks", tmp_path / "benchmarks")
+    shutil.copytree(ROOT / "data", tmp_path / "data")
     (tmp_path / "notebooks").mkdir()
     book, (printed, claim) = nbformat.read(path, 4), EXPECTED[path.stem]
     assert not any(cell.get("outputs") for cell in book.cells), "clear the outputs"

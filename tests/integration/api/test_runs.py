@@ -23,6 +23,7 @@ def test_the_public_names():
         "InputError": True,
         "Model": True,
         "MultiTaskClassifier": True,
+        "MultiTaskRegressor": True,
         "Run": True,
         "RunError": True,
         "__version__": False,

@@ -88,7 +88,7 @@ def test_labels_that_the_model_lacks(mixed_run, tmp_path):
     assert "new.csv:4: 1 of 3 rows" in result.stderr
     assert json.loads(result.stdout)["tasks"]["films"]["data"]["accuracy"] == 2 / 3
     path.write_text("text,label\ngood film,1\nbad film,0\n")
-    assert "Use the model's labels" in refusal("evaluate", model, "--data", path)
+    assert "Use the known labels" in refusal("evaluate", model, "--data", path)
 
 
 def labels_of(result):

@@ -69,9 +69,8 @@ def test_check_says_what_each_part_cuts(tmp_path):
 
     backbone = "--backbone", write_model(tmp_path / "model")
     found = as_json("check", tmp_path / "a.csv", *backbone)["tasks"]["a"]["train"]
-    # Each word is three pieces, and two more stand around the text.
-    assert (found["backbone_tokens"]["median"], found["max_tokens"]) == (17, 64)
-    assert found["truncated"] == 0.4
-    assert (
-        "the backbone reads 64 of its tokens" in mtl("check", tmp_path / "a.csv", *backbone).stdout
-    )
+    # Each word is three pieces, and two more stand around the text. Four windows have 62 each.
+    assert (found["backbone_tokens"]["median"], found["max_tokens"]) == (17, 250)
+    assert found["truncated"] == 0.3
+    printed = mtl("check", tmp_path / "a.csv", *backbone).stdout
+    assert "the backbone reads 250 of its tokens" in printed

@@ -140,7 +140,8 @@ def test_a_phase_is_skipped_if_the_frozen_one_before_it_got_no_step(tmp_path):
 
 
 def test_texts_that_the_backbone_cuts_draw_a_warning(tmp_path):
-    settings = {"backbone": write_model(tmp_path / "model"), "text": {"max_tokens": 9}}
+    text = {"max_tokens": 9, "max_windows": 1}
+    settings = {"backbone": write_model(tmp_path / "model"), "text": text}
     records = records_for(tmp_path, two_tasks(tmp_path), **settings)
     assert "longer than 9 of the backbone's tokens" in records.manifest.warnings[0]
 
@@ -228,9 +229,9 @@ def test_each_refitted_model_is_fitted_on_its_own_sentence_vectors(tmp_path, mon
     """Two metrics keep two steps, whose fine-tuned layers give different vectors."""
     fitted_on, original = [], SentenceModels.__init__
 
-    def watched(self, trained, context):
+    def watched(self, trained, *others):
         fitted_on.append(trained.snapshot["backbone"].tobytes())
-        original(self, trained, context)
+        original(self, trained, *others)
 
     def first_or_last(task, evaluations, metric, target):
         return evaluations[0 if metric == "loss" else -1]

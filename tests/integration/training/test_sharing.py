@@ -176,7 +176,7 @@ def test_a_few_dev_rows_do_not_make_the_guard_drop_sharing(tmp_path, monkeypatch
         truth = dev.labels.copy()
         wrong = slice(10, 20 + rows) if "shared" in network.shape.cnns.names else slice(10)
         truth[wrong] = 1 - truth[wrong]
-        return 2 * np.eye(2, dtype=np.float32)[truth]
+        return [2 * np.eye(2, dtype=np.float32)[truth]]
 
     for module in (validation, network_part):
         monkeypatch.setattr(module, "network_logits", with_some_wrong)
@@ -192,7 +192,8 @@ def test_the_guard_falls_back_to_exactly_the_model_trained_alone(tmp_path, monke
     real = validation.network_logits
 
     def harmed_by_sharing(network, *arguments):
-        return real(network, *arguments) * ("shared" not in network.shape.cnns.names)
+        (logits,) = real(network, *arguments)
+        return [0 * logits if "shared" in network.shape.cnns.names else logits]
 
     for module in (validation, network_part):
         monkeypatch.setattr(module, "network_logits", harmed_by_sharing)
@@ -219,7 +220,7 @@ def test_class_weights_move_the_decision(tmp_path):
     rows = [f"row{n} same words\t{'rare' if n % 5 == 0 else 'usual'}\n" for n in range(300)]
     (tmp_path / "a.tsv").write_text("".join(rows))
     plan = plan_for(tmp_path, {"a": {"train": "a.tsv", "class_weights": "balanced"}})
-    assert plan.tasks["a"].class_weights.tolist() == [2.5, 0.625]
+    assert plan.outputs["a"].class_weights.tolist() == [2.5, 0.625]
     for name, weights in (("usual", None), ("rare", {"rare": 20})):
         task = {"train": "a.tsv", "class_weights": weights}
         run, _ = run_of(tmp_path, {"a": task}, name, train={"max_steps": 30}, text={"max_words": 2})

@@ -61,7 +61,7 @@ def test_rows_are_matched_by_word_and_by_label(tmp_path, mixed_run):
     earlier = network_weights(mixed_run, "films")
     assert np.array_equal(network.trunk(start).cnns.weights["shared/taps"], earlier["shared/taps"])
     # The pool's head has been added to the shared features' rows; these are the private ones.
-    kernel = network.head_weights(start)["head/out/kernel"]
+    kernel = network.head_weights(start, 0)["head/out/kernel"]
     assert np.array_equal(kernel[24:, [2, 0]], earlier["head/out/kernel"][24:])
     assert np.isfinite(kernel).all()
 

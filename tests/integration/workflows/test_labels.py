@@ -82,7 +82,7 @@ def test_a_row_from_a_folder_is_found_in_its_own_file(tmp_path, name, line):
         with path.open("a") as file:
             file.write(f"{label} text {n}\n")
     config = load_config([config_for(tmp_path, {"mine": {"train": "rows"}})])
-    found = find_origins(config, "mine", "mine", [(("pos text 2",), ["pos"])])
+    found = find_origins(config, "mine", "mine", 0, ["neg", "pos"], [(("pos text 2",), ["pos"])])
     assert found == [(tmp_path / "rows" / name.format(label="pos", n=2), line)]
 
 

@@ -103,4 +103,4 @@ def test_doubtful_data_files_are_refused(names, expected):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda p: p.name)
 def test_the_shipped_configs_load(path):
-    assert len(load_config([path]).tasks) >= 2 - (path.stem in ("hwu", "goemotions"))
+    assert all(task.train or task.unlabeled for task in load_config([path]).tasks.values())
