@@ -1,14 +1,17 @@
 """Which rows are worth labelling next: uncertain ones, unlike each other, rare classes first."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from mtl.core.objectives.objective import Answer
 from mtl.core.task import Texts
+from mtl.runtime.familiarity import UNFAMILIAR, surplus
 from mtl.runtime.model import Model
 
+GROUP, MOST_UNFAMILIAR, LEAST_SURPLUS = 3, 2_000, 2
 SHORTLIST = 10  # rows that are compared with each other, for each that is picked
 ROUND = 200  # picks that are compared with each other; more would take quadratic time
 RARITY = 0.25  # a class with a sixteenth of another's rows counts twice
@@ -33,6 +36,48 @@ def worth_of(
     return worth.mean(0), about[doubted, np.arange(len(doubted))] * len(doubts) + doubted
 
 
+def covering(model: Model, answers: Sequence[Answer], rowless: Sequence[np.ndarray]) -> list[int]:
+    """Return for each label in the masks `rowless` the row that most likely has it."""
+    picked: dict[int, None] = {}
+    for _, answer, labels in zip(model.outputs, answers, rowless, strict=True):
+        for label in np.flatnonzero(labels):
+            likeliest = np.argsort(-answer.prob[:, label], kind="stable")[: len(picked) + 1]
+            picked.update(
+                dict.fromkeys([row for row in likeliest.tolist() if row not in picked][:1])
+            )
+    return list(picked)
+
+
+def unfamiliar_groups(
+    texts: Sequence[Texts], familiarity: np.ndarray, held_out: int, most: int
+) -> list[int]:
+    """Return up to `most` unfamiliar rows, in groups that are alike. A new category starts there.
+
+    There are none unless more rows are unfamiliar than should be, by the model's `held_out` rows.
+    """
+    rows = np.argsort(familiarity, kind="stable")[: np.count_nonzero(familiarity < UNFAMILIAR)]
+    if len(rows) < GROUP or surplus(len(rows), len(texts), held_out) < LEAST_SURPLUS:
+        return []
+    rows = rows[:MOST_UNFAMILIAR]
+    vectors = _vectors(texts, rows)
+    similarity = (vectors @ vectors.T).toarray()
+    nearest = np.argsort(-similarity, 1, kind="stable")[:, : 2 * GROUP]
+    density = np.take_along_axis(similarity, nearest[:, 1:], 1).mean(1)
+    is_open = np.ones(len(rows), bool)
+    picked: list[int] = []
+    for centre in np.argsort(-density, kind="stable"):
+        group = nearest[centre, :GROUP]
+        if len(picked) + GROUP <= most and is_open[group].all():
+            picked += rows[group].tolist()
+            is_open[nearest[nearest[centre]]] = False  # the next group is to be another
+    return picked
+
+
+def _vectors(texts: Sequence[Texts], rows: np.ndarray) -> Any:
+    tfidf = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True)
+    return tfidf.fit_transform(" ".join(texts[row])[:2_000] for row in rows)
+
+
 def pick(texts: Sequence[Texts], worth: np.ndarray, about: np.ndarray, count: int) -> list[int]:
     """Return the numbers of the `count` rows to label, given what `worth_of` says of them.
 
@@ -40,8 +85,7 @@ def pick(texts: Sequence[Texts], worth: np.ndarray, about: np.ndarray, count: in
     """
     shortlist = count + (SHORTLIST - 1) * min(count, ROUND)
     rows = np.argsort(-worth, kind="stable")[:shortlist]
-    tfidf = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True)
-    vectors = tfidf.fit_transform(" ".join(texts[row])[:2_000] for row in rows)
+    vectors = _vectors(texts, rows)
     classes, about = np.unique(about[rows], return_inverse=True)
     worth = worth[rows] + 1e-9
     same_doubt = SAME_DOUBT ** (len(classes) / 100)

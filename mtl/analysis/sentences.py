@@ -7,6 +7,7 @@ from typing import Any
 from mtl.analysis.significance import Lead, in_points
 from mtl.core.scores import ALL_RIGHT, METRIC_NAMES, SHARES, Scores, as_text
 from mtl.errors import counted, some
+from mtl.planning.names import names_of
 from mtl.planning.plan import Plan
 from mtl.planning.pools import LabelMaps
 from mtl.planning.tasks import TrainingOutput, TrainingTask
@@ -103,8 +104,8 @@ def on_suggested_rows(verdict: Verdict, others: str | None) -> list[str]:
     return [f"{found} {others}"]
 
 
-def on_the_baselines(verdict: Verdict, constant: str, pair: bool) -> str:
-    """Hold the score against always answering `constant`, and against a linear model."""
+def on_the_baselines(verdict: Verdict, constant: str, pair: bool, has_rows: bool = True) -> str:
+    """Hold the score against always answering `constant`, and a linear model if it `has_rows`."""
     majority, baseline = (
         as_text(x or 0, verdict.metric) for x in (verdict.majority, verdict.baseline)
     )
@@ -112,6 +113,8 @@ def on_the_baselines(verdict: Verdict, constant: str, pair: bool) -> str:
     of_use = min(verdict.interval or ()) > (verdict.majority or 0)
     if not of_use:
         found += ", so they do not show that the model is of use"
+    if not has_rows:
+        return f"{found}."
     if verdict.baseline_lead is None:
         return f"{found}. `mtl compare` also fits ten lines of scikit-learn."
     lead = Lead(*verdict.baseline_lead)
@@ -142,6 +145,22 @@ def on_weak_classes(scores: dict[str, Any], metric: str, output: TrainingOutput)
     if advice is not None:
         remedy += f" {advice}"
     return [f"It {', and '.join(found)}. {remedy}"] if found else []
+
+
+def on_rowless_labels(output: TrainingOutput, reads_names: bool) -> list[str]:
+    """Name the labels that are known by their names alone."""
+    names = names_of(output, reads_names)
+    labels = [
+        x
+        for x, name, rowless in zip(output.labels, names, output.stored.rowless, strict=True)
+        if name and rowless
+    ]
+    if not labels:
+        return []
+    return [
+        f"No training row has {some(labels, 10)}, so the model goes by the name. How well it finds "
+        "such rows is unknown until you label some, and `mtl suggest` brings them forward."
+    ]
 
 
 def on_shares(task: TrainingOutput, shares: Scores | None) -> list[str]:
@@ -187,6 +206,11 @@ def next_steps(plan: Plan, verdict: Verdict, label_maps: LabelMaps) -> list[str]
             f"prove it. If they mean the same, train a new run with: --set {shlex.quote(setting)}"
         )
     stored = plan.tasks[verdict.task].stored
+    if not stored.holds_out:
+        return [
+            "Next: fill in the sheet that `mtl suggest RUN FILE --out sheet.csv` writes, and train "
+            "a new run with it as one more file."
+        ]
     if stored.labels_from:
         step = "Next: label a few hundred rows, which `mtl suggest` picks, and train with them."
         if not config.backbone:

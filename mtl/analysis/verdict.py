@@ -7,6 +7,8 @@ import numpy as np
 
 from mtl.analysis import sentences
 from mtl.analysis.baseline import Labelled, best_constant, own_rows, ten_lines, tfidf
+from mtl.analysis.learning_curve import on_the_curve
+from mtl.analysis.overview import on_an_overview, on_the_source
 from mtl.analysis.significance import Contest, Lead, paired_interval, score_interval
 from mtl.config.load import paths_of
 from mtl.core.intervals import share_interval
@@ -86,6 +88,8 @@ def judge(
     """Return the verdict on one task's answers. `label_maps` are those that the rows suggest."""
     task, chosen_by = plan.tasks[held_out.task], plan.config.train.metric
     split = "test" if "test" in held_out.answers else "dev"
+    if not task.stored.holds_out:
+        return _without_dev(plan, records, held_out, metrics)
     on_shares = sentences.on_shares(task.outputs[0], (metrics.shares or {}).get(task.name))
     if task.stored.labels_from and split == "dev":
         rows, metric = task.stored.rows("unlabeled"), task.counted(chosen_by)
@@ -101,7 +105,29 @@ def judge(
     if "lead" in contest:
         verdict.sharing_lead = [contest[key] for key in ("lead", "low", "high")]
     verdict.sentences += on_shares or sentences.on_sharing(verdict, len(plan.phases[0].tasks) > 1)
+    for output in task.asked:
+        prefix = f"{output.stored.name}: " if task.is_table else ""
+        own = sentences.on_rowless_labels(output, plan.config.model.names is True)
+        if output.name in (metrics.curves or {}):
+            own.append(on_the_curve((metrics.curves or {})[output.name]))
+        verdict.sentences += [prefix + sentence for sentence in own]
     verdict.sentences += sentences.next_steps(plan, verdict, label_maps)
+    return verdict
+
+
+def _without_dev(plan: Plan, records: Records, held_out: HeldOut, metrics: Metrics) -> Verdict:
+    task = plan.tasks[held_out.task]
+    scored = "test" in held_out.answers
+    if scored:
+        judge, report = _Judge(plan, records, held_out, "test"), metrics.tasks[task.name]["test"]
+        verdict = judge.table(report) if task.is_table else judge.only_output(report)
+    else:
+        rows, metric = task.stored.rows("unlabeled"), task.counted(plan.config.train.metric)
+        verdict = Verdict(task=task.name, split="unlabeled", examples=rows, metric=metric)
+    verdict.sentences.append(on_the_source(task, scored=scored))
+    for name, found in (metrics.overview or {}).items():
+        verdict.sentences += on_an_overview(name, found)
+    verdict.sentences += sentences.next_steps(plan, verdict, {})
     return verdict
 
 
@@ -195,13 +221,14 @@ class _Judge:
             majority=ours._replace(predicted=constant).score(),
             suggested=int(self._suggested.sum()) or None,
         )
-        if self._records.tokens(output.task) <= MOST_BASELINE_TOKENS:
+        has_rows = self._task.stored.holds_out
+        if has_rows and self._records.tokens(output.task) <= MOST_BASELINE_TOKENS:
             baseline = _baseline(self._records, output, self._held_out, self._split)
             verdict.baseline = ours._replace(predicted=baseline).score()
             verdict.baseline_lead = list(ours.lead_over(baseline))
         always = output.objective.in_words(constant[0], output.labels)
         verdict.sentences = [
-            sentences.on_the_baselines(verdict, always, output.input.pair),
+            sentences.on_the_baselines(verdict, always, output.input.pair, has_rows),
             *output.objective.on_the_errors(report),
             *sentences.on_weak_classes(report, output.judged_by(self._chosen_by), output),
         ]
@@ -210,7 +237,10 @@ class _Judge:
 
 def _trained_copies(plan: Plan, records: Records, task: str, split: str) -> np.ndarray:
     """Return the `Rows.copies` of all that the model which answered this split has trained on."""
-    trained = [records.copies(name, "train") for name in records.tasks]
+    trained = [np.zeros(0, np.int64)]
+    trained += [
+        records.copies(name, "train") for name, x in records.tasks.items() if x.rows("train")
+    ]
     if split == "test" and plan.refits:
         trained.append(records.copies(task, "dev"))
     return np.concatenate(trained)

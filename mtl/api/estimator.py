@@ -111,6 +111,10 @@ class Estimator(BaseEstimator):
             own = [row for row, owner in enumerate(owners) if owner == task]
             yield self._task(task), own, [rows[row] for row in own], [answers[row] for row in own]
 
+    def familiarity(self, X: Any, task: Any = None) -> np.ndarray:
+        """Return for each row the share of held-out rows that look less like the training rows."""
+        return self._model(task).familiarity(X)
+
     def export(
         self,
         out: PathLike,

@@ -21,6 +21,7 @@ from mtl.errors import InputError
 from mtl.files import Arrays
 from mtl.runs.folder import RunFolder
 from mtl.runtime.model import Model
+from mtl.text.names import name_texts
 from mtl.workflows.train import train
 
 if TYPE_CHECKING:
@@ -59,7 +60,8 @@ def fit_tasks(
 
     safe = told_apart([safe_name(str(task))[:50] for task in found], str.casefold)
     names = dict(zip(found, safe, strict=True))
-    config = {"tasks": {names[t]: _task(t, rows) for t, rows in found.items()}}
+    reads_names = bool(settings.get("backbone")) and len(found) == 1
+    config = {"tasks": {names[t]: _task(t, rows, reads_names) for t, rows in found.items()}}
     if "target" in settings:
         raise InputError("`settings` holds `target`. Give it as the parameter `target=`.")
     settings = {**settings, "target": names.get(target)}
@@ -81,7 +83,7 @@ def fit_tasks(
     return models
 
 
-def _task(task: Any, rows: TaskRows) -> dict[str, Any]:
+def _task(task: Any, rows: TaskRows, reads_names: bool) -> dict[str, Any]:
     """Return the settings of a task in a config, with its rows in place of a file."""
     inputs = rows.inputs
     texts = inputs.texts or list(INPUTS[: len(rows.texts[0])])
@@ -96,6 +98,9 @@ def _task(task: Any, rows: TaskRows) -> dict[str, Any]:
     if first.name is not None:
         return settings | {"outputs": {column.name: column.settings for column in rows.columns}}
     settings |= {"label": LABEL, **first.settings}
+    by_names = reads_names and len(rows.texts[0]) == 1 and not inputs.features
+    if by_names and any(name_texts(first.settings.get("labels", ()), {})):
+        return settings  # it can do without dev rows
     if first.classes is not None and len(first.classes.names) > 1 and not _can_hold_out(rows):
         log.warning("%s has too few distinct texts for dev rows, so it may overfit.", task)
         settings["dev"] = data

@@ -53,17 +53,24 @@ class Run:
             return evaluating.evaluate(self.path, task, path, Reading())
 
     def suggest(
-        self, data: Any, *, task: str | None = None, n: int = 100, out: PathLike | None = None
+        self,
+        data: Any,
+        *,
+        task: str | None = None,
+        n: int | None = None,
+        out: PathLike | None = None,
     ) -> list[dict[str, Any]]:
         """Return the `n` rows of `data` to label next, as `mtl suggest` prints them.
 
         `data` is a file, or rows, which count from 1. `out` is a sheet to write them to as well.
+        Without `n` they are 100, or one for each label without any if those are more.
         """
         from mtl.workflows.suggest import suggest
 
         with _as_file(data, labelled=False) as path:
             sheet = None if out is None else Path(out)
-            return suggest(self.path, path, task, _checked_count(n), sheet, Reading())
+            most = None if n is None else _checked_count(n)
+            return suggest(self.path, path, task, most, sheet, Reading())
 
     def audit(
         self, task: str | None = None, *, n: int = 100, out: PathLike | None = None

@@ -28,11 +28,21 @@ def _print_rows(rows: list[dict[str, Any]]) -> None:
 @click.argument("run", type=PATH)
 @click.argument("file", type=PATH)
 @options.task
-@_most
+@click.option(
+    "-n",
+    "most",
+    type=click.IntRange(1),
+    help="How many rows: 100, or one for each label without any.",
+)
 @options.out("A .csv, .xlsx or .jsonl to fill in, and then to train on.", required=False)
 @options.reading
 def suggest(
-    run: Path, file: Path, task: str | None, most: int, out: Path | None, overrides: Sequence[str]
+    run: Path,
+    file: Path,
+    task: str | None,
+    most: int | None,
+    out: Path | None,
+    overrides: Sequence[str],
 ) -> None:
     """Pick the rows of a file to label next.
 

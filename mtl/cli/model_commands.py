@@ -17,6 +17,13 @@ _COUNT = click.IntRange(1, 10_000)
 _threshold = click.option(
     "--threshold", type=_SHARE, default=0.0, help="Give no label below this probability."
 )
+_min_familiarity = click.option(
+    "--min-familiarity",
+    type=_SHARE,
+    default=0.0,
+    metavar="P",
+    help="Give a less familiar row no answer. 0.05 turns away about 5% of ordinary rows.",
+)
 
 
 @click.command(context_settings={"allow_extra_args": True})
@@ -112,6 +119,7 @@ def _print_cost(scores: dict[str, Any], *, old: str, new: str, how: str) -> None
 @options.out("A .csv, .xlsx or .jsonl for the input's columns and the answers.", required=False)
 @options.overwrite
 @_threshold
+@_min_familiarity
 @click.option("--top-k", type=_COUNT, metavar="K", help="Show only the K likeliest answers.")
 @click.option("--explain", type=_COUNT, metavar="N", help="Show the N words that weighed most.")
 @click.option("--candidates", type=PATH, help="Rank this file's texts, with a model of pairs.")
@@ -124,6 +132,7 @@ def predict(
     out: Path | None,
     overwrite: bool,
     threshold: float,
+    min_familiarity: float,
     top_k: int | None,
     explain: int | None,
     candidates: Path | None,
@@ -144,6 +153,7 @@ def predict(
 
     chosen = Options(
         threshold=threshold,
+        min_familiarity=min_familiarity,
         top_k=top_k,
         explain=explain,
         candidates=candidates,
@@ -173,6 +183,7 @@ def predict(
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--token", envvar="MTL_TOKEN", show_envvar=True, help="Require this bearer token.")
 @_threshold
+@_min_familiarity
 @click.option("--request-log", type=PATH, help="Add a JSON line for each request, without texts.")
 def serve(
     models: Sequence[Path],
@@ -180,6 +191,7 @@ def serve(
     host: str,
     token: str | None,
     threshold: float,
+    min_familiarity: float,
     request_log: Path | None,
 ) -> None:
     """Serve exports over HTTP, as TensorFlow Serving does.
@@ -191,4 +203,12 @@ def serve(
     """
     from mtl.serving.server import serve
 
-    serve(models, host=host, port=port, token=token, threshold=threshold, request_log=request_log)
+    serve(
+        models,
+        host=host,
+        port=port,
+        token=token,
+        threshold=threshold,
+        min_familiarity=min_familiarity,
+        request_log=request_log,
+    )

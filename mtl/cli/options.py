@@ -43,6 +43,11 @@ _COLUMNS = (
         metavar="[COLUMN=]KIND",
         help="classes, ordinal or regression. Repeatable.",
     ),
+    click.option(
+        "--label-names",
+        metavar="A,B,C|FILE",
+        help="The labels, or a table of their names and descriptions. No row needs a label then.",
+    ),
 )
 
 
@@ -80,6 +85,10 @@ def config(
     """
     from mtl.config.load import ColumnFlags, load_config
 
+    if columns.get("label_names") is not None:
+        from mtl.data.label_names import read_label_names
+
+        columns = columns | {"label_names": read_label_names(columns["label_names"])}
     from_flags = [
         f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flags.items() if value
     ]

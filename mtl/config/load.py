@@ -31,6 +31,7 @@ class ColumnFlags(NamedTuple):
     features: Sequence[str] = ()
     labels: Sequence[str] = ()
     objectives: Sequence[str] = ()  # each is KIND or COLUMN=KIND
+    label_names: Mapping[str, str] | None = None  # each with its description, which may be empty
 
 
 def load_config(
@@ -41,6 +42,10 @@ def load_config(
     Each override is `key=value`, as `--set` takes it. The config's paths come out absolute.
     """
     raw, lines = read_inputs(inputs)
+    names_target = any(override.partition("=")[0].strip() == "target" for override in overrides)
+    if columns is not None and columns.label_names and not lines and not names_target:
+        # The files are all one task's, such as an inbox and the sheets that were filled in for it.
+        raw["tasks"] = {next(iter(raw["tasks"])): {"train": list(map(str, inputs))}}
     for override in overrides:
         changed = _override(raw, override)
         lines = lines_without(lines, changed)
@@ -95,6 +100,14 @@ def _set_columns(raw: dict[str, Any], flags: ColumnFlags) -> None:
     if outputs:
         task["outputs"] = outputs
 
+    if flags.label_names and outputs:
+        raise InputError(
+            "--label-names is for one column. In a config, give each output its `labels`."
+        )
+    if flags.label_names:
+        task["labels"] = list(flags.label_names)
+        if descriptions := {name: text for name, text in flags.label_names.items() if text}:
+            task["descriptions"] = descriptions
     kinds = get_args(ObjectiveName)
     for flag in flags.objectives:
         name, _, kind = flag.rpartition("=")

@@ -136,6 +136,7 @@ class Output(Section):
     label: Columns | None = setting(None, "Its column or columns, if not the output's name.")
     objective: ObjectiveName | None = None
     labels: list[Label] | None = None
+    descriptions: dict[Label, str] | None = None
     label_map: dict[Label, Label | None] | None = None
     multi_label: MultiLabelMode | None = None
     label_separator: Annotated[str, Field(min_length=1)] | None = None
@@ -149,7 +150,8 @@ class Task(Reading):
     train: Paths | None = setting(
         None,
         "A path or a list of paths, relative to the config file. Without it, the task has only "
-        "`unlabeled` text, and takes the other tasks' labels.",
+        "`unlabeled` text. It then takes the other tasks' labels, or is learnt from the names "
+        "under its `labels`.",
     )
     dev: HeldOut | None = setting(
         None,
@@ -158,7 +160,7 @@ class Task(Reading):
     )
     test: HeldOut | None = setting(None, "As `dev`, but optional and never used for a decision.")
     unlabeled: Paths | None = setting(
-        None, "Text without labels, for the vectors, the adversary and a teacher."
+        None, "Text without labels, for the vectors, the adversary, self-training and a teacher."
     )
     outputs: dict[Column, Output] | None = setting(
         None,
@@ -172,6 +174,9 @@ class Task(Reading):
     )
     labels: list[Label] | None = setting(
         None, "The labels in output order, if not by code point; grades from lowest to highest."
+    )
+    descriptions: dict[Label, str] = setting(
+        {}, "What some labels mean, in the words of the rows. A backbone reads them with the names."
     )
     labels_from: Label | Annotated[list[Label], Field(min_length=1)] | None = setting(
         None, "Without `train`: the tasks whose labels to learn, if not all the others."
@@ -223,14 +228,14 @@ class Task(Reading):
                 raise ValueError(f"give 1 to {most} `{key}`")
         if self.outputs is None:
             return self
-        for key in ("label", "label_file", "labels", "label_map", "labels_from"):
+        for key in ("label", "label_file", "labels", "descriptions", "label_map", "labels_from"):
             if getattr(self, key) not in (None, {}):
                 place = "Remove it" if key not in Output.model_fields else "Set it for one output"
                 raise ValueError(f"`{key}` does not go with `outputs`. {place}")
         if isinstance(self.class_weights, dict):
             raise ValueError("`class_weights` names labels. Set it for one of the `outputs`")
-        if self.train is None:
-            raise ValueError("`outputs` needs `train`. Give a file with their answers")
+        if self.train is None and not all(output.labels for output in self.outputs.values()):
+            raise ValueError("`outputs` needs `train`, or else the `labels` of each output")
         return self
 
     @model_validator(mode="after")
@@ -350,6 +355,11 @@ class Model(Section):
         "auto",
         "The n-gram model of single texts also reads 2 to 5 characters. `auto` does so where the "
         "target, or else each task, has at most 100,000 tokens.",
+    )
+    names: Auto | bool = setting(
+        "auto",
+        "Learn from the labels' names and descriptions too. `auto` does so on a backbone, and no "
+        "other encoder can.",
     )
     calibrate: bool = setting(
         True,
@@ -471,8 +481,9 @@ class Train(Section):
     )
     self_training: Auto | Annotated[int, Field(ge=0, le=20)] = setting(
         "auto",
-        "For a task without labels: the rounds in which its n-gram model learns from the model's "
-        "surest answers. `auto` is 0, since only test rows can tell whether they help or harm.",
+        "Rounds of learning from the model's own answers for `unlabeled` rows. `auto` is 4 for a "
+        "target on a backbone with few labelled rows or none. It is 0 for one that takes other "
+        "tasks' labels, where only test rows can tell whether that helps or harms.",
     )
     finetune: Auto | bool = setting(
         "auto",
@@ -555,6 +566,8 @@ class Config(Section):
             raise ValueError("train.backbone_layers needs a transformer. Set `backbone`")
         if self.train.backbone_layers and self.train.freeze_shared:
             raise ValueError("train.freeze_shared freezes the backbone. Remove backbone_layers")
+        if self.model.names is True and not self.backbone and not self.start_from:
+            raise ValueError("model.names needs a transformer. Set `backbone`")
         if self.backbone and self.vectors.source not in ("auto", "random"):
             raise ValueError("a backbone takes the place of word vectors. Remove vectors.source")
         return self

@@ -42,6 +42,7 @@ class StoredOutput(HasObjective):
     parts: list[StoredModule] = key("parts")
     mix: StoredModule = key("mix")
     calibration: StoredModule | None = key("calibration", None)
+    rowless: StoredModule | None = key("rowless", None)
 
 
 class Outline(Stored):
@@ -51,6 +52,7 @@ class Outline(Stored):
     cnns: StoredModule | None = key("cnns", None)
     outputs: list[StoredOutput] = key("outputs")
     joints: list[StoredModule] = key("joints", [])
+    familiarity: StoredModule | None = key("familiarity", None)
 
 
 def _equal(first: np.ndarray, second: np.ndarray) -> bool:

@@ -10,6 +10,7 @@ from mtl.core.objectives.objective import Answer, Objective
 
 INPUTS = ("text", "text_b")  # a row's texts, in configs, records and exports
 FEATURES = "features"  # likewise, the cells of its features
+FAMILIARITY = "familiarity"  # the tensor, and the key of an answer
 Texts = tuple[str, ...]  # one row: a text, or the two of a pair
 Cells = tuple[str, ...]  # all that a model reads of one row: its texts, and then its features
 

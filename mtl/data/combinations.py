@@ -19,11 +19,16 @@ MOST_NEW = 0.05  # the share of rows whose combination of known labels no other 
 MOST_COMBINATIONS = 2_000
 
 
-def add_combinations(task: TaskCorpus) -> None:
-    """Give a split table an output for each set of its outputs that belong together."""
+def add_combinations(task: TaskCorpus, reads_names: bool) -> None:
+    """Give a split table an output for each set of its outputs that belong together.
+
+    If the model `reads_names`, an output with a label that no row has stays free to give it.
+    """
     # A dev file's rows never train.
     rows = np.flatnonzero(np.isin(task.split, (TRAIN, DEV)) & (task.given == TRAIN))
     candidates = [n for n, output in enumerate(task.outputs) if output.objective.combines]
+    if reads_names:
+        candidates = [number for number in candidates if task.outputs[number].counts(rows).all()]
     links = []
     for pair in itertools.combinations(candidates, 2):
         dependence = _dependence(_complete(task, list(pair), rows)[:MOST_ROWS])

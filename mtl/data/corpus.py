@@ -16,6 +16,12 @@ from mtl.config.schema import Column, Config, Reading, Task, safe_name
 from mtl.core.labels import label_key
 from mtl.data.combinations import add_combinations, on_combinations
 from mtl.data.feature_cells import FeatureCells
+from mtl.data.from_names import (
+    check_from_names,
+    has_too_few_rows,
+    is_from_names,
+    may_do_without_dev,
+)
 from mtl.data.holding_out import check_answers, drop_trained, keep_apart, mark_copies, split_rows
 from mtl.data.labelling import check_label_map, check_labels, fit_scales, label_rows
 from mtl.data.outputs import NO_LABEL, OutputCorpus
@@ -39,10 +45,13 @@ def read_corpus(
     `visit` is called with each row as it is read. `seen` has the rows that the run in `start_from`
     has used. Without `must_split`, a task too small for its splits is only a warning.
     """
-    corpus = Corpus()
+    corpus = Corpus(reads_names=may_do_without_dev(config))
+    from_names = is_from_names(config)
+    if from_names and must_split:
+        check_from_names(config)
     # Sources without training files come last, since they take their labels from the others.
     for source, settings in sorted(config.tasks.items(), key=lambda item: item[1].train is None):
-        _read_and_label(source, settings, corpus, visit)
+        _read_and_label(source, settings, corpus, visit, from_names)
     refuse_doubtful_target(config, corpus)
     mark_copies(corpus, seen)
     # The target is split first, so that the other tasks follow its split.
@@ -50,7 +59,8 @@ def read_corpus(
         settings = config.tasks[task.source]
         try:
             drop_trained(task, corpus.warnings)
-            if not task.labels_from:
+            if not task.labels_from and not from_names:
+                task.from_names = corpus.reads_names and has_too_few_rows(task)
                 split_rows(task, settings, config.split_seed, corpus)
                 check_answers(task)
         except InputError as error:
@@ -60,7 +70,7 @@ def read_corpus(
         check_labels(task, settings, corpus.warnings)
     keep_apart(corpus, config)
     for task in corpus.tasks.values():
-        _learn_columns(task, config.tasks[task.source])
+        _learn_columns(task, config.tasks[task.source], bool(config.backbone))
         corpus.notes += on_combinations(task)
     if config.target is not None and config.target not in corpus.tasks:
         raise InputError(
@@ -69,25 +79,36 @@ def read_corpus(
     return corpus
 
 
-def _learn_columns(task: TaskCorpus, settings: Task) -> None:
+def _learn_columns(task: TaskCorpus, settings: Task, reads_names: bool) -> None:
     """Learn the scales, the features and the combinations from the rows that may train."""
     fit_scales(task)
     rows = np.flatnonzero((task.given == TRAIN) & np.isin(task.split, (TRAIN, DEV)))
     copies = task.copies.rows[rows]
     task.features = [cells.feature(rows, copies, settings.decimal) for cells in task.feature_cells]
-    add_combinations(task)
+    if not task.from_names:
+        add_combinations(task, reads_names)
 
 
-def _read_and_label(source: str, settings: Task, corpus: Corpus, visit: Visit) -> None:
+def _read_and_label(
+    source: str, settings: Task, corpus: Corpus, visit: Visit, from_names: bool
+) -> None:
     """Add the tasks of one source to the corpus, and decide the labels of their rows."""
-    labels_from = [] if settings.train else labelled_tasks(source, settings, corpus)
+    labels_from = [] if settings.train or from_names else labelled_tasks(source, settings, corpus)
     pair = None
+    if from_names:
+        if settings.text_b is not None:
+            raise InputError(
+                f"tasks.{source}: a label's name says nothing of how two texts relate. Label some "
+                "pairs, and give them as `train`."
+            )
+        pair = False
     if labels_from:
         pair = labels_from[0].pair
         settings = reading_like(settings, labels_from[0], source)
     tasks = read_source(source, settings, corpus, visit, pair)
     for task in tasks:
         task.labels_from = labels_from
+        task.from_names = from_names
         task.finish()
         label_rows(task, corpus)
     for same_output in zip(*(task.outputs for task in tasks), strict=True):
@@ -197,7 +218,7 @@ class _SourceReader:
                 title=name if output is None else f"{name}.{output}",
                 key=f"tasks.{self._source}" + ("" if output is None else f".outputs.{output}"),
                 settings=settings,
-                column=layout.label_columns(number).used(),
+                column=layout.label_columns(number).used() if layout.labelled else settings.label,
                 spellings=Spellings(settings),
             )
             for number, (output, settings) in enumerate(self._settings.each_output().items())

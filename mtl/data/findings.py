@@ -26,7 +26,7 @@ def find_faults(corpus: Corpus) -> list[Finding]:
     """Return the faults of each task: repeated texts, thin classes, and leaked rows."""
     findings: list[Finding] = []
     for task in corpus.tasks.values():
-        if not task.labels_from:
+        if not task.labels_from and not task.from_names:
             findings += _repeats(task)
             for output in task.asked:
                 findings += _thin_labels(task, output)

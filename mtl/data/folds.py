@@ -23,9 +23,13 @@ class Folds:
     @classmethod
     def deal(cls, rows: Rows, objective: Objective, count: int) -> Self:
         """Deal the rows into `count` folds. A group stays whole, and each label's go in turn."""
+        return cls.of_strata(rows, objective.strata(rows.labels), count)
+
+    @classmethod
+    def of_strata(cls, rows: Rows, strata: np.ndarray, count: int) -> Self:
+        """Deal the rows as `deal` does, given a number for each in place of its label."""
         _, first_rows, group_of = np.unique(rows.groups, return_index=True, return_inverse=True)
-        strata = objective.strata(rows.labels)[first_rows]
-        turn = np.argsort(np.argsort(strata, kind="stable"))
+        turn = np.argsort(np.argsort(strata[first_rows], kind="stable"))
         return cls(turn[group_of] % count, rows.copies)
 
     def with_one_more(self, rows: Rows) -> Self:

@@ -68,14 +68,14 @@ def split_rows(task: TaskCorpus, settings: Task, seed: int, corpus: Corpus) -> N
     for split, size in ((TEST, settings.test), (DEV, settings.dev)):
         elsewhere = _held_out(corpus, split)
         # A setting that names files asks for no rows, and only dev has a default size.
-        if isinstance(size, int | float) or (size is None and split == DEV):
+        if isinstance(size, int | float) or (size is None and split == DEV and not task.from_names):
             _split_off(task, split, wanted_rows(size, total), seed, elsewhere, corpus.warnings)
         _leave_out(task, elsewhere)
 
 
 def check_answers(task: TaskCorpus) -> None:
     """Refuse a split table with an output that none of its training rows or dev rows answers."""
-    for output in task.outputs if task.is_table else ():
+    for output in task.outputs if task.is_table and not task.from_names else ():
         for split in (TRAIN, DEV):
             if not output.filled[task.split == split].any():
                 raise InputError(

@@ -60,6 +60,7 @@ def _speaks_of_classes(settings: Task) -> str | None:
     given = {
         "labels": settings.labels,
         "multi_label": settings.multi_label != "error",
+        "descriptions": settings.descriptions,
         "label_separator": settings.label_separator,
         "class_weights": settings.class_weights not in ("auto", None),
     }
@@ -144,9 +145,13 @@ def _read_labels(
             f"{spellings.places[seen[unlisted[0]]]}: the label {unlisted[0]!r} is not in "
             f"{output.key}.labels. List it there, or filter the rows with `where`."
         )
-    if not seen and not task.labels_from:
+    if not seen and not task.labels_from and not task.from_names:
         raise _all_skipped(task, output)
-    if len(seen) == 1:
+    if len(output.labels) == 1 and task.from_names:
+        raise InputError(f"{output.key}.labels has only one label. Give at least two.")
+    if len(seen) == 1 and not (
+        corpus.reads_names and output.has_names and not task.pair and not task.is_table
+    ):
         raise InputError(
             f"{task.file(TRAIN)}: {_subject(task, output)} has only the label "
             f"{some(seen)}, and needs at least two. Add rows, or check the `label` column. "
@@ -235,7 +240,7 @@ def check_labels(task: TaskCorpus, settings: Task, warnings: list[str]) -> None:
     for output in task.outputs:
         if output.labels:
             _check_unseen(task, output, warnings)
-            _check_class_weights(output)
+            _check_named_labels(output)
     if settings.symmetric and not task.pair:
         raise InputError(f"tasks.{task.source}.symmetric is for pairs. Set `text_b`, or remove it.")
 
@@ -260,12 +265,12 @@ def _check_unseen(task: TaskCorpus, output: OutputCorpus, warnings: list[str]) -
         warnings.append(f"{message} They count as wrong; add training rows for them.")
 
 
-def _check_class_weights(output: OutputCorpus) -> None:
-    weights = output.settings.class_weights
-    if isinstance(weights, dict):
-        known = set(map(label_key, output.labels))
-        if unknown := [label for label in weights if label_key(label) not in known]:
+def _check_named_labels(output: OutputCorpus) -> None:
+    known = set(map(label_key, output.labels))
+    for key in ("class_weights", "descriptions"):
+        named = getattr(output.settings, key)
+        if isinstance(named, dict) and (unknown := [x for x in named if label_key(x) not in known]):
             raise InputError(
-                f"{output.key}.class_weights names {some(unknown)}, but the labels are "
+                f"{output.key}.{key} names {some(unknown)}, but the labels are "
                 f"{some(output.labels, 25)}."
             )

@@ -12,6 +12,7 @@ from mtl.core.objectives.objective import Objective
 from mtl.core.objectives.one_label import OneLabel
 from mtl.data.spellings import Meaning, Spellings
 from mtl.data.splits import hold_out, hold_out_several
+from mtl.text.names import name_texts
 
 NO_LABEL = -1  # of unlabeled and skipped rows, and of those whose one label training never saw
 
@@ -42,6 +43,11 @@ class OutputCorpus:
     def spelling(self) -> np.ndarray:
         """The number of each row's spelling, or NO_LABEL."""
         return np.frombuffer(self.spelled, np.int64)
+
+    @property
+    def has_names(self) -> bool:
+        """Whether its labels have names or descriptions in words."""
+        return any(name_texts(self.labels, self.settings.descriptions))
 
     def targets(self, rows: np.ndarray) -> np.ndarray:
         """Return the targets of these rows."""

@@ -39,6 +39,7 @@ class TaskCorpus:
     weights: array = field(default_factory=lambda: array("f"))
     guessed_label: str | None = None  # as `Layout.guessed_label`, of its first file
     labels_from: list["TaskCorpus"] = field(default_factory=list)  # if it has no labels of its own
+    from_names: bool = False  # whether no rows are held out as dev, since it has too few or none
     split: np.ndarray = field(init=False)
     copies: Copies = field(init=False)
     # Whether the run in `start_from` had the row, or a near copy, among its training or dev rows.
@@ -137,6 +138,7 @@ class Corpus:
     tasks: dict[str, TaskCorpus] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was decided from the rows, and advice
+    reads_names: bool = False  # whether its labels' names can make up for too few rows
 
     def hashes(self, *splits: int) -> np.ndarray:
         """Return the distinct hashes of the texts in these splits, over all tasks."""

@@ -10,6 +10,7 @@ from mtl.config.load import paths_of
 from mtl.config.schema import Config, Task
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
+from mtl.data.from_names import with_files_sorted
 from mtl.data.readers.reader import name_of, open_rows
 from mtl.data.tasks import TRAIN, Corpus, TaskCorpus
 from mtl.errors import InputError, some, suggest
@@ -21,6 +22,7 @@ _OF_LABELS = ("label", "outputs", "features", "label_file", "dev", "group", "sam
 
 def with_unlabeled_target(config: Config) -> Config:
     """Return the config, with a target's `train` as `unlabeled` if it has no label column."""
+    config = with_files_sorted(config)
     name = str(config.target)
     task = config.tasks.get(name)
     if task is None or len(config.tasks) < 2 or isinstance(task.test, int | float):
@@ -89,6 +91,11 @@ def refuse_doubtful_target(config: Config, corpus: Corpus) -> None:
 
 def labelled_tasks(name: str, settings: Task, corpus: Corpus) -> list[TaskCorpus]:
     """Return the tasks that the task `name` takes its labels from. They all have the same ones."""
+    if settings.outputs:
+        raise InputError(
+            f"The task {name!r} has `outputs` and no `train`, so it is learnt from their labels' "
+            "names. Train it without the other tasks."
+        )
     key = f"tasks.{name}.labels_from"
     asked = listed(settings.labels_from)
     labelled = [task for task in corpus.tasks.values() if not task.labels_from]
@@ -101,7 +108,7 @@ def labelled_tasks(name: str, settings: Task, corpus: Corpus) -> list[TaskCorpus
     if not found:
         raise InputError(
             f"The task {name!r} has no `train`, and no other task has labels for it to take. Add "
-            "a labelled corpus."
+            "a labelled corpus, or list its labels with --label-names."
         )
     names = dict.fromkeys(x for task in found for x in (task.name, task.source))
     if unknown := [x for x in asked if x not in names]:
@@ -115,7 +122,10 @@ def labelled_tasks(name: str, settings: Task, corpus: Corpus) -> list[TaskCorpus
         return fitting
     shown = _describe([*kinds.values()][::-1][:5] or found[:5])
     if not kinds:
-        raise InputError(f"tasks.{name}.labels are those of no other task ({shown}). Remove them.")
+        raise InputError(
+            f"tasks.{name}.labels are those of no other task ({shown}). Remove them, or train "
+            "without the other tasks, to learn from the names."
+        )
     raise InputError(
         f"The task {name!r} takes the other tasks' labels, but those differ: {shown}. Choose with "
         f"the setting {key}={json.dumps([fitting[0].name], ensure_ascii=False)}, or make the "

@@ -222,6 +222,10 @@ class Transformer(Encoder):
             sentences = tf.concat([sentences, middle], 1)
         return Encoded(batch, vectors, sentences)
 
+    def unstandardised(self, sentences: Any) -> Any:
+        """Return the last layer's own vector of each text, given the texts' `Encoded.sentences`."""
+        return sentences[:, : self.dim] / self.weights[SCALE] + self.weights[CENTRE]
+
     def _cut(self, batch: "Packed") -> "Windows":
         from mtl.encoders.windows import Windows, cut_into_windows
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mtl.backend import tf
 from mtl.core.outline import ArrayCollector, Outline
+from mtl.core.task import FAMILIARITY
 from mtl.encoders.encoder import Inputs
 from mtl.errors import InputError
 from mtl.export.inputs import placeholders, tokenized
@@ -112,12 +113,13 @@ def add_model(
     check_size(kept.task, sum(array.nbytes for array in collector.arrays.values()))
     with tf.name_scope(WEIGHTS):
         constants = {name: constant(array, name=name) for name, array in collector.arrays.items()}
-    trunk, outputs, joints = modules_of(kept.input, outline, constants)
+    trunk, outputs, joints, familiarity = modules_of(kept.input, outline, constants)
     with tf.name_scope("model"):
         batch = Batch(trunk, convolution, inputs)
         logits = {output.name: output.terms.logits(batch) for output in outputs}
         together = {k: x for joint in joints for k, x in joint.graph_answers(logits).items()}
     tensors: dict[str, tf.Tensor] = {}
+    probabilities = []
     for number, output in enumerate(kept.asked):
         scope = output_scope(number) if kept.is_table else ""
         with tf.compat.v1.get_default_graph().name_scope(scope):
@@ -126,6 +128,12 @@ def add_model(
             else:
                 own = output.objective.graph_outputs(logits[output.name], output.labels)
         tensors |= {scope + name: tensor for name, tensor in own.items()}
+        if output.labels:
+            probabilities.append(own["prob"])
+    if familiarity is not None:
+        with tf.name_scope("signs"):
+            share = familiarity.graph(batch, probabilities)
+        tensors[FAMILIARITY] = tf.identity(share, name=FAMILIARITY)
     return tensors, outline
 
 

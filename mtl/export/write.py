@@ -20,10 +20,11 @@ from mtl.ops.quantise import dequantise
 from mtl.runs.outputs import check_output, check_saved_model, unless_model_of
 from mtl.runs.receipts import why_not_own, write_receipt
 from mtl.runtime.load import open_export
-from mtl.runtime.model import Model
+from mtl.runtime.model import Model, Response
 
 _BUILDERS = {"pb": freeze, "savedmodel": saved_model, "onnx": to_onnx}
 TOLERANCE = 1e-5
+FAMILIARITY_TOLERANCE = 1e-2  # ranks magnify the rounding of what they rank
 DEV_ROWS = 100
 AWKWARD = (
     "",
@@ -76,24 +77,33 @@ def write_export(
     sides = [AWKWARD, AWKWARD[::-1]] if kept.input.pair else [AWKWARD]
     rows = [*dev, *zip(*sides, *[AWKWARD_CELLS] * len(kept.features), strict=True)]
     trained = TrainedModel(kept.map_modules(dequantise))
-    expected = trained.answers(rows)
+    expected = trained.respond(rows)
     with ExitStack() as stack:
         file = path
         if format == "savedmodel":  # TensorFlow Serving loads a version as soon as it sees one
             file = stack.enter_context(atomic_folder(path)) / SAVED_MODEL
         scratch = stack.enter_context(atomic(file))
         scratch.write_bytes(_BUILDERS[format](kept).SerializeToString(deterministic=True))
-        gap = np.max(list(map(_gap, open_export(scratch, kernels=False).answers(rows), expected)))
-        if not gap <= TOLERANCE:
-            raise RunError(
-                f"{path} was not written: its probabilities differ from the trained model's by "
-                f"{gap:.1e}. This is a fault in mtl; please report it."
-            )
+        _compare(open_export(scratch, kernels=False).respond(rows), expected, path)
     if vectors is not None:
         header = {"format_version": meta.format_version, "task": kept.task, "labels": meta.labels}
-        cases = _cases(trained, rows, expected)
+        cases = _cases(trained, rows, expected.answers)
         write_json(vectors, header | {"tolerance": TOLERANCE, "cases": cases})
         write_receipt(vectors, job)
+
+
+def _compare(found: Response, expected: Response, path: Path) -> None:
+    """Raise unless the export that is to stand at `path` answers as the trained model does."""
+    gaps = [("probabilities", np.max(list(map(_gap, found.answers, expected.answers))), TOLERANCE)]
+    if expected.familiarity is not None:
+        gap = np.abs(found.familiarity - expected.familiarity).max()
+        gaps.append(("familiarities", gap, FAMILIARITY_TOLERANCE))
+    for what, gap, tolerance in gaps:
+        if not gap <= tolerance:
+            raise RunError(
+                f"{path} was not written: its {what} differ from the trained model's by "
+                f"{gap:.1e}. This is a fault in mtl; please report it."
+            )
 
 
 def _gap(found: Answer, expected: Answer) -> float:

@@ -1,5 +1,6 @@
 """A kept model's answers for rows that it had not trained on when it gave them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -26,16 +27,24 @@ class HeldOut(NamedTuple):
     objectives: list[Objective]  # the model's, which have its thresholds
 
     @classmethod
-    def of(cls, run: RunFolder, records: RowSource, task: str, best: str | None = None) -> Self:
+    def of(
+        cls,
+        run: RunFolder,
+        records: RowSource,
+        task: str,
+        best: str | None = None,
+        splits: Sequence[str] = ("dev", "test"),
+    ) -> Self:
         """Return the answers of the model that a finished run kept by the metric `best`."""
         path = run.kept(task, best)
         kept = KeptModel.load(path)
         objectives = [output.objective for output in kept.asked]
         if not path.with_suffix(HELD_OUT).exists():
-            return cls(task, kept.predict_splits(records, ["dev", "test"]), objectives)
+            return cls(task, kept.predict_splits(records, splits), objectives)
         # It was refitted, so it has seen its dev rows.
         dev = cls.stored(path, task, objectives).answers
-        return cls(task, dev | kept.predict_splits(records, ["test"]), objectives)
+        others = [split for split in splits if split != "dev"]
+        return cls(task, dev | kept.predict_splits(records, others), objectives)
 
     @classmethod
     def stored(cls, kept: Path, task: str, objectives: list[Objective]) -> Self:

@@ -4,12 +4,11 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mtl.backend import tf
-from mtl.config.schema import safe_name
 from mtl.core.cells import each_field
 from mtl.core.module import Weights
 from mtl.core.objectives.kinds import stored_objective
@@ -21,6 +20,7 @@ from mtl.encoders.encoder import Encoder
 from mtl.encoders.feeders import Feeder, feeder_for
 from mtl.encoders.kinds import ENCODERS
 from mtl.files import Arrays, damaged, read_arrays, write_arrays
+from mtl.model.familiarity import Familiarity
 from mtl.model.header import VOCABULARY, KeptHeader, current, read_kept
 from mtl.model.joint import Joint
 from mtl.model.output import Output, Terms
@@ -28,7 +28,9 @@ from mtl.network.architecture import Cnns, Trunk
 from mtl.network.batch import Batch, over_rows
 from mtl.ops.quantise import quantise
 from mtl.parts.part import Part
+from mtl.runtime.familiarity import familiarity_of
 from mtl.runtime.meta import ExportMeta, Origin, OutputMeta
+from mtl.runtime.model import Response
 from mtl.text.features import Feature, feature_values
 from mtl.text.rows import Rows
 from mtl.text.tokenizer import Tokenizer
@@ -49,6 +51,7 @@ class KeptModel:
     cnns: Cnns | None
     outputs: tuple[Output, ...]
     joints: tuple[Joint, ...] = ()
+    familiarity: Familiarity | None = None  # it is fitted last, since it goes by the answers
     is_table: bool = False  # whether it gives its answers by the outputs' names
     fields: int = 1  # that a text has
     features: Sequence[Feature] = ()
@@ -123,6 +126,7 @@ class KeptModel:
             fields=self.fields if self.fields > 1 else None,
             features=list(self.features) or None,
             backbone=None if self.encoder is None else self.encoder.description(),
+            familiarity=None if self.familiarity is None else self.familiarity.rows,
         )
 
     # Answering
@@ -178,6 +182,20 @@ class KeptModel:
         """Return those answers for these rows."""
         return self.decode(self.logits(rows, feeder))
 
+    def probabilities(self, answers: Sequence[Answer]) -> list[np.ndarray]:
+        """Return the `prob` of those answers whose outputs have labels."""
+        return [answer.prob for x, answer in zip(self.asked, answers, strict=True) if x.labels]
+
+    def respond(self, rows: Rows, feeder: Feeder) -> Response:
+        """Return the answers for these rows, with their familiarity if it gives one."""
+        if self.familiarity is None:
+            return Response(self.answers(rows, feeder), None)
+        terms = [output.terms for output in self.outputs]
+        likeness, logits = over_rows(_both, self.trunk, feeder, rows, self.familiarity, *terms)
+        answers = self.decode(logits)
+        weights = {name: np.asarray(array) for name, array in self.familiarity.weights.items()}
+        return Response(answers, familiarity_of(weights, likeness, self.probabilities(answers)))
+
     def predict_splits(self, records: RowSource, splits: Sequence[str]) -> dict[str, list[Answer]]:
         """Return them for the rows of each of these splits that the task has."""
         feeder = self.feeder(stored=True)
@@ -190,13 +208,17 @@ class KeptModel:
     # Changed copies
 
     def with_outputs(self, *outputs: Output) -> Self:
-        """Return a model with these outputs, and without what none of their parts reads."""
+        """Return a model with these outputs, and without what none of their parts reads.
+
+        It has no familiarity, which was calibrated for other answers.
+        """
         parts = [part for output in outputs for part in output.parts]
         return replace(
             self,
             encoder=self.encoder if any(part.reads_encoder for part in parts) else None,
             cnns=self.cnns if any(part.reads_cnns for part in parts) else None,
             outputs=outputs,
+            familiarity=None,
         )
 
     def only(self, *kinds: str, with_bias: bool = False) -> Self:
@@ -212,8 +234,7 @@ class KeptModel:
         joints = tuple(joint for joint in self.joints if name in joint.outputs)
         needed = {name, *(other for joint in joints for other in joint.outputs)}
         outputs = [replace(x, hidden=x.name != name) for x in self.outputs if x.name in needed]
-        alone = replace(self, task=safe_name(f"{self.task}-{name}"), joints=joints, is_table=False)
-        return alone.with_outputs(*outputs)
+        return replace(self, joints=joints, is_table=False).with_outputs(*outputs)
 
     def with_origin(self, **changes: Any) -> Self:
         """Return a copy whose `origin` has these values."""
@@ -254,6 +275,9 @@ class KeptModel:
                 for number, output in enumerate(self.outputs)
             ],
             joints=[collector.add(x, f"joints/{number}/") for number, x in enumerate(self.joints)],
+            familiarity=collector.add(self.familiarity, "familiarity/")
+            if self.familiarity
+            else None,
         )
 
     def stored(self) -> tuple[KeptHeader, Arrays]:
@@ -306,7 +330,7 @@ class KeptModel:
     @classmethod
     def _of(cls, header: KeptHeader, arrays: Arrays, source: Path | str) -> Self:
         try:
-            trunk, outputs, joints = modules_of(header.input, header.outline, arrays)
+            trunk, outputs, joints, familiarity = modules_of(header.input, header.outline, arrays)
             vocabulary = Vocabulary(arrays["keys"], arrays["stems"])
         except (KeyError, ValueError) as error:
             raise damaged(source, error) from error
@@ -320,6 +344,7 @@ class KeptModel:
             encoder=trunk.encoder,
             cnns=trunk.cnns,
             joints=joints,
+            familiarity=familiarity,
             is_table=header.is_table,
             fields=header.fields,
             features=header.features,
@@ -327,16 +352,30 @@ class KeptModel:
         )
 
 
-def modules_of(
-    input: Input, outline: Outline, arrays: Weights
-) -> tuple[Trunk, tuple[Output, ...], tuple[Joint, ...]]:
-    """Return an outline's trunk, outputs and joints, with their weights out of `arrays`."""
+class Modules(NamedTuple):
+    """All that a model computes with."""
+
+    trunk: Trunk
+    outputs: tuple[Output, ...]
+    joints: tuple[Joint, ...]
+    familiarity: Familiarity | None
+
+
+def modules_of(input: Input, outline: Outline, arrays: Weights) -> Modules:
+    """Return an outline's modules, with their weights out of `arrays`."""
     encoder = None if outline.encoder is None else outline.encoder.module(ENCODERS, arrays)
     cnns = None if outline.cnns is None else outline.cnns.module([Cnns], arrays)
     outputs = tuple(Output.restore(output, arrays) for output in outline.outputs)
     joints = tuple(joint.module([Joint], arrays) for joint in outline.joints)
-    return Trunk(input, encoder, cnns), outputs, joints
+    familiarity = outline.familiarity.module([Familiarity], arrays) if outline.familiarity else None
+    return Modules(Trunk(input, encoder, cnns), outputs, joints, familiarity)
 
 
 def _logits(batch: Batch, *outputs: Terms) -> list[tf.Tensor]:
     return [terms.logits(batch) for terms in outputs]
+
+
+def _both(
+    batch: Batch, familiarity: Familiarity, *outputs: Terms
+) -> tuple[tf.Tensor, list[tf.Tensor]]:
+    return familiarity.likeness(batch), _logits(batch, *outputs)

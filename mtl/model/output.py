@@ -12,6 +12,7 @@ from mtl.core.objectives.kinds import stored_objective
 from mtl.core.objectives.objective import Objective
 from mtl.core.outline import ArrayCollector, StoredOutput
 from mtl.model.calibration import Calibration
+from mtl.model.rowless import Rowless
 from mtl.network.batch import Batch
 from mtl.parts.kinds import PARTS
 from mtl.parts.part import Part
@@ -36,13 +37,20 @@ class Terms(NamedTuple):
     parts: tuple[Part, ...]
     mix: Mix
     calibration: Calibration | None
+    rowless: Rowless | None
+    objective: Objective | None  # only with `rowless`
 
     def logits(self, batch: Batch) -> tf.Tensor:
         """Return [rows, classes]: the weighted sum of the parts' logits, calibrated."""
         total = self.mix.weights["bias"]
         for part in self.parts:
             total = part.logits(batch) * self.mix.weights[part.kind] + total
-        return total if self.calibration is None else self.calibration.graph_apply(total)
+        if self.calibration is not None:
+            total = self.calibration.graph_apply(total)
+        if self.rowless is None or self.objective is None:
+            return total
+        mask = self.rowless.weights["labels"] > 0
+        return self.objective.graph_with_rowless(total, self.rowless.logits(batch), mask)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,11 +66,13 @@ class Output:
     parts: tuple[Part, ...]  # in the order of PARTS. Those of one kind read different fields.
     mix: Mix
     calibration: Calibration | None = None
+    rowless: Rowless | None = None
 
     @property
     def terms(self) -> Terms:
         """Its modules. Outputs with equal terms share a traced graph, whatever their labels."""
-        return Terms(self.parts, self.mix, self.calibration)
+        objective = None if self.rowless is None else self.objective
+        return Terms(self.parts, self.mix, self.calibration, self.rowless, objective)
 
     @property
     def shares(self) -> dict[str, float]:
@@ -84,10 +94,10 @@ class Output:
         return list(dict.fromkeys(kept))
 
     def remixed(self, shares: Mapping[str, float], bias: np.ndarray | None = None) -> Self:
-        """Return an output that has only these parts, with these weights, and no calibration."""
+        """Return an output of only these parts, with these weights, and nothing after their sum."""
         parts = tuple(part for part in self.parts if part.kind in shares)
         mix = Mix.of(shares, np.zeros_like(self.bias) if bias is None else bias)
-        return replace(self, parts=parts, mix=mix, calibration=None)
+        return replace(self, parts=parts, mix=mix, calibration=None, rowless=None)
 
     def map_modules(self, change: Callable[[Any], Any]) -> Self:
         """Return a copy in which `change` has replaced each module."""
@@ -96,6 +106,7 @@ class Output:
             parts=tuple(map(change, self.parts)),
             mix=change(self.mix),
             calibration=None if self.calibration is None else change(self.calibration),
+            rowless=None if self.rowless is None else change(self.rowless),
         )
 
     def store(self, collector: ArrayCollector, scope: str) -> StoredOutput:
@@ -115,6 +126,7 @@ class Output:
             parts=[add(part, part.field) for part in self.parts],
             mix=add(self.mix),
             calibration=None if self.calibration is None else add(self.calibration),
+            rowless=None if self.rowless is None else add(self.rowless),
         )
 
     @classmethod
@@ -131,4 +143,5 @@ class Output:
             parts=tuple(part.module(PARTS, arrays) for part in stored.parts),
             mix=stored.mix.module([Mix], arrays),
             calibration=None if calibration is None else calibration.module([Calibration], arrays),
+            rowless=None if stored.rowless is None else stored.rowless.module([Rowless], arrays),
         )

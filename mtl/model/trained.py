@@ -5,12 +5,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
-from mtl.core.objectives.objective import Answer
 from mtl.core.task import Cells
 from mtl.encoders.feeders import Feeder
 from mtl.model.kept import KeptModel
 from mtl.ops import tracing
-from mtl.runtime.model import Model
+from mtl.runtime.model import Model, Response
 from mtl.text.rows import Rows
 
 
@@ -44,5 +43,5 @@ class TrainedModel(Model):
             kept = replace(kept, encoder=kept.encoder.without_frozen())
         return kept.map_modules(tracing.in_tensors)
 
-    def _answers(self, rows: Sequence[Cells]) -> list[Answer]:
-        return self._in_tensors.answers(self.rows(rows), self.feeder)
+    def _respond(self, rows: Sequence[Cells]) -> Response:
+        return self._in_tensors.respond(self.rows(rows), self.feeder)

@@ -198,9 +198,10 @@ class LinearFitter(Fitter):
         """Return the models on the whole text, and then those on each field that has any."""
         fields = self._kind.fields(self._context.records, trained.output.task)
         alone = trained._replace(sharing=False)  # other tasks have other fields
-        return [self._source(trained, None), *(self._source(alone, field) for field in fields)]
+        return [self.source(trained, None), *(self.source(alone, field) for field in fields)]
 
-    def _source(self, trained: Trained, field: int | None) -> LinearModels:
+    def source(self, trained: Trained, field: int | None) -> LinearModels:
+        """Return the output's models on one field, or with None on the whole text."""
         key = trained.sharing, field, self._kind.features_key(trained)
         if (trained.output.name, key) not in self._made:
             context = self._context

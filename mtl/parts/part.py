@@ -29,6 +29,7 @@ class FitContext:
     pools: list[Pool]
     settings: Model
     temperature: float  # softens a teacher's answers
+    self_training: int  # its rounds
     few_rows: str | None  # the task that has few rows, if any does
     refitted: str | None  # the task whose final model sees its dev rows too, if any does
     earlier_ngrams: Callable[[str], EarlierNgrams | None] | None  # by output, from `start_from`

@@ -13,6 +13,7 @@ from mtl.planning.plan import Plan
 from mtl.report.probe import probe
 from mtl.runs.folder import BEFORE_REFIT, RunFolder
 from mtl.runs.state import Metrics
+from mtl.selection.familiarity import with_familiarity
 from mtl.selection.selector import Selected, Selector
 from mtl.training.checkpoints import read_weights
 from mtl.training.progress import Evaluation
@@ -40,7 +41,9 @@ def keep_models(
     written: set[Path] = set()
     for metric in run.state().metrics:
         for selected in selector.select(evaluations, metric, list(plan.tasks)):
-            kept, chosen = selected.model, selected.chosen
+            chosen = selected.chosen
+            kept = with_familiarity(selected.model, records, chosen.answers)
+            selected = selected._replace(model=kept)
             objectives = [output.objective for output in kept.asked]
             held_out = HeldOut(kept.task, {"dev": chosen.answers}, objectives)
             written |= _save(selected, held_out, records, run, metric)

@@ -14,6 +14,7 @@ from mtl.data.records.store import Records
 from mtl.export.graph import check_size
 from mtl.pipeline.announce import announce
 from mtl.pipeline.keeping import Predictions, keep_models
+from mtl.pipeline.without_dev import keep_without_dev
 from mtl.planning.plan import Plan, make_plan
 from mtl.runs.changes import pinned_form
 from mtl.runs.folder import RunFolder
@@ -57,6 +58,9 @@ def run_trial(
     _check_sizes(plan, records)
     for warning in records.manifest.warnings:
         log.debug("Warning about the data: %s", warning)
+    if not plan.phases:
+        _record_beginning(requested, plan, records, run, None, None)
+        return keep_without_dev(plan, records, run)
     announce(plan, devices.name)
     start = carried = None
     if plan.config.start_from:

@@ -13,6 +13,7 @@ from mtl.core.task import Input
 from mtl.data.records.manifest import TaskRecords
 from mtl.data.records.store import Records
 from mtl.errors import InputError
+from mtl.planning.names import self_training_rounds
 from mtl.planning.tasks import automatic_weights
 from mtl.runs.state import Inheritance
 
@@ -70,6 +71,8 @@ def _for_few_rows(config: Config, tasks: Tasks) -> Decided:
         info = tasks[main]
         if info.labels_from and True in (train.few_rows, train.refit):
             raise InputError(f"{main!r} has no labels. Remove train.few_rows and train.refit.")
+        if not info.holds_out:
+            return automatic
         settings = config.tasks[info.source]
         rows = info.rows("train") + info.rows("dev")
         others = sum(task.rows("train") for task in tasks.values()) - info.rows("train")
@@ -120,10 +123,13 @@ def _model(config: Config, records: Records) -> Decided:
         decided["model.bottleneck"] = BOTTLENECK if useful else 0
     if model.widths == "auto":
         decided["model.widths"] = [1, 3] if config.backbone else [2, 3, 5]
+    if model.names == "auto":
+        decided["model.names"] = bool(config.backbone)
     if model.char_ngrams == "auto":
         main = main_task(config.target, tasks)
         of_texts = [name for name in ([main] if main else tasks) if not tasks[name].pair]
-        small = all(records.tokens(name) <= MOST_SPELLED_TOKENS for name in of_texts)
+        sized = [name for name in of_texts if tasks[name].holds_out]
+        small = all(records.tokens(name) <= MOST_SPELLED_TOKENS for name in sized)
         decided["model.char_ngrams"] = bool(of_texts) and small
     return decided
 
@@ -141,7 +147,7 @@ def _training(config: Config, tasks: Tasks, inherited: Inheritance) -> Decided:
     train = config.train
     decided: Decided = {}
     if train.self_training == "auto":
-        decided["train.self_training"] = 0
+        decided["train.self_training"] = self_training_rounds(config, tasks)
     if train.embedding_rate == "auto":
         slow = encoder_name(config.vectors.source) or inherited.encoder_vectors
         decided["train.embedding_rate"] = 0.01 if slow else 0.15

@@ -10,6 +10,8 @@ from mtl.encoders.encoder import Encoder
 from mtl.encoders.feeders import Feeder, feeder_for
 from mtl.encoders.transformer import Transformer
 from mtl.encoders.word_table import WordTable
+from mtl.planning.defaults import main_task
+from mtl.planning.names import MOST_POOL_ROWS, self_training_rounds
 from mtl.text.rows import Rows
 
 
@@ -54,16 +56,23 @@ def short_fields(records: Records, task: str) -> list[int]:
     return [k for k in fields if 2 * records.of_field(k).tokens(task) < records.tokens(task)]
 
 
-def encode_texts(train: Train, records: Records, on_step: OnStep | None) -> None:
+def encode_texts(config: Config, records: Records, on_step: OnStep | None) -> None:
     """Fill the store for a run on a transformer. A text that this omits is encoded when read."""
+    train = config.train
     for_adversary = train.unlabeled_share not in ("auto", 0)
+    main = main_task(config.target, records.tasks)
+    self_trains = train.self_training and self_training_rounds(config, records.tasks)
 
     def shards() -> Iterator[Rows]:
         for task, info in records.tasks.items():
             for split, names in info.shards.items():
                 taught = any(x.taught.get(split) for x in info.each_output(task).values())
                 read = for_adversary or info.labels_from or taught
-                if split != "unlabeled" or read:
+                if not info.holds_out or (split == "unlabeled" and task == main and self_trains):
+                    yield records.rows(
+                        task, split, MOST_POOL_ROWS if split == "unlabeled" else None
+                    )
+                elif split != "unlabeled" or read:
                     for field in (None, *short_fields(records, task)):
                         yield from (records.of_field(field).shard(task, name) for name in names)
 

@@ -163,7 +163,10 @@ class Evidence:
             return []
         d, error = self._both_ways(a, b)
         least = np.maximum(0, LEAST_D - 1.5 * error)
-        # The user's word counts until the rows speak against it.
+        # The user's word counts until the rows speak against it. So does a sheet's, which was
+        # filled in with a model's labels, and holds just the rows that this model could not tell.
+        if self._records.info(a).from_sheets or self._records.info(b).from_sheets:
+            given = set(ours)
         return [at for at in equal if d[at] > (-error if ours[at[0]] in given else least)[at]]
 
     def _best_matches(self, a: str, b: str) -> list[tuple[int, int]]:

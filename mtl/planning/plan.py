@@ -28,7 +28,7 @@ class Plan:
     inherited: Inheritance
     tasks: dict[str, TrainingTask]
     pools: list[Pool]
-    phases: list[Phase]
+    phases: list[Phase]  # none for a task without dev rows
     main: str | None  # the target, or the only task
     label_maps: LabelMaps  # those that the rows suggest
 
@@ -107,8 +107,10 @@ def make_plan(requested: Config, records: Records, inherited: Inheritance) -> Pl
         check_labels_from(config, records, outputs, pools)
     if config.model.pools == "auto":
         decided["model.pools"] = [as_listed(pool, outputs) for pool in pools]
-    phases = PhasePlanner(config, records, tasks, pools, inherited).phases()
-    decided |= _lengths_of(phases, config.train, list(tasks))
+    phases = []
+    if all(task.holds_out for task in records.tasks.values()):
+        phases = PhasePlanner(config, records, tasks, pools, inherited).phases()
+        decided |= _lengths_of(phases, config.train, list(tasks))
     return Plan(
         config=_with(config, decided),
         inherited=inherited,

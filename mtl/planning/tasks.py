@@ -66,8 +66,8 @@ class TrainingOutput(TaskSpec):
         """Each class's weight, scaled so that the mean over the training rows is 1."""
         counts = np.array(self.stored.label_counts)
         setting = self.settings.class_weights
-        if not self.labels:
-            return np.ones(0, np.float32)
+        if not counts.any():  # a number, or labels without rows
+            return np.ones(len(self.labels), np.float32)
         if isinstance(setting, str):
             weights = 1 / np.maximum(counts, 1) ** (1 if setting == "balanced" else 0.5)
         else:
@@ -192,7 +192,7 @@ def training_tasks(config: Config, stored: dict[str, TaskRecords]) -> dict[str, 
         )
 
     tasks = {name: task(name, int(config.train.batch_size)) for name in stored}
-    if config.train.scale_batches:
+    if config.train.scale_batches and len(tasks) > 1:
         pace = pace_setter(tasks, config.target)
         for name in tasks.keys() - {pace.name}:
             size = math.ceil(stored[name].rows("train") / pace.batches)

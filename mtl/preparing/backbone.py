@@ -46,7 +46,7 @@ def fit_backbone(transformer: Transformer, draft: Draft) -> Backbone:
 
 
 def _sample(draft: Draft, task: str) -> list[Texts]:
-    return draft.texts(task, draft.tasks[task].own_split("train"), SAMPLE_ROWS)
+    return draft.texts(task, draft.tasks[task].typical_split, SAMPLE_ROWS)
 
 
 def _on_long_texts(samples: dict[str, Rows], transformer: Transformer) -> list[str]:

@@ -80,7 +80,8 @@ def _trains_vectors(config: Config, draft: Draft) -> bool:
     if config.vectors.source != "auto":
         return config.vectors.source == "corpus"
     tokens = draft.counts.network_tokens
-    if config.backbone or tokens < FEWEST_TOKENS:
+    has_network = all(task.holds_out for task in draft.tasks.values())
+    if config.backbone or not has_network or tokens < FEWEST_TOKENS:
         return False
     tasks = draft.corpus.tasks
     scored = [tasks[config.target]] if config.target else tasks.values()

@@ -36,8 +36,8 @@ def report_data(
     config = plan.config
     metrics = Metrics.read(run.metrics)
     state = run.state()
-    entries = list(map(json.loads, run.history.read_bytes().splitlines()))
-    tasks = {}
+    entries = list(map(json.loads, run.history.read_bytes().splitlines())) if plan.phases else []
+    tasks: dict[str, dict[str, Any]] = {}
     for task, reports in metrics.tasks.items():
         for name, scores in by_output({task: reports}).items():
             tasks[name] = {
@@ -48,7 +48,9 @@ def report_data(
                 "shares": (metrics.shares or {}).get(name),
                 "carried": task not in plan.tasks,
             }
-            if task in plan.tasks:
+            if task in plan.tasks and not plan.phases:
+                tasks[name]["train_rows"] = plan.tasks[task].stored.rows("train")
+            elif task in plan.tasks:
                 tasks[name] |= _trained(plan.outputs[name], records, run, predictions[task])
     phases = []
     began = 0
@@ -74,6 +76,8 @@ def report_data(
         },
         "notes": records.manifest.notes,
         "verdict": metrics.verdict.sentences if metrics.verdict else [],
+        "overview": metrics.to_json().get("overview"),
+        "curves": metrics.to_json().get("curves"),
         "parts": metrics.parts,
         "phases": phases,
         "sharing": sharing,

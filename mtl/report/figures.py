@@ -42,6 +42,15 @@ def learning_curves(phase: Part, metric: str, tasks: Sequence[str]) -> list[Char
     return [chart(f"Dev {name}", score_axis, scores), chart(f"Loss: {who}", loss_axis, losses)]
 
 
+def against_rows(name: str, curve: Part) -> Chart:
+    """Return the chart of an output's held-out score against the number of its rows."""
+    points = list(zip(curve["rows"], curve["scores"], strict=True))
+    rows = Axis.around("labelled rows", [0, *curve["rows"]], least_step=1)
+    metric = curve["metric"]
+    scores = Axis.around(METRIC_NAMES[metric], curve["scores"], percent=metric in SHARES)
+    return Chart(name, rows, scores, [Series("a quick model", points, INK)])
+
+
 def discriminator(sharing: Part) -> Chart:
     """Return the chart of the discriminator's accuracy during the joint phase."""
     points, chance = sharing["discriminator"], sharing["chance"]

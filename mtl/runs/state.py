@@ -33,7 +33,13 @@ _VERSION_1_SECTIONS: dict[str, Plain] = {
 _VERSION_1_TASK: Plain = {"class_weights": None}
 # A run of version 2 may lack these. It was as if they had not been set.
 _LATER_TEXT_KEYS: Plain = {"max_windows": "auto"}
-_LATER_TASK_KEYS: Plain = {"features": None, "decimal": None, "outputs": None, "objective": "auto"}
+_LATER_TASK_KEYS: Plain = {
+    "features": None,
+    "decimal": None,
+    "outputs": None,
+    "objective": "auto",
+    "descriptions": {},
+}
 
 
 def _upgraded(plain: Plain, requested: bool) -> Plain:
@@ -100,6 +106,8 @@ class RunState(Stored):
             state.pinned = _upgraded(state.pinned, requested=False)
         for plain in filter(None, (state.requested, state.pinned)):
             plain["text"] = _LATER_TEXT_KEYS | plain["text"]
+            names = "auto" if plain is state.requested else False
+            plain["model"] = {"names": names} | plain["model"]
             plain["tasks"] = {name: _LATER_TASK_KEYS | x for name, x in plain["tasks"].items()}
         return state
 
@@ -130,6 +138,25 @@ class Verdict(Stored):
     outputs: dict[str, "Verdict"] | None = key("outputs", None)  # of a table, by name
 
 
+class Overview(Stored):
+    """What a model that has no score does with its task's unlabeled rows."""
+
+    rows: int = key("rows")
+    shares: Scores = key("shares")  # by label
+    typical: dict[str, list[str]] = key("typical")  # by label: its surest rows
+    idle: list[str] = key("idle", [])  # the labels that attract nothing
+    alike: list[list[str]] = key("alike", [])  # pairs of labels whose names draw the same rows
+
+
+class Curve(Stored):
+    """An output's held-out score against the number of rows that a quick model has learnt from."""
+
+    metric: str = key("metric")
+    rows: list[int] = key("rows")
+    scores: list[float] = key("scores")
+    gain: list[float] = key("gain")  # from half the rows to all, and the ends of its interval
+
+
 class Metrics(Stored):
     """The content of metrics.json: a finished run's scores, and its verdict."""
 
@@ -140,4 +167,6 @@ class Metrics(Stored):
     probe: Scores | None = key("probe", None)
     parts: dict[str, Any] | None = key("parts", None)  # on a transformer: `Remixer.choices`
     shares: dict[str, Scores] | None = key("shares", None)  # predicted, for tasks without labels
+    overview: dict[str, Overview] | None = key("overview", None)  # by output, without dev rows
+    curves: dict[str, Curve] | None = key("curves", None)  # by output of the target
     verdict: Verdict | None = key("verdict", None)

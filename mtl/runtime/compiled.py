@@ -16,9 +16,10 @@ from mtl.runtime.calibration import calibrated
 from mtl.runtime.compiled_parts import COMPILED_PARTS, Constants, Tokenized
 from mtl.runtime.constants import Sealed
 from mtl.runtime.decoding import decoded_together
+from mtl.runtime.familiarity import familiarity_of, word_likeness
 from mtl.runtime.kernels import INTERPRETED, compiled_kernels
 from mtl.runtime.meta import ExportMeta
-from mtl.runtime.model import Model
+from mtl.runtime.model import Model, Response
 from mtl.runtime.seal import current
 from mtl.text.vocabulary import Vocabulary
 
@@ -41,6 +42,8 @@ class CompiledModel(Model):
         self._outputs = {x.name: _Output(x, constants) for x in seal.outline.outputs}
         self._asked = [x.name for x in seal.outline.outputs if not x.hidden]
         self._joints = [(x.settings["outputs"], x.weights(arrays)) for x in seal.outline.joints]
+        familiarity = seal.outline.familiarity
+        self._familiarity = None if familiarity is None else familiarity.weights(arrays)
         self._interpretable = INTERPRETED_TOKENS if lazy else 0
         if not lazy:
             self.answers([""])
@@ -48,7 +51,7 @@ class CompiledModel(Model):
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledModel, (self._sealed, self._path, True)
 
-    def _answers(self, rows: Sequence[Cells]) -> list[Answer]:
+    def _respond(self, rows: Sequence[Cells]) -> Response:
         batch = Tokenized(rows, self.tokenizer, self._vocabulary, self.info.fields or 1)
         self._interpretable -= len(batch.packed[0]) * len(self._outputs)
         kernels = INTERPRETED if self._interpretable >= 0 else compiled_kernels()
@@ -56,10 +59,15 @@ class CompiledModel(Model):
         together: dict[str | None, Answer] = {}
         for outputs, weights in self._joints:
             together |= decoded_together(outputs, weights, logits)
-        return [
+        answers = [
             together.get(name) or output.objective.answer(output.objective.link(logits[name]))
             for name, output in zip(self._asked, self.outputs, strict=True)
         ]
+        if not self._familiarity:
+            return Response(answers, None)
+        likeness = word_likeness(self._familiarity["usage"], *batch.packed)
+        prob = [answer.prob for x, answer in zip(self.outputs, answers, strict=True) if x.labels]
+        return Response(answers, familiarity_of(self._familiarity, likeness, prob))
 
 
 class _Output:

@@ -12,11 +12,10 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from mtl.backend import quietly, refuse_after_fork, tf
-from mtl.core.objectives.objective import Answer
 from mtl.core.task import FEATURES, Cells
 from mtl.runtime.forks import keep_in_forks
 from mtl.runtime.meta import ExportMeta
-from mtl.runtime.model import Model, not_a_model
+from mtl.runtime.model import Model, Response, not_a_model
 
 HUGE_VALUES = 20_000_000  # a constant of so many values is fed to the session as an input
 _STARTING = threading.Lock()
@@ -84,7 +83,7 @@ class FrozenModel(Model):
             feeds = [f"{name}:0" for name in self.input.names]
             if self.features:
                 feeds.append(f"{FEATURES}:0")
-            fetches = {name: f"{name}:0" for output in self.outputs for name in output.tensors}
+            fetches = {name: f"{name}:0" for name in self._tensors}
             with quietly():  # TensorFlow 2.20 also logs at a session's first run
                 self._session = tf.compat.v1.Session(graph=graph, config=config)
                 run = self._session.make_callable(fetches, [*self._tables, *feeds])
@@ -100,13 +99,12 @@ class FrozenModel(Model):
         texts = [cells[:, side] for side in range(self.input.sides)]
         return [*texts, cells[:, len(texts) :]] if self.features else texts
 
-    def _answers(self, rows: Sequence[Cells]) -> list[Answer]:
+    def _respond(self, rows: Sequence[Cells]) -> Response:
         refuse_after_fork()
         with _STARTING:
             if self._unstarted is not None:
                 self._start()
-        tensors = self._run(*self._feeds(rows))
-        return [output.answer(tensors) for output in self.outputs]
+        return self._response(self._run(*self._feeds(rows)))
 
 
 def _refuse_side_effects(graph: Any, graph_def: Any) -> None:

@@ -50,3 +50,5 @@ class ExportMeta(OutputMeta):
     fields: int | None = key("fields", None)  # that a text has, if several
     features: list[Feature] | None = key("features", None)
     backbone: dict[str, Any] | None = key("backbone", None)  # a transformer's source and shape
+    # If it gives a familiarity: the number of rows that this was calibrated on.
+    familiarity: int | None = key("familiarity", None)

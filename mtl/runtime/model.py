@@ -1,5 +1,6 @@
 """What every loaded model offers, whatever runs it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from mtl.core.cells import fields_in
 from mtl.core.frames import texts_in
 from mtl.core.objectives.objective import Answer, Objective
-from mtl.core.task import Cells, Input, Texts
+from mtl.core.task import FAMILIARITY, Cells, Input, Texts
 from mtl.errors import InputError, some
 from mtl.runtime.meta import ExportMeta, OutputMeta
 from mtl.text.tokenizer import Tokenizer, head_and_tail
@@ -24,6 +25,33 @@ _Item = TypeVar("_Item")
 def not_a_model(path: Path | str, why: object) -> InputError:
     """Return the error for a file that cannot be opened as an export."""
     return InputError(f"{path}: not a model that mtl exported ({why!s:.100}). Export it again.")
+
+
+class Response(NamedTuple):
+    """All that a model says about some rows."""
+
+    answers: list[Answer]  # for each output
+    familiarity: np.ndarray | None  # None from a model that gives none
+
+    def where(self, rows: np.ndarray | slice) -> "Response":
+        """Return the response for some of its rows."""
+        familiarity = None if self.familiarity is None else self.familiarity[rows]
+        return Response([answer.where(rows) for answer in self.answers], familiarity)
+
+    def below(self, min_familiarity: float) -> np.ndarray:
+        """Return a mask of the rows that are less familiar than this."""
+        if self.familiarity is None:
+            return np.zeros(len(self.answers[0].prob), bool)
+        return self.familiarity.astype(float) < min_familiarity
+
+    @classmethod
+    def joined(cls, parts: Sequence["Response"]) -> "Response":
+        """Return the response for the rows of several batches."""
+        if len(parts) == 1:
+            return parts[0]
+        by_output = zip(*(part.answers for part in parts), strict=True)
+        given = [part.familiarity for part in parts if part.familiarity is not None]
+        return cls(list(map(Answer.joined, by_output)), np.concatenate(given) if given else None)
 
 
 class ModelOutput(NamedTuple):
@@ -47,6 +75,17 @@ class ModelOutput(NamedTuple):
         if self.info.joint:
             return Answer(prob, tensors[f"{self.scope}class"])
         return self.objective.answer(prob)
+
+    def shown(self, answer: Answer, threshold: float, withheld: np.ndarray) -> dict[str, list[Any]]:
+        """Return `Objective.answers`. The rows in the mask `withheld` keep only their `prob`."""
+        columns = self.objective.answers(answer, self.labels, threshold)
+        if not withheld.any():
+            return columns
+        without = self.objective.answers(answer, self.labels, math.inf)
+        for row in np.flatnonzero(withheld):
+            for key, column in columns.items():
+                column[row] = self.objective.line_keys.get(key, without[key][row])
+        return columns
 
 
 def output_scope(number: int) -> str:
@@ -77,17 +116,33 @@ class Model(ABC):
         ]
 
     @abstractmethod
-    def _answers(self, rows: Sequence[Cells]) -> list[Answer]:
-        """Return each output's answer for one batch, which is not empty."""
+    def _respond(self, rows: Sequence[Cells]) -> Response:
+        """Return what the model says about one batch, which is not empty."""
 
-    def predict(self, rows: Iterable[Any]) -> list[Any]:
+    @property
+    def _tensors(self) -> list[str]:
+        """The names of the tensors of an export that `_response` reads."""
+        names = [name for output in self.outputs for name in output.tensors]
+        return [*names, FAMILIARITY] if self.info.familiarity else names
+
+    def _response(self, tensors: Mapping[str, np.ndarray]) -> Response:
+        return Response([x.answer(tensors) for x in self.outputs], tensors.get(FAMILIARITY))
+
+    def predict(self, rows: Iterable[Any], *, min_familiarity: float = 0.0) -> list[Any]:
         """Return each row's answer: its label, the list of its labels, or its number.
 
         A row is a string, two for a pair, or a dict of columns. A frame or a dataset is read by its
         columns' names. A model with `outputs` gives each row a dict of their answers, by name.
+        Each answer of a row whose familiarity is below `min_familiarity` is None.
         """
-        answers = zip(self.outputs, self.answers(rows), strict=True)
+        self.check_familiarity(min_familiarity)
+        response = self.respond(rows)
+        answers = zip(self.outputs, response.answers, strict=True)
         found = {x.name: x.objective.names(answer.decided, x.labels) for x, answer in answers}
+        if min_familiarity:
+            for row in np.flatnonzero(response.below(min_familiarity)):
+                for column in found.values():
+                    column[row] = None
         if not self.is_table:
             return found[None]
         return [dict(zip(found, row, strict=True)) for row in zip(*found.values(), strict=True)]
@@ -110,6 +165,21 @@ class Model(ABC):
         found = {output.name: answer.prob[:, 1:] for output, answer in answers if not output.labels}
         return self._by_output(found, "gives no number. Use predict or predict_proba")
 
+    def familiarity(self, rows: Iterable[Any]) -> np.ndarray:
+        """Return for each row the share of held-out rows that look less like the training rows."""
+        self.check_familiarity(1)
+        return np.asarray(self.respond(rows).familiarity)
+
+    def check_familiarity(self, min_familiarity: float) -> None:
+        """Refuse a least familiarity that is no share, or that this model cannot go by."""
+        if not 0 <= min_familiarity <= 1:
+            raise InputError(f"min_familiarity is {min_familiarity}. Give a share, such as 0.05.")
+        if min_familiarity and not self.info.familiarity:
+            raise InputError(
+                f"This model of {self.task!r} gives no familiarity. Export it again, from the run "
+                "that trained it: mtl export RUN --out FILE"
+            )
+
     def _by_output(self, found: dict[str | None, np.ndarray], otherwise: str) -> Any:
         if not found:
             raise InputError(f"The model of {self.task!r} {otherwise}.")
@@ -117,18 +187,23 @@ class Model(ABC):
 
     def answers(self, rows: Iterable[Any]) -> list[Answer]:
         """Return what each of `outputs` says about the rows, which are given as to `predict`."""
+        return self.respond(rows).answers
+
+    def respond(self, rows: Iterable[Any]) -> Response:
+        """Return those answers, with each row's familiarity."""
         if isinstance(rows, str):
             raise InputError("Give a list of rows, not one string: predict([text]).")
         found = texts_in(rows, self.info.columns, self.input.names, self.features)
         checked = (self._checked(row, number) for number, row in enumerate(found))
-        run = self._by_length if self.info.backbone or self.pads else self._answers
+        run = self._by_length if self.info.backbone or self.pads else self._respond
         parts = [run(batch) for batch in batches(checked, lambda row: row)]
         if parts:
-            return joined_answers(parts)
-        return [
+            return Response.joined(parts)
+        answers = [
             x.objective.answer(np.zeros((0, x.objective.width(x.labels)), np.float32))
             for x in self.outputs
         ]
+        return Response(answers, np.zeros(0, np.float32) if self.info.familiarity else None)
 
     def cells_of(self, rows: Sequence[Cells], features: Sequence[str]) -> list[Cells]:
         """Return rows that have these features with its own instead. Those they lack are empty."""
@@ -139,7 +214,7 @@ class Model(ABC):
             for row in rows
         ]
 
-    def _by_length(self, rows: Sequence[Cells]) -> list[Answer]:
+    def _by_length(self, rows: Sequence[Cells]) -> Response:
         """Where a batch is padded to its longest text, rows of a length go together."""
         sizes = np.array([max(map(len, row)) for row in rows])
         waiting = np.argsort(-sizes, kind="stable")
@@ -148,9 +223,9 @@ class Model(ABC):
         parts = []
         while len(waiting):
             count = max(room // max(sizes[waiting[0]], 1), 1)
-            parts.append(self._answers([rows[row] for row in waiting[:count]]))
+            parts.append(self._respond([rows[row] for row in waiting[:count]]))
             waiting = waiting[count:]
-        return [answer.where(order) for answer in joined_answers(parts)]
+        return Response.joined(parts).where(order)
 
     def _checked(self, texts: tuple[Any, ...], number: int) -> Cells:
         if len(texts) != self.input.sides + len(self.features) or not all(
@@ -163,13 +238,6 @@ class Model(ABC):
             raise InputError(f"Row {number} is {row!r:.60}, but {self.task!r} takes {wanted}.")
         # The tokenizer ignores lone surrogates, but they could not even be encoded.
         return tuple(t if t.isascii() else t.encode(errors="ignore").decode() for t in texts)
-
-
-def joined_answers(parts: Sequence[list[Answer]]) -> list[Answer]:
-    """Return each output's answer for the rows of several batches."""
-    if len(parts) == 1:
-        return parts[0]
-    return [Answer.joined(same_output) for same_output in zip(*parts, strict=True)]
 
 
 def shortened(model: Model, text: str) -> list[tuple[str, str | None]]:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from mtl.core.cells import each_field
-from mtl.core.objectives.objective import Answer
 from mtl.core.task import Cells, Texts
 from mtl.errors import InputError, require_extra
 from mtl.runtime.forks import keep_in_forks
 from mtl.runtime.meta import ExportMeta
-from mtl.runtime.model import Model, not_a_model
+from mtl.runtime.model import Model, Response, not_a_model
 from mtl.text.features import feature_values
 from mtl.text.inputs import CHARACTERS, FEATURE_VALUES, PIECE_INPUTS, of_field, word_inputs
 from mtl.text.pieces import TOKENIZER, piece_tokenizer
@@ -85,7 +84,7 @@ class OnnxModel(Model):
             found |= zip(PIECE_INPUTS, self._pieces.rows(texts).packed(), strict=True)
         return {name(input): value for input, value in found.items() if name(input) in self._inputs}
 
-    def _answers(self, rows: Sequence[Cells]) -> list[Answer]:
+    def _respond(self, rows: Sequence[Cells]) -> Response:
         if self._process != os.getpid():  # a forked child lacks the session's threads
             self._start()
         sides = self.input.sides
@@ -95,6 +94,5 @@ class OnnxModel(Model):
         if FEATURE_VALUES in self._inputs:
             cells = [row[sides:] for row in rows]
             feed[FEATURE_VALUES] = feature_values(self.info.features or (), cells)
-        names = [name for output in self.outputs for name in output.tensors]
-        tensors = dict(zip(names, self._session.run(names, feed), strict=True))
-        return [output.answer(tensors) for output in self.outputs]
+        names = self._tensors
+        return self._response(dict(zip(names, self._session.run(names, feed), strict=True)))

@@ -17,6 +17,7 @@ from mtl.parts.network import NetworkPart
 from mtl.parts.part import Fit
 from mtl.planning.phases import Network
 from mtl.planning.tasks import TrainingOutput
+from mtl.selection.rowless import RowlessFit
 from mtl.text.rows import Rows
 from mtl.training.progress import Evaluation
 
@@ -36,6 +37,7 @@ class Candidate:
     rows: Rows  # the dev rows; under folds, the training rows before them
     filled: np.ndarray  # a mask of those that answer this output
     logits: Logits  # for those rows, from models that did not see them
+    rowless: RowlessFit | None = None
     folded: int = 0  # the training rows among them. The network saw those, so it gives them zeros.
 
     @property
@@ -67,6 +69,10 @@ class Candidate:
         objective = objective.tuned(
             objective.link(logits[self.filled]), self.rows.labels[self.filled]
         )
+        if self.rowless is not None and objective.thresholds:  # no held-out row can tune theirs
+            mask = self.rowless.module.weights["labels"] > 0
+            thresholds = np.where(mask, 0.5, objective.thresholds)
+            objective = replace(objective, thresholds=tuple(thresholds.tolist()))
         return Blended(candidate=self, blend=blend, logits=logits, objective=objective)
 
 
@@ -82,8 +88,14 @@ class Blended:
 
     @property
     def final_logits(self) -> np.ndarray:
-        """The logits after the calibration."""
-        return self.logits if self.calibration is None else self.calibration.apply(self.logits)
+        """The logits after the calibration, and with those of any labels without rows."""
+        logits = self.logits if self.calibration is None else self.calibration.apply(self.logits)
+        rowless = self.candidate.rowless
+        if rowless is None:
+            return logits
+        own, by_names = (x.astype(np.float32) for x in (logits, rowless.logits))
+        mask = rowless.module.weights["labels"] > 0
+        return np.asarray(self.objective.graph_with_rowless(own, by_names, mask))
 
     @property
     def prob(self) -> np.ndarray:
@@ -99,7 +111,10 @@ class Blended:
 
     def output(self, fits: dict[str, Fit]) -> Output:
         """Return the output that blends these fits: the candidate's, or those of its refit."""
-        output = self.candidate.output
+        output, rowless = self.candidate.output, self.candidate.rowless
+        by_names = None
+        if rowless is not None:
+            by_names = rowless.module if fits is self.candidate.fits else rowless.with_dev
         parts = []
         shares = {}
         for kind in (part.kind for part in PARTS if part.kind in fits):
@@ -117,6 +132,7 @@ class Blended:
             parts=tuple(parts),
             mix=Mix.of(shares, bias),
             calibration=self.calibration,
+            rowless=by_names,
         )
 
 

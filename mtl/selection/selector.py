@@ -19,12 +19,14 @@ from mtl.ngrams.merge import EarlierNgrams
 from mtl.parts.kinds import PARTS
 from mtl.parts.ngrams import NgramPart
 from mtl.parts.part import Fit, FitContext, Trained
+from mtl.parts.sentence import SentencePart
 from mtl.planning.phases import REFIT, Network
 from mtl.planning.plan import Plan
 from mtl.runtime.meta import Origin
 from mtl.selection.candidates import NETWORK, Blended, Candidate, blend_all
 from mtl.selection.contenders import Contender
 from mtl.selection.guard import guarded
+from mtl.selection.rowless import fit_rowless
 from mtl.selection.self_training import self_train
 from mtl.text.rows import Rows
 from mtl.training.checkpoints import read_weights
@@ -76,6 +78,7 @@ class Selector:
             pools=plan.pools,
             settings=plan.config.model,
             temperature=plan.config.distill.temperature,
+            self_training=int(plan.config.train.self_training),
             few_rows=plan.few_rows,
             refitted=plan.refitted,
             earlier_ngrams=earlier_ngrams,
@@ -159,14 +162,18 @@ class Selector:
         )
         # Without the network, which sits the folds out, some other part must read the text.
         reads_texts = any(x.is_optional and x.kind in fits.keys() - {NETWORK} for x in PARTS)
+        folds = None
         if trained.output.task == self._plan.folded and reads_texts:
-            return self._with_folds(candidate, trained)
+            folds = training_folds(self._records, trained.output.task)
+            candidate = self._with_folds(candidate, trained, folds)
+        if SentencePart.kind in fits:
+            rowless = fit_rowless(self._fitters[SentencePart], trained, folds)
+            candidate = replace(candidate, rowless=rowless)
         return candidate
 
-    def _with_folds(self, candidate: Candidate, trained: Trained) -> Candidate:
+    def _with_folds(self, candidate: Candidate, trained: Trained, folds: Folds) -> Candidate:
         """Put the training rows before the dev rows, each answered without its fold."""
         task = trained.output.task
-        folds = training_folds(self._records, task)
         logits = {}
         for part, fitter in self._fitters.items():
             if part.kind in candidate.fits:

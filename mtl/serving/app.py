@@ -15,11 +15,12 @@ from starlette.requests import ClientDisconnect
 
 from mtl.core.task import Cells
 from mtl.errors import some
+from mtl.runtime.familiarity import UNFAMILIAR
 from mtl.runtime.model import Model
 from mtl.serving import protocol
 from mtl.serving.batcher import Batcher
 from mtl.serving.monitoring import Monitor, Visit, given_labels
-from mtl.serving.protocol import Refusal
+from mtl.serving.protocol import Bars, Refusal
 from mtl.serving.versions import Versions
 
 _SMALL_BYTES = 100_000  # a smaller body is parsed on the event loop
@@ -34,18 +35,23 @@ def create_app(
     token: str | None = None,
     threshold: float = 0,
     request_log: Path | None = None,
+    min_familiarity: float = 0,
 ) -> FastAPI:
     """Return the web app that serves `models`, which has each task's models by version.
 
     With a `token`, every route but the page and the health check requires it. No label is given
-    below the probability `threshold`. Each request for predictions adds a line to `request_log`.
+    below the probability `threshold`, nor to a row below `min_familiarity`. Each request for
+    predictions adds a line to `request_log`.
     """
-    routes = _Routes(models, token, threshold, Monitor(request_log))
+    for versions in models.values():
+        for model in versions.values():
+            model.check_familiarity(min_familiarity)
+    routes = _Routes(models, token, Bars(threshold, min_familiarity), Monitor(request_log))
     app = FastAPI(openapi_url=None)
-    for model in ("/v1/models/{name}", "/v1/models/{name}/versions/{version}"):
-        app.add_route(f"{model}:predict", routes.predict, ["POST"])
-        app.add_route(f"{model}/metadata", routes.metadata, ["GET"])
-        app.add_route(model, routes.status, ["GET"])
+    for path in ("/v1/models/{name}", "/v1/models/{name}/versions/{version}"):
+        app.add_route(f"{path}:predict", routes.predict, ["POST"])
+        app.add_route(f"{path}/metadata", routes.metadata, ["GET"])
+        app.add_route(path, routes.status, ["GET"])
     app.add_route("/v1/models", routes.listing, ["GET"])
     app.add_route("/health", routes.health, ["GET"])
     app.add_route("/metrics", routes.metrics, ["GET"])
@@ -76,10 +82,10 @@ class _Routes:
     """The handlers of the routes, and the state that they share."""
 
     def __init__(
-        self, models: Mapping[str, Versions], token: str | None, threshold: float, monitor: Monitor
+        self, models: Mapping[str, Versions], token: str | None, bars: Bars, monitor: Monitor
     ) -> None:
         self._token = token
-        self._threshold = threshold
+        self._bars = bars
         self._monitor = monitor
         self._batchers = {  # by name and version, with the newest version first
             name: {str(n): Batcher(versions[n]) for n in sorted(versions, reverse=True)}
@@ -153,13 +159,16 @@ class _Routes:
         """Predict the request's rows, note the outcome in `visit`, and return the response."""
         model = batcher.model
         rows, columnar = await _parsed(request, model)
-        answers = await batcher.predict(rows)
+        response = await batcher.predict(rows)
         visit.status = 200
         visit.rows = len(rows)
-        for output, answer in zip(model.outputs, answers, strict=True):
-            visit.labels.update(given_labels(output, answer, self._threshold))
-        pieces = protocol.response(answers, model, self._threshold, columnar)
-        if sum(answer.prob.size for answer in answers) <= protocol.PIECE_NUMBERS:
+        if response.familiarity is not None:
+            visit.unfamiliar = int(response.below(UNFAMILIAR).sum())
+        withheld = response.below(self._bars.min_familiarity)
+        for output, answer in zip(model.outputs, response.answers, strict=True):
+            visit.labels.update(given_labels(output, answer, self._bars.threshold, withheld))
+        pieces = protocol.response_body(response, model, self._bars, columnar)
+        if sum(answer.prob.size for answer in response.answers) <= protocol.PIECE_NUMBERS:
             return Response("".join(pieces), media_type="application/json")
         return StreamingResponse(pieces, media_type="application/json")
 

@@ -6,9 +6,8 @@ No request is held back to wait for others.
 import asyncio
 from typing import NamedTuple
 
-from mtl.core.objectives.objective import Answer
 from mtl.core.task import Cells
-from mtl.runtime.model import Model, batches, joined_answers
+from mtl.runtime.model import Model, Response, batches
 from mtl.serving.protocol import Refusal
 
 MOST_WAITING_CHARACTERS = 200_000_000  # while more are waiting, new requests are refused
@@ -24,7 +23,7 @@ class _Waiting(NamedTuple):
     """Rows in the queue, and the future that will get their answers."""
 
     rows: list[Cells]
-    future: asyncio.Future[list[Answer]]
+    future: asyncio.Future[Response]
 
 
 class Batcher:
@@ -36,7 +35,7 @@ class Batcher:
         self._characters = 0
         self._worker: asyncio.Task[None] | None = None
 
-    async def predict(self, rows: list[Cells]) -> list[Answer]:
+    async def predict(self, rows: list[Cells]) -> Response:
         """Return the model's answers for `rows`, or refuse them if the queue is full."""
         if self._characters > MOST_WAITING_CHARACTERS:
             raise Refusal(429, "Too many requests are waiting. Try again shortly.")
@@ -45,11 +44,11 @@ class Batcher:
         try:
             # A long request queues again for each part, so that others get their turn.
             parts = batches(rows, texts_of=lambda row: row)
-            return joined_answers([await self._queued(part) for part in parts])
+            return Response.joined([await self._queued(part) for part in parts])
         finally:
             self._characters -= size
 
-    def _queued(self, rows: list[Cells]) -> asyncio.Future[list[Answer]]:
+    def _queued(self, rows: list[Cells]) -> asyncio.Future[Response]:
         """Queue `rows`, start the worker if it is idle, and return the future of their answer."""
         future = asyncio.get_running_loop().create_future()
         self._waiting.append(_Waiting(rows, future))
@@ -57,10 +56,10 @@ class Batcher:
             self._worker = asyncio.create_task(self._work())
         return future
 
-    async def _answer(self, rows: list[Cells]) -> list[Answer]:
+    async def _answer(self, rows: list[Cells]) -> Response:
         if self.model.quick and _size(rows) <= QUICK_CHARACTERS:
-            return self.model.answers(rows)
-        return await asyncio.to_thread(self.model.answers, rows)
+            return self.model.respond(rows)
+        return await asyncio.to_thread(self.model.respond, rows)
 
     async def _work(self) -> None:
         """Predict all the rows that are waiting as one batch, until none are left."""
@@ -74,7 +73,7 @@ class Batcher:
             _hand_out(job, taken)
 
 
-def _hand_out(job: asyncio.Task[list[Answer]], taken: list[_Waiting]) -> None:
+def _hand_out(job: asyncio.Task[Response], taken: list[_Waiting]) -> None:
     """Give each request its own rows of the finished job's result, or the job's error."""
     end = 0
     for rows, future in taken:
@@ -85,4 +84,4 @@ def _hand_out(job: asyncio.Task[list[Answer]], taken: list[_Waiting]) -> None:
         if error := job.exception():
             future.set_exception(error)
         else:
-            future.set_result([answer.where(slice(start, end)) for answer in job.result()])
+            future.set_result(job.result().where(slice(start, end)))

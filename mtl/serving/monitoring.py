@@ -9,9 +9,11 @@ from datetime import UTC, datetime
 from itertools import compress
 from pathlib import Path
 
+import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
 from mtl.core.objectives.objective import Answer
+from mtl.runtime.familiarity import UNFAMILIAR
 from mtl.runtime.model import ModelOutput
 
 log = logging.getLogger(__name__)
@@ -19,12 +21,14 @@ NO_LABEL = ""  # stands for the label of a row that was given none
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30)
 
 
-def given_labels(output: ModelOutput, answer: Answer, threshold: float) -> list[str]:
+def given_labels(
+    output: ModelOutput, answer: Answer, threshold: float, withheld: np.ndarray
+) -> list[str]:
     """Return the labels that some rows are given, to be counted. A table's are OUTPUT=LABEL."""
     if not output.labels:
         return []
     decided = output.objective.as_probabilities(answer.decided, len(output.labels))
-    kept = (decided > 0) & (answer.prob.astype(float) >= threshold)
+    kept = (decided > 0) & (answer.prob.astype(float) >= threshold) & ~withheld[:, None]
     start = "" if output.name is None else f"{output.name}="
     rows = (list(compress(output.labels, row)) or [NO_LABEL] for row in kept.tolist())
     return [start + label for row in rows for label in row]
@@ -38,6 +42,7 @@ class Visit:
     version: str = ""
     status: int = 500
     rows: int = 0
+    unfamiliar: int | None = None  # the rows below UNFAMILIAR, if the model gives a familiarity
     labels: Tally[str] = field(default_factory=Tally)  # how many rows were given each label
     began: float = field(default_factory=time.perf_counter)
 
@@ -58,6 +63,12 @@ class Monitor:
             "mtl_request_seconds", "Their duration.", by, registry=self.registry, buckets=_SECONDS
         )
         self._rows = Counter("mtl_rows", "Rows answered.", by, registry=self.registry)
+        self._unfamiliar = Counter(
+            "mtl_unfamiliar_rows",
+            f"Rows with a familiarity below {UNFAMILIAR}, as that share of ordinary rows has.",
+            by,
+            registry=self.registry,
+        )
         self._labels = Counter(
             "mtl_labels", "Rows by the label given, if any.", [*by, "label"], registry=self.registry
         )
@@ -68,6 +79,8 @@ class Monitor:
         self._requests.labels(visit.model, visit.version, visit.status).inc()
         self._seconds.labels(visit.model, visit.version).observe(seconds)
         self._rows.labels(visit.model, visit.version).inc(visit.rows)
+        if visit.unfamiliar is not None:
+            self._unfamiliar.labels(visit.model, visit.version).inc(visit.unfamiliar)
         for label, rows in visit.labels.items():
             self._labels.labels(visit.model, visit.version, label).inc(rows)
         if self._request_log is not None:

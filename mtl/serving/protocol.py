@@ -7,14 +7,13 @@ import itertools
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from mtl.core.cells import cell_of, listed, plain_number
 from mtl.core.frames import texts_in
-from mtl.core.objectives.objective import Answer
-from mtl.core.task import FEATURES, Cells
+from mtl.core.task import FAMILIARITY, FEATURES, Cells
 from mtl.errors import printable_json, some
-from mtl.runtime.model import Model
+from mtl.runtime.model import Model, Response
 
 SIGNATURE = "serving_default"
 MOST_BYTES, MOST_ROWS = 10_000_000, 10_000
@@ -144,20 +143,31 @@ def _text(value: Any, place: str) -> str:
         ) from None
 
 
-def response(
-    answers: list[Answer], model: Model, threshold: float, columnar: bool
-) -> Iterator[str]:
+class Bars(NamedTuple):
+    """What a label must reach to be given."""
+
+    threshold: float = 0.0  # its probability
+    min_familiarity: float = 0.0  # its row's
+
+
+def response_body(response: Response, model: Model, bars: Bars, columnar: bool) -> Iterator[str]:
     """Yield the body in pieces. Python runs nothing else while it encodes one, so each is small."""
+    answers, familiarity = response
+    withheld = response.below(bars.min_familiarity)
     step = PIECE_NUMBERS // sum(answer.prob.shape[1] for answer in answers) + 1
     parts = [slice(start, start + step) for start in range(0, len(answers[0].prob), step)]
 
     def columns(number: int, part: slice) -> dict[str, list[Any]]:
-        output = model.outputs[number]
-        return output.objective.answers(answers[number].where(part), output.labels, threshold)
+        answer = answers[number].where(part)
+        return model.outputs[number].shown(answer, bars.threshold, withheld[part])
 
     def rows(part: slice) -> list[Any]:
         named = {x.name: _by_row(columns(number, part)) for number, x in enumerate(model.outputs)}
-        return [{"outputs": row} for row in _by_row(named)] if model.is_table else named[None]
+        found = [{"outputs": row} for row in _by_row(named)] if model.is_table else named[None]
+        if familiarity is not None:
+            for row, share in zip(found, familiarity[part].tolist(), strict=True):
+                row[FAMILIARITY] = share
+        return found
 
     if not columnar:
         yield '{"predictions":'
@@ -171,6 +181,9 @@ def response(
             yield f'{separator}"{output.scope}{name}":'
             yield from _one_list(columns(number, part)[name] for part in parts)
             separator = ","
+    if familiarity is not None:
+        yield f',"{FAMILIARITY}":'
+        yield from _one_list(familiarity[part].tolist() for part in parts)
     yield "}}"
 
 
@@ -223,6 +236,8 @@ def metadata(model: Model, version: str) -> dict[str, Any]:
         for name, dtype, per_label, size in output.objective.tensors:
             sizes = listed(len(output.labels) if per_label else size)
             outputs[output.scope + name] = tensor(output.scope + name, dtype, *sizes)
+    if model.info.familiarity:
+        outputs[FAMILIARITY] = tensor(FAMILIARITY, "DT_FLOAT")
     inputs = {name: tensor(name, "DT_STRING") for name in model.input.names}
     if model.features:
         inputs[FEATURES] = tensor(FEATURES, "DT_STRING", len(model.features))

@@ -20,6 +20,7 @@ def serve(
     port: int,
     token: str | None,
     threshold: float,
+    min_familiarity: float,
     request_log: Path | None,
 ) -> None:
     """Serve the exports at `paths` on `host` and `port`, until the process is interrupted.
@@ -40,11 +41,11 @@ def serve(
         check_output(request_log, unless_request_log, paths)
         request_log.touch()
     models = load_versions(paths)
+    app = create_app(models, token, threshold, request_log, min_familiarity)
     listener = _listen(host, port)
     address, port = listener.getsockname()[:2]
     if token is None and not ipaddress.ip_address(address).is_loopback:
         log.warning("Anyone who can reach this port can use the models. Set MTL_TOKEN.")
-    app = create_app(models, token, threshold, request_log)
     names = ", ".join(_described(name, versions) for name, versions in models.items())
     url_host = f"[{host}]" if ":" in host else host
     log.info("Serving %s at http://%s:%d/", names, url_host, port)

@@ -34,7 +34,13 @@ class EarlierRun:
     @cached_property
     def headers(self) -> dict[str, KeptHeader]:
         """Each task's model as it was before any refit, without its weights."""
-        return {task: read_kept(self.folder.before_refit(task))[0] for task in self.tasks}
+        found = {task: read_kept(self.folder.before_refit(task))[0] for task in self.tasks}
+        if any(header.outline.cnns is None for header in found.values()):
+            raise InputError(
+                f"{self.folder.path} was learnt without dev rows, and has no network to start "
+                "from. Train without `start_from` (--from): the labels' names count in any run."
+            )
+        return found
 
     def _shares(self, task: str) -> bool:
         return SHARED in self.headers[task].cnns().names

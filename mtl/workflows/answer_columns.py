@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from mtl.core.task import FAMILIARITY
 from mtl.runtime.model import Model, ModelOutput
 
 MOST_PROBABILITY_COLUMNS = 20
@@ -30,15 +31,19 @@ def match_columns(key: str, matches: int) -> Columns:
 def answer_columns(model: Model, top_k: int | None, explain: bool) -> Columns:
     """Return the columns of a model's answers. A table's begin with their output's name."""
     by_output = {output.name: _of_output(output, top_k, explain) for output in model.outputs}
-    if not model.is_table:
-        return by_output[None]
+    last = [FAMILIARITY] if model.info.familiarity else []
 
     def cells(line: Line) -> list[Any]:
-        return [
-            cell for name, own in by_output.items() for cell in own.cells(line["outputs"][name])
-        ]
+        lines = line["outputs"] if model.is_table else {None: line}
+        found = [cell for name, own in by_output.items() for cell in own.cells(lines[name])]
+        return found + [line[key] for key in last]
 
-    return Columns([f"{name}.{x}" for name, own in by_output.items() for x in own.names], cells)
+    names = [
+        column if name is None else f"{name}.{column}"
+        for name, own in by_output.items()
+        for column in own.names
+    ]
+    return Columns(names + last, cells)
 
 
 def _of_output(output: ModelOutput, top_k: int | None, explain: bool) -> Columns:

@@ -34,6 +34,8 @@ def audit(path: Path, task: str | None, most: int, out: Path | None) -> dict[str
     sources = records.tasks[task].labels_from
     if sources:
         raise InputError(f"{task!r} has no labels. Choose with {option('task')}: {some(sources)}.")
+    if not records.tasks[task].holds_out:
+        raise InputError(f"{task!r} has too few labelled rows to check any against the others.")
     texts = Input(records.tasks[task].pair).names
     output = [] if records.tasks[task].outputs is None else ["output"]
     names = ["file", "line", *texts, *output, "label", "suggested", "prob", "suggested_prob"]
@@ -56,6 +58,7 @@ def short_audit(run: RunFolder, records: Records, task: str | None) -> dict[str,
     if (
         task is None
         or records.tasks[task].labels_from
+        or not records.tasks[task].holds_out
         or records.tokens(task) > MOST_REPORTED_TOKENS
     ):
         return None

@@ -12,6 +12,7 @@ from mtl.config.schema import Config
 from mtl.core.task import INPUTS
 from mtl.data.corpus import read_corpus
 from mtl.data.findings import find_faults, leaked, near_copies, repeats
+from mtl.data.from_names import check_from_names, is_from_names
 from mtl.data.outputs import OutputCorpus
 from mtl.data.readers.reader import Row
 from mtl.data.seen import NOTHING_SEEN
@@ -107,7 +108,16 @@ def check(config: Config) -> dict[str, Any]:
                 "vector. Check the language, text.tokenizer and vectors.source."
             )
     hints = corpus.notes + _hints(config, tasks) + hints
+    if is_from_names(config):
+        try:
+            check_from_names(config)
+        except InputError as error:
+            warnings.append(str(error))
     for name, task in corpus.tasks.items():
+        if task.from_names:
+            hints.append(
+                f"{name} has too few labelled rows for a score, and goes by its labels' names."
+            )
         if sources := [source.name for source in task.labels_from]:
             labels = f"the labels {some(task.output.labels)}" if task.output.labels else "a number"
             hints.append(f"{name} takes {labels} from {some(sources)}.")

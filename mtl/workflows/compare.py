@@ -59,6 +59,11 @@ def compare(config: Config, out: Path, seeds: int, on_step: OnStep | None = None
         if not begun:
             write_json(out / "inputs.json", {"format_version": FORMAT_VERSION, "config": plain})
         records = Records(out / "data" / "records")
+        if not all(task.holds_out for task in records.tasks.values()):
+            raise InputError(
+                "mtl compare needs labelled rows to hold out, and this task has too few. Train it "
+                "with `mtl train`, and label what `mtl suggest` picks."
+            )
         comparison = _Comparison(config, records, out, devices, on_step)
         results = comparison.baselines()
         for seed in range(config.seed, config.seed + seeds):

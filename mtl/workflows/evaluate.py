@@ -19,7 +19,7 @@ from mtl.model.opening import group_column, run_of
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Metrics
 from mtl.runtime.load import load
-from mtl.runtime.model import Model, ModelOutput, batches, joined_answers
+from mtl.runtime.model import Model, ModelOutput, Response, batches
 
 log = logging.getLogger(__name__)
 
@@ -137,12 +137,12 @@ def _answer_file(model: Model, file: Path, reading: Reading, group: str | None) 
             for row in batch:
                 truth.add(row, reader)
                 sketcher.add(row.texts)
-            parts.append(model.answers([row.texts + row.features for row in batch]))
+            parts.append(model.respond([row.texts + row.features for row in batch]))
     if reader.layout.columns.suggested:
         message = "%s: `mtl suggest` picked these rows as the hardest. Others score higher."
         log.warning(message, reader.path)
     meanings = truth.meanings(reader, "the model lacks")
-    outputs = list(map(_marked, model.outputs, joined_answers(parts), meanings))
+    outputs = list(map(_marked, model.outputs, Response.joined(parts).answers, meanings))
     used = np.any([output.filled for output in outputs], 0)
     sketches = sketcher.sketches()
     return _Answered(

@@ -3,20 +3,24 @@
 import gc
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mtl.config.load import load_config
+from mtl.config.schema import safe_name
 from mtl.data.records.store import Records
 from mtl.errors import InputError, option, suggest
 from mtl.export.remix import Remixer, score_of
 from mtl.export.write import DEV_ROWS, write_export
+from mtl.model.held_out import HeldOut
 from mtl.model.kept import KeptModel
 from mtl.parts.network import NetworkPart
 from mtl.parts.sentence import SentencePart
 from mtl.planning.plan import Plan
 from mtl.planning.tasks import training_tasks
 from mtl.runs.folder import RunFolder
+from mtl.selection.familiarity import with_familiarity
 
 log = logging.getLogger(__name__)
 
@@ -48,13 +52,20 @@ def export(
         remedy = suggest(output, names) if names else f"Leave {option('output')} out."
         raise InputError(f"The model of {task!r} has no output {output!r}. {remedy}")
     scored = {}  # the models as they were before they saw the dev rows
-    if (int8 or parts is not None) and task in records.tasks:
+    has_dev = task in records.tasks and records.tasks[task].holds_out
+    dev = None  # its held-out answers, where they are not the run's own
+    if (int8 or parts is not None) and has_dev:
         scored["float32"] = KeptModel.load(run.before_refit(task, best), like=kept)
     if parts is not None:
         if task not in records.tasks:
             raise InputError(
                 f"{path} took {task!r} from an earlier run, without the rows that mix its parts. "
                 "Export it from that run."
+            )
+        if not has_dev:
+            raise InputError(
+                f"The model of {task!r} has only one part. For a small model, train a new run "
+                "with this one as its `teacher`."
             )
         kinds = parts.replace(",", " ").split() if isinstance(parts, str) else parts
         spec = training_tasks(load_config([run.config]), records.tasks)[task]
@@ -64,16 +75,25 @@ def export(
         _explain_parts(kinds, spec.stored.rows("dev"), kept.on_a_transformer)
         kept = remixer.model(kept, blend)
         scored = {"whole": before, "float32": remixer.model(before, blend)}
+        dev = scored["float32"].predict_splits(records, ["dev"])["dev"]
+    metric = "score" if kept.is_table else kept.output.objective.metric
+    if output is not None:
+        kept = kept.of_output(output)
+    # Those two have changed its answers, and a run of an earlier release has no familiarity.
+    if kept.familiarity is None and task in records.tasks:
+        if has_dev:
+            dev = dev or HeldOut.of(run, records, task, best, ["dev"]).answers["dev"]
+            dev = dev if output is None else [dev[names.index(output)]]
+        kept = with_familiarity(kept, records, dev)
     if int8:
         kept = kept.in_int8()
         if scored:
             scored["int8"] = scored["float32"].in_int8()
-    metric = "score" if kept.is_table else kept.output.objective.metric
     cost: dict[str, Any] = {"metric": metric}
     for name in list(scored):  # each is let go once it is scored, to free its memory
         cost[name] = _dev_score(scored.pop(name), records, metric)
     if output is not None:
-        kept = kept.of_output(output)
+        kept = replace(kept, task=safe_name(f"{task}-{output}"))
     write_export(kept, _dev_texts(records, task), out, format, vectors, overwrite)
     return cost
 
@@ -95,7 +115,10 @@ def _dev_score(kept: KeptModel, records: Records, metric: str) -> float:
 
 def _dev_texts(records: Records, task: str) -> list[tuple[str, ...]]:
     """Return the rows that verify an export. A task from an earlier run has none."""
-    return records.cells(task, "dev", DEV_ROWS) if task in records.tasks else []
+    if task not in records.tasks:
+        return []
+    info = records.tasks[task]
+    return records.cells(task, "dev" if info.holds_out else info.typical_split, DEV_ROWS)
 
 
 def export_tasks(run: RunFolder, records: Records) -> None:

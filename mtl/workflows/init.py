@@ -13,6 +13,7 @@ from mtl.config.safe_yaml import dump_yaml
 from mtl.config.schema import Config, json_schema
 from mtl.core.cells import listed
 from mtl.data.corpus import read_corpus
+from mtl.data.from_names import is_from_names
 from mtl.data.outputs import OutputCorpus
 from mtl.data.unlabeled import with_unlabeled_target
 from mtl.errors import InputError, printable, some
@@ -82,6 +83,8 @@ def _survey(config: Config, name: str) -> _Survey:
     columns is settled.
     """
     settings = config.tasks[name]
+    if is_from_names(config):
+        return _Survey({}, "It has no labelled rows. Set `backbone` to learn from the names.")
     if not settings.train:
         return _Survey({}, "It has no labels, and takes the other tasks'.")
     alone = config.model_copy(update={"tasks": {name: settings}, "target": None})

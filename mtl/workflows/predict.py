@@ -1,5 +1,6 @@
 """`mtl predict`: one answer for each input row, in order and in constant memory."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,8 +12,7 @@ import numpy as np
 from mtl.config.schema import Reading
 from mtl.core.cells import Several
 from mtl.core.labels import label_key
-from mtl.core.objectives.objective import Answer
-from mtl.core.task import Texts
+from mtl.core.task import FAMILIARITY, Texts
 from mtl.data.queries import Item, Source, distinct, file_source, stream_source
 from mtl.data.readers.columns import AmbiguousColumn
 from mtl.data.writers import Cells, check_suffix, write_objects, write_table
@@ -21,12 +21,17 @@ from mtl.files import real_path
 from mtl.runs.outputs import check_output
 from mtl.runs.receipts import why_not_own, write_receipt
 from mtl.runtime.explain import weighty_words
-from mtl.runtime.model import Model, batches, shortened
+from mtl.runtime.familiarity import UNFAMILIAR, surplus
+from mtl.runtime.model import Model, Response, batches, shortened
 from mtl.workflows.answer_columns import answer_columns, match_columns
+
+log = logging.getLogger(__name__)
 
 Answers = Iterator[tuple[Item, dict[str, Any]]]
 _MEANS_A_MATCH = {"1", "yes", "true", "same", "match", "duplicate", "paraphrase", "similar", "是"}
 MATCHES = 3
+# A file has drifted if this share of its rows is unfamiliar, and by so many standard errors.
+DRIFT_SHARE, DRIFT_ERRORS, FEWEST_UNFAMILIAR = 2 * UNFAMILIAR, 3, 5
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Options:
     """The flags of `mtl predict`."""
 
     threshold: float = 0.0
+    min_familiarity: float = 0.0
     top_k: int | None = None
     explain: int | None = None
     candidates: Path | None = None
@@ -68,11 +74,15 @@ def predict(
 
 
 def _check_options(model: Model, options: Options) -> None:
+    model.check_familiarity(options.min_familiarity)
     if options.candidates is None:
         if options.match or options.candidate_column:
             raise InputError("--match and --candidate-column go with --candidates.")
-    elif options.explain or not model.pair:
-        raise InputError("--candidates needs a model of pairs, and does not go with --explain.")
+    elif options.explain or options.min_familiarity or not model.pair:
+        raise InputError(
+            "--candidates needs a model of pairs, and does not go with --explain or "
+            "--min-familiarity."
+        )
     elif model.features or len(model.outputs) > 1:
         raise InputError(
             "--candidates needs a model without features, and of one output. `mtl export --output "
@@ -86,20 +96,44 @@ def _check_options(model: Model, options: Options) -> None:
 
 
 def _answer(model: Model, source: Source, options: Options) -> Answers:
+    rows = unfamiliar = 0
     for batch in batches(source.items, lambda item: item.texts, lambda item: item.awaited):
-        answers = model.answers([item.inputs for item in batch])
-        by_output = [_lines(model, n, batch, answer, options) for n, answer in enumerate(answers)]
-        for item, *lines in zip(batch, *by_output, strict=True):
+        response = model.respond([item.inputs for item in batch])
+        by_output = [_lines(model, n, batch, response, options) for n in range(len(model.outputs))]
+        for row, (item, *lines) in enumerate(zip(batch, *by_output, strict=True)):
             named = {output.name: line for output, line in zip(model.outputs, lines, strict=True)}
-            yield item, {"outputs": named} if model.is_table else lines[0]
+            line: dict[str, Any] = {"outputs": named} if model.is_table else lines[0]
+            if response.familiarity is not None:
+                line[FAMILIARITY] = float(response.familiarity[row])
+                if not item.lacks_text:
+                    rows += 1
+                    unfamiliar += line[FAMILIARITY] < UNFAMILIAR
+            yield item, line
+    _warn_of_drift(model, source, unfamiliar, rows)
+
+
+def _warn_of_drift(model: Model, source: Source, unfamiliar: int, rows: int) -> None:
+    if unfamiliar < max(FEWEST_UNFAMILIAR, DRIFT_SHARE * rows):
+        return
+    if surplus(unfamiliar, rows, model.info.familiarity or 1) > DRIFT_ERRORS:
+        log.warning(
+            "%s: %s of the %s rows (%.0f%%) are unfamiliar to the model, where about %.0f%% should "
+            "be. Its answers for them may be wrong. `mtl suggest` brings such rows forward.",
+            source.name,
+            f"{unfamiliar:,}",
+            f"{rows:,}",
+            100 * unfamiliar / rows,
+            100 * UNFAMILIAR,
+        )
 
 
 def _lines(
-    model: Model, number: int, batch: list[Item], answer: Answer, options: Options
+    model: Model, number: int, batch: list[Item], response: Response, options: Options
 ) -> Iterator[dict[str, Any]]:
     """Yield what the output of this number says about each row."""
-    _, labels, objective, info, _ = model.outputs[number]
-    columns = objective.answers(answer, labels, options.threshold)
+    output, answer = model.outputs[number], response.answers[number]
+    _, labels, objective, info, _ = output
+    columns = output.shown(answer, options.threshold, response.below(options.min_familiarity))
     given = answer.decided if info.joint else answer.prob.argmax(1)
     for row, item in enumerate(batch):
         line: dict[str, Any] = {}

@@ -35,4 +35,4 @@ def prepare(config: Config, out: Path, on_step: OnStep | None = None, begun: boo
             from mtl.data.records.store import Records
             from mtl.planning.encoders import encode_texts
 
-            encode_texts(config.train, Records(run.records), on_step)
+            encode_texts(config, Records(run.records), on_step)

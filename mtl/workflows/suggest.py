@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mtl.analysis.querying import pick, worth_of
+from mtl.analysis.querying import covering, pick, unfamiliar_groups, worth_of
 from mtl.config.schema import Reading
 from mtl.console import OnStep
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
 from mtl.core.numbers import in_words
-from mtl.core.task import INPUTS, output_name
+from mtl.core.task import INPUTS, Texts, output_name
 from mtl.data.label_cells import as_cell, items_of, seeming_labels
 from mtl.data.queries import Item, Source, distinct, file_source
 from mtl.data.readers.conventions import LABEL_NAMES, LIST_NAMES, SUGGESTED, normal
@@ -26,21 +26,26 @@ from mtl.model.kept import KeptModel
 from mtl.model.trained import TrainedModel
 from mtl.runs.folder import RunFolder
 from mtl.runs.outputs import always, check_output
+from mtl.runtime.model import Model, Response
 
 log = logging.getLogger(__name__)
 CHUNK_ROWS = 10_000
+SHEET_ROWS, UNFAMILIAR_SHARE = 100, 0.25
 
 
 def suggest(
     path: Path,
     file: Path,
     task: str | None,
-    most: int,
+    most: int | None,
     out: Path | None,
     reading: Reading,
     on_step: OnStep | None = None,
 ) -> list[dict[str, Any]]:
-    """Return the `most` rows of a file that are best labelled next, and write them to `out`."""
+    """Return the `most` rows of a file that are best labelled next, and write them to `out`.
+
+    Without `most`, they are SHEET_ROWS, or as many as it takes to cover every label.
+    """
     run = RunFolder(path)
     task = run.task(task)
     if out is not None:
@@ -65,12 +70,8 @@ def suggest(
     cells = [item.inputs for item in items]
     chunks = [cells[start : start + CHUNK_ROWS] for start in range(0, len(cells), CHUNK_ROWS)]
     model.feeder.fill(lambda: map(model.rows, chunks), on_step)
-    counts = [[0] * len(output.labels) for output in model.outputs]
-    if task in records.tasks:
-        counts = [records.info(output_name(task, x.name)).label_counts for x in model.outputs]
-    found = [worth_of(model, model.answers(chunk), counts) for chunk in chunks]
-    worth, about = map(np.concatenate, zip(*found, strict=True))
-    picked = [items[row] for row in pick(texts, worth, about, most)]
+    response = Response.joined([model.respond(chunk) for chunk in chunks])
+    picked = [items[row] for row in _pick(model, response, texts, records, most)]
     answers = model.predict([item.inputs for item in picked])
     if out is not None:
         _write_sheet(source, hint, label_columns, list(zip(picked, answers, strict=True)), out)
@@ -84,6 +85,35 @@ def suggest(
         {"line": item.line, **dict(zip(INPUTS, item.texts, strict=False)), SUGGESTED: answer}
         for item, answer in zip(picked, answers, strict=True)
     ]
+
+
+def _pick(
+    model: Model, response: Response, texts: list[Texts], records: Records, most: int | None
+) -> list[int]:
+    """Return a row for each label without any, groups of unfamiliar rows, then doubtful rows."""
+    counts = [[0] * len(output.labels) for output in model.outputs]
+    first = []
+    if model.task in records.tasks:
+        outputs = [records.info(output_name(model.task, x.name)) for x in model.outputs]
+        counts = [output.label_counts for output in outputs]
+        first = covering(model, response.answers, [output.rowless for output in outputs])[:most]
+    most = most or max(SHEET_ROWS, len(first))
+    if response.familiarity is not None:
+        room = min(most - len(first), round(UNFAMILIAR_SHARE * most))
+        groups = unfamiliar_groups(texts, response.familiarity, model.info.familiarity or 1, room)
+        if groups:
+            log.info(
+                "More rows are unfamiliar to the model than should be, so %d of them come first, "
+                "in groups. They may need a new label.",
+                len(groups),
+            )
+        first = list(dict.fromkeys([*groups, *first]))
+    others = np.setdiff1d(np.arange(len(texts)), first)
+    if most == len(first) or not len(others):
+        return first
+    worth, about = worth_of(model, response.where(others).answers, counts)
+    doubtful = pick([texts[row] for row in others], worth, about, most - len(first))
+    return [*first, *others[doubtful].tolist()]
 
 
 def _none_applies(labels: list[str], label_columns: list[str]) -> str:

@@ -145,7 +145,7 @@ def _train(
         seconds = {"prepare": round(time.monotonic() - began, 1)}
         if records.manifest.backbone:
             began = time.monotonic()
-            encode_texts(plan.config.train, records, on_step)
+            encode_texts(plan.config, records, on_step)
             seconds["encode"] = round(time.monotonic() - began, 1)
         predictions = run_trial(plain, plan, records, run, devices, on_step)
         began = time.monotonic()
@@ -175,6 +175,7 @@ def _reopen(run: RunFolder, pinned: Plain) -> None:
 
 def _publish(plan: "Plan", records: "Records", run: RunFolder, found: "Predictions | None") -> None:
     """Write the exports, the verdict and the report. `found` is the trial's, if it just ran."""
+    from mtl.analysis.learning_curve import learning_curves
     from mtl.analysis.verdict import judge
     from mtl.model.held_out import HeldOut
     from mtl.report.data import report_data
@@ -187,8 +188,9 @@ def _publish(plan: "Plan", records: "Records", run: RunFolder, found: "Predictio
         found = found or {task: HeldOut.of(run, records, task) for task in plan.tasks}
         if plan.judged is not None:
             metrics = Metrics.read(run.metrics)
-            if records.manifest.backbone and metrics.tasks.get(str(plan.main)):
+            if records.manifest.backbone and plan.phases and metrics.tasks.get(str(plan.main)):
                 metrics.parts = choices_of_parts(plan, records, run)
+            metrics.curves = learning_curves(plan, records, plan.tasks[plan.judged]) or None
             label_maps = run.state().label_maps
             metrics.verdict = judge(plan, records, found[plan.judged], metrics, label_maps)
             metrics.write(run.metrics)

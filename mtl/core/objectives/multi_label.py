@@ -181,7 +181,7 @@ class MultiLabel(Objective):
 
     def doubt(self, prob: np.ndarray, rarity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A row is worth more the nearer one of its labels is to its threshold."""
-        cut = np.array(self.thresholds)
+        cut = np.array(self.thresholds or 0.5)
         nearness = np.where(prob < cut, prob / cut, (1 - prob) / (1 - cut)) * rarity
         return nearness.max(1), nearness.argmax(1)
 

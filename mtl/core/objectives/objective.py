@@ -98,6 +98,7 @@ class Objective(ABC):
     needs_bias: ClassVar[bool]  # whether a mix of models always has a bias for each label
     has_order: ClassVar[bool] = False  # whether its labels must keep their order
     averages: ClassVar[bool] = False  # whether a mix of models should weigh about 1 in all
+    self_trains: ClassVar[bool] = False  # whether a pool's soft labels can teach it
     combines: ClassVar[bool] = False  # whether it may be decoded together with other outputs
 
     thresholds: tuple[float, ...] = ()  # for each class, where `tuned` has chosen any
@@ -376,6 +377,12 @@ class Objective(ABC):
         teacher = tf.math.divide_no_nan(answers, tf.reduce_sum(answers, 1, keepdims=True))
         cross = answers * tf.nn.log_softmax(logits / temperature)
         return temperature**2 * tf.reduce_sum(tf.math.xlogy(answers, teacher) - cross)
+
+    def graph_with_rowless(self, logits: Any, by_names: Any, rowless: Any) -> Any:
+        """Return logits under which the labels in the mask `rowless` go by those `by_names`."""
+        from mtl.backend import tf
+
+        return tf.where(rowless, by_names, logits)
 
     @abstractmethod
     def graph_outputs(self, logits: Any, labels: Sequence[str]) -> dict[str, Any]:

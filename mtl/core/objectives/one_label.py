@@ -21,6 +21,7 @@ class OneLabel(Objective):
     metric = "accuracy"
     exclusive = True
     needs_bias = False
+    self_trains = True
     combines = True
     tensors: ClassVar[tuple[Tensor, ...]] = (
         Tensor("label", "DT_STRING"),
@@ -205,6 +206,17 @@ class OneLabel(Objective):
         targets = tf.cast(targets[:, 0], tf.int32)
         right = tf.equal(tf.argmax(logits, 1, tf.int32), targets)
         return tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits), right
+
+    def graph_with_rowless(self, logits: Any, by_names: Any, rowless: Any) -> Any:
+        """The names say how likely the labels with rows are together, and `logits` divide that."""
+        from mtl.backend import tf
+
+        def of_the_others(values: Any) -> Any:
+            values = tf.where(rowless, -1e9, values)
+            top = tf.reduce_max(values, 1, keepdims=True)
+            return top + tf.math.log(tf.reduce_sum(tf.exp(values - top), 1, keepdims=True))
+
+        return tf.where(rowless, by_names, logits - of_the_others(logits) + of_the_others(by_names))
 
     def graph_outputs(self, logits: Any, labels: Sequence[str]) -> dict[str, Any]:
         from mtl.backend import tf

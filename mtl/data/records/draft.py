@@ -23,7 +23,7 @@ from mtl.data.records.parallel import for_each_shard
 from mtl.data.records.source import RowSource, TextSource
 from mtl.data.records.spool import Shard, spool_corpus
 from mtl.data.seen import Seen
-from mtl.data.tasks import Corpus, TaskCorpus
+from mtl.data.tasks import TRAIN, Corpus, TaskCorpus
 from mtl.text.rows import Rows
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vectors import MOST_TOKENS
@@ -154,6 +154,9 @@ def _described(task: TaskCorpus, settings: Task, shards: list[Shard]) -> TaskRec
         labels=[],
         label_counts=[],
         labels_from=[other.name for other in task.labels_from],
+        from_sheets=bool(
+            2 * task.suggested[task.split == TRAIN].sum() > np.sum(task.split == TRAIN)
+        ),
         columns=reading.model_dump(exclude_defaults=True),
         shards=_sizes(shards, None),
         fields=1 if task.pair else min(len(listed(task.columns.text)), MAX_FIELDS),

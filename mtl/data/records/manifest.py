@@ -23,7 +23,7 @@ IDS, PUBLIC = ("ids", "ids_b"), ("public", "public_b")  # a record's features, f
 EMPTY_CELL = -2  # as the label of a table's output
 DEFAULT_DIM = 128
 FORMAT_VERSION = 3
-_TRAINING_ONLY = ("symmetric", "weight", "class_weights")
+_TRAINING_ONLY = ("symmetric", "weight", "class_weights", "descriptions")
 _AS_IF_UNSET = (("rule", "v1"), ("max_windows", "auto"), ("objective", "auto"))
 
 
@@ -43,6 +43,7 @@ class TaskRecords(HasObjective):
     teacher_scores: dict[str, Scores] = key("teacher_scores", {})  # on dev and test
     # Of a task without labels. Its train and dev rows are then copies of these tasks'.
     labels_from: list[str] = key("labels_from", [])
+    from_sheets: bool = key("from_sheets", False)  # whether `mtl suggest` picked most of its rows
     fields: int = key("fields", 1)  # the text columns that are read by themselves, if several
     features: list[Feature] = key("features", [])
     outputs: list["TaskRecords"] | None = key("outputs", None)  # of a table
@@ -75,6 +76,23 @@ class TaskRecords(HasObjective):
     def own_split(self, split: str) -> str:
         """Return this split, or `unlabeled` if the split's texts are copies of other tasks'."""
         return "unlabeled" if self.labels_from and split != "test" else split
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether it has dev rows. One without is learnt from its labels' names, or a teacher."""
+        return "dev" in self.shards
+
+    @property
+    def typical_split(self) -> str:
+        """The split that shows best what its texts are like."""
+        if self.holds_out:
+            return self.own_split("train")
+        return "unlabeled" if self.rows("unlabeled") > self.rows("train") else "train"
+
+    @property
+    def rowless(self) -> np.ndarray:
+        """A mask of the labels that no training row has."""
+        return np.array(self.label_counts, int) == 0
 
     def rows(self, split: str) -> int:
         """Return the number of rows in a split, which is 0 if the task lacks it."""

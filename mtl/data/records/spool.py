@@ -294,6 +294,6 @@ def _each_place(places: np.ndarray, task: TaskCorpus, owner: TaskCorpus) -> _Pla
 def _weights(task: TaskCorpus) -> np.ndarray:
     """Return each row's weight, scaled so that the training rows have a mean of 1."""
     weights = np.array(task.weights)
-    if not task.labels_from:
+    if (task.split == TRAIN).any():
         weights[task.given == TRAIN] /= weights[task.split == TRAIN].mean()
     return weights

@@ -1,7 +1,7 @@
 """A prepared set of records, read through `tf.data` a shard at a time."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -66,6 +66,13 @@ class Records(RowSource):
         if self.manifest.backbone is None:
             return None
         return piece_tokenizer(self.backbone_weights([TOKENIZER]), self.manifest.backbone)
+
+    def encoded(self, texts: Sequence[Texts]) -> Rows:
+        """Return other texts as rows that the run's encoder can read."""
+        rows = Rows.from_texts(texts, self.tokenizer, self.vocabulary)
+        if self._piece_tokenizer is None:
+            return rows
+        return replace(rows, pieces=self._piece_tokenizer.rows(texts))
 
     def shard(self, task: str, name: str) -> Rows:
         if name not in self._cache:
