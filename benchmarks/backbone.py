@@ -111,7 +111,7 @@ def speed(suite: str) -> Figures:
 
 
 def run_setfit(records: Records, task: str, max_tokens: int | None = None) -> dict:
-    """Return what setfit_peer.py gives for one output. It fine-tunes on up to `max_tokens`."""
+    """Return what setfit_peer.py gives for one output. It reads up to `max_tokens`."""
     python = SETFIT / "bin" / "python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", SETFIT], check=True)

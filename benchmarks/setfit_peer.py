@@ -18,9 +18,10 @@ def main() -> None:
     given = json.loads(Path("rows.json").read_text())
     texts, test = ([PREFIX + text for text in given[key]] for key in ("text", "test"))
     model = SetFitModel.from_pretrained(ENCODER)
-    arguments = TrainingArguments(
-        max_steps=STEPS, max_length=given["max_tokens"], save_strategy="no", report_to="none"
-    )
+
+    if given["max_tokens"]:
+        model.model_body.max_seq_length = given["max_tokens"]
+    arguments = TrainingArguments(max_steps=STEPS, save_strategy="no", report_to="none")
     rows = Dataset.from_dict({"text": texts, "label": given["label"]})
     Trainer(model, arguments, train_dataset=rows).train()
     seconds = time.monotonic() - began

@@ -29,9 +29,13 @@ import mtl
 from accuracy import print_table, store
 from backbone import run_setfit
 from mtl.analysis.baseline import ten_lines_predictions
+from mtl.api.inputs import configured
 from mtl.config.schema import Train
 from mtl.data.records import draft
+from mtl.model.kept import KeptModel
+from mtl.model.trained import TrainedModel
 from mtl.training.distributed.devices import find_devices
+from mtl.workflows.train import train
 
 SUITES = ("slurp", "tickets", "clothing", "emobank", "stsb")
 # The output and the metric that a suite is known by, where that is not the share of rows all right.
@@ -49,7 +53,7 @@ VARIANTS = {
     "no-fields": BACKBONE,
     "one-window": BACKBONE | {"text.max_windows": 1},
 }
-SETFIT_TOKENS = 128  # while it fine-tunes; whole reports would take it an hour
+SETFIT_TOKENS = 128  # of a report; on whole ones it runs out of 24 GB of memory
 Figures = dict[str, float]
 
 
@@ -63,9 +67,9 @@ def measure(suite: str, variant: str, seed: int, split: str) -> Figures:
     out = common.OUT / suite / f"{variant}-{seed}"
     with mock.patch.object(draft, "MAX_FIELDS", 1 if variant == "no-fields" else draft.MAX_FIELDS):
         settings[f"tasks.{suite}.test"] = str(table(suite, split))
-        run = mtl.train(common.config_of(suite), out, settings=settings, overwrite=True)
-    export = out / "export" / f"{suite}.pb"
-    report = run.evaluate()["tasks"][suite]["test"]
+        with configured(common.config_of(suite), settings, out / "inputs") as config:
+            run = train(config, out, overwrite=True, export=False)  # it would answer alike
+    report = mtl.Run(out).evaluate()["tasks"][suite]["test"]
     outputs = report.get("outputs", {None: report})
     name, metric = HEADLINE.get(suite, (None, None))
     found = {"": 100 * (outputs[name][metric] if metric else report["all_right"])}
@@ -75,16 +79,17 @@ def measure(suite: str, variant: str, seed: int, split: str) -> Figures:
             found |= {f"{label}, least": min(values), f"{label}, most": max(values)}
     if metric is None:
         found |= {f"output {n}": 100 * x["accuracy"] for n, x in enumerate(outputs.values())}
-        found["new combinations"] = new_combinations(suite, mtl.load(export))
+        model = TrainedModel.with_store(KeptModel.load(run.kept(suite)))
+        found["new combinations"] = new_combinations(suite, model)
     shutil.rmtree(out)
     return found
 
 
 def new_combinations(suite: str, model: mtl.Model) -> float:
-    """Return the share in % of 300 test rows whose answers no training row has together."""
-    train, test = (pd.read_csv(table(suite, split), dtype=str) for split in ("train", "test"))
-    answers = pd.DataFrame(model.predict(test[:300]))
-    known = set(train[answers.columns].itertuples(index=False))
+    """Return the share in % of the test rows whose answers no training row has together."""
+    trained, test = (pd.read_csv(table(suite, split), dtype=str) for split in ("train", "test"))
+    answers = pd.DataFrame(model.predict(test))
+    known = set(trained[answers.columns].itertuples(index=False))
     return 100 * np.mean([row not in known for row in answers.itertuples(index=False)])
 
 

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 from mtl.cli import main
 from mtl.runtime.meta import ExportMeta
-from mtl.runtime.model import Model
+from mtl.runtime.model import Model, Response
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "data"
@@ -38,8 +38,9 @@ class Constant(Model):
         super().__init__(ExportMeta(**named | meta, pair=False, tokenizer=tokenizer))
         self.prob = np.array(prob, np.float32)
 
-    def _answers(self, rows):
-        return [self.outputs[0].objective.answer(np.tile(self.prob, (len(rows), 1)))]
+    def _respond(self, rows):
+        answer = self.outputs[0].objective.answer(np.tile(self.prob, (len(rows), 1)))
+        return Response([answer], None)
 
 
 def write_texts(path, rows, topic="thing", *, labels=("neg", "pos"), cues=CUES, noise=0.0, seed=0):
