@@ -1,13 +1,13 @@
 """A task that is learnt from its labels' names: sorting its files, and what it needs."""
 
 import logging
-from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mtl.config.load import encoder_name, paths_of
-from mtl.config.schema import Config, Task
+from mtl.config.schema import Column, Config, Task
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
 from mtl.data.readers.conventions import LABEL_NAMES, LIST_NAMES, normal
@@ -33,31 +33,45 @@ def with_files_sorted(config: Config) -> Config:
     said = task.delimiter == "first_space" or any(getattr(task, k) for k in _SAY_THERE_ARE_LABELS)
     if others or said or not task.labels:
         return config
-    train, unlabeled, most_empty = [], listed(task.unlabeled), 0
+    key = f"tasks.{name}.train"
+    train, unlabeled = [], [*listed(task.unlabeled)]
+    changes: dict[str, Any] = {}
     for path in paths_of(task, "train"):
-        counts = None
-        with suppress(InputError):  # it is left to fail as a labelled file
-            counts = _labelled_and_not(path, task, f"tasks.{name}.train")
-        if counts is None or counts[0]:
-            train.append(str(path))
-        if counts is None:
-            continue
-        labelled, empty = counts
-        in_part = labelled and empty > max(5, labelled // 100) and task.max_skipped == "auto"
-        if not labelled:
-            log.info("%s: no row has a label.", name_of(path, f"tasks.{name}.train"))
-        if not labelled or (in_part and config.backbone and task.multi_label != "all"):
+        try:
+            found = _survey(path, task, key)
+        except InputError:  # it is left to fail as a labelled file
+            found = None
+        if found is not None and not found.labelled:
+            log.info("%s: no row has a label.", name_of(path, key))
             unlabeled.append(str(path))
-            most_empty = max(most_empty, labelled + empty if labelled else 0)
+            continue
+        train.append(str(path))
+        may_be_part = config.backbone and task.multi_label != "all" and task.max_skipped == "auto"
+        if found is not None and may_be_part and found.has_many_empty:
+            unlabeled.append(str(path))
+            changes["label"] = found.column
+            changes["max_skipped"] = max(changes.get("max_skipped", 0), found.rows)
     if unlabeled == listed(task.unlabeled) or (not train and isinstance(task.test, int | float)):
         return config
-    changes = {"train": train or None, "unlabeled": list(dict.fromkeys(unlabeled))}
-    task = task.model_copy(update=changes | {"max_skipped": most_empty or task.max_skipped})
-    return config.model_copy(update={"tasks": {name: task}})
+    changes |= {"train": train or None, "unlabeled": list(dict.fromkeys(unlabeled))}
+    return config.model_copy(update={"tasks": {name: task.model_copy(update=changes)}})
 
 
-def _labelled_and_not(path: Path, task: Task, key: str) -> tuple[int, int] | None:
-    """Return how many of a file's rows have a label and how many lack one, or None if unsure."""
+class _Survey(NamedTuple):
+    """How many of a file's rows have a label, and in which column."""
+
+    rows: int
+    labelled: int
+    column: Column | None
+
+    @property
+    def has_many_empty(self) -> bool:
+        """Whether more rows lack one than a labelled file may skip."""
+        return self.rows - self.labelled > min(max(5, self.rows // 100), self.labelled)
+
+
+def _survey(path: Path, task: Task, key: str) -> _Survey | None:
+    """Look for a column with a label's name, or with the task's labels. Returns None if unsure."""
     known = set(map(label_key, [*(task.labels or ()), *task.label_map]))
     reading = task.model_copy(update={"label": None})
     with open_rows(path, reading, labelled=False, argument=key, known=known) as reader:
@@ -83,8 +97,10 @@ def _labelled_and_not(path: Path, task: Task, key: str) -> tuple[int, int] | Non
                     named.add(column)
     if not named and (isinstance(task.label, int) or task.multi_label == "all") and others:
         return None
-    labelled = max((filled[column] for column in named), default=0)
-    return labelled, rows - labelled
+    if not named:
+        return _Survey(rows, 0, None)
+    fullest = max(sorted(named), key=filled.__getitem__)
+    return _Survey(rows, filled[fullest], columns.name(fullest))
 
 
 def is_from_names(config: Config) -> bool:

@@ -43,6 +43,10 @@ def _of_table(path: Path) -> list[tuple[str, str, str]]:
     with open_table(path, Reading(), may_be_plain=True, argument="") as table:
         records = [(x.line, [cell.strip() for cell in x.cells]) for x in table.records]
         header = table.names
+    # Where only some labels have a description, the file may be taken for a text a line.
+    records = [
+        (line, cells[0].split("\t") if len(cells) == 1 else cells) for line, cells in records
+    ]
     records = [(line, cells) for line, cells in records if any(cells)]
     if (
         not header

@@ -68,7 +68,7 @@ def fit_without_dev(plan: Plan, records: Records) -> Unjudged:
         known = output.objective.is_known(targets)
         model = Names(output, of_names, pool, rounds).with_rows(features[known], targets[known])
         part = SentencePart(weights={"kernel": model.kernel, "bias": model.bias})
-        outputs.append(_output(output, output.objective, part, 1, None))
+        outputs.append(_output(output, output.objective.untuned(output.classes), part, 1, None))
         centre = typical.mean(0)
         similarities.append(units(typical - centre) @ units(of_names - centre).T)
     return Unjudged(_kept(plan, records, encoder, outputs), similarities)

@@ -40,6 +40,18 @@ def test_exports_and_the_estimator_answer_as_they_did(stored):
     assert fitted.predict(["good"]).tolist() == [True]
 
 
+def test_an_export_has_no_familiarity_until_it_is_exported_again(stored, tmp_path):
+    old = stored / "run/export/texts.pb"
+    assert "familiarity" not in mtl("predict", old, stdin="good\n").stdout
+    assert "Export it again" in refusal("predict", old, "--min-familiarity", 0.05, stdin="good\n")
+    assert "Export it again" in refusal("serve", old, "--min-familiarity", 0.05)
+    new = package.load(package.Run(stored / "run").export("texts", tmp_path / "new.pb"))
+    usual, strange = new.familiarity(
+        [Records(stored / "run/records").texts("texts", "train")[0][0], "zzz"]
+    )
+    assert strange < usual
+
+
 def test_a_run_evaluates_exports_reports_and_trains_on(stored, tmp_path):
     run = package.Run(stored / "run")
     again = as_json("evaluate", run.path, "--best", "accuracy")["tasks"]
@@ -111,6 +123,7 @@ def test_a_comparison_opens_without_training(stored):
     assert "Phase" not in result.stderr
     # The stored intervals were wrong: six rows cannot prove that two models are exactly as good.
     texts = before["tasks"]["texts"]
+    texts["metric"] = "accuracy"
     texts["sentence"] = texts["sentence"].replace("+0.0 to +0.0", "-91.7 to +91.7")
     for name, variant in texts["variants"].items():
         interval = [-1, 5 / 12] if name == "majority" else [-11 / 12, 11 / 12]

@@ -127,6 +127,9 @@ class MultiLabel(Objective):
     def tuned(self, prob: np.ndarray, targets: np.ndarray) -> Self:
         return replace(self, thresholds=best_thresholds(prob, targets[:, :-1] > 0))
 
+    def untuned(self, classes: int) -> Self:
+        return replace(self, thresholds=(0.5,) * classes)
+
     def decide(self, prob: np.ndarray) -> np.ndarray:
         return self.from_presence(self._chosen(prob).astype(np.int8))
 
@@ -181,7 +184,7 @@ class MultiLabel(Objective):
 
     def doubt(self, prob: np.ndarray, rarity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A row is worth more the nearer one of its labels is to its threshold."""
-        cut = np.array(self.thresholds or 0.5)
+        cut = np.array(self.thresholds)
         nearness = np.where(prob < cut, prob / cut, (1 - prob) / (1 - cut)) * rarity
         return nearness.max(1), nearness.argmax(1)
 

@@ -247,6 +247,10 @@ class Objective(ABC):
         """Return a copy with whatever `link` and `decide` have to learn from held-out rows."""
         return self
 
+    def untuned(self, classes: int) -> Self:
+        """Return a copy with what stands in for that, where no rows are held out."""
+        return self
+
     @abstractmethod
     def decide(self, prob: np.ndarray) -> np.ndarray:
         """Return the targets that these probabilities stand for."""

@@ -9,6 +9,7 @@ import mtl as package
 from backbones import write_model
 from mtl.runtime.explain import weighty_words
 from mtl.runtime.load import open_export
+from mtl.runtime.model import Response
 from mtl.text.tokenizer import Tokenizer
 from samples import delimited
 from support import Constant, as_json, config_for, mtl
@@ -48,10 +49,10 @@ def test_explaining_finds_a_word_among_thousands_in_few_predictions():
     class Counting(Constant):
         rows = 0
 
-        def _answers(self, rows):
+        def _respond(self, rows):
             self.rows += len(rows)
             prob = np.array([[0.9, 0.1] if "refund" in text else [0.5, 0.5] for (text,) in rows])
-            return [self.outputs[0].objective.answer(prob)]
+            return Response([self.outputs[0].objective.answer(prob)], None)
 
     model, words = Counting(), [f"other{n}" for n in range(3000)]
     model.tokenizer = Tokenizer("auto", 20_000)

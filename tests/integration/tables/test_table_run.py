@@ -86,7 +86,8 @@ def test_a_line_has_each_outputs_answer(export, tmp_path):
     assert (list(found["queue"]["prob"]), found["tags"]["labels"]) == (["delivery"], ["vip"])
     assert found["priority"]["value"] == pytest.approx(2, abs=0.2)
     low, high = found["hours"]["interval"]
-    assert 4 < low < found["hours"]["value"] < high < 16
+    assert 4 < low < 8 < high < 20  # the rows' rule gives 8, and a noise of a fifth
+    assert low < found["hours"]["value"] < high
     assert [found[name]["words"][0]["word"] for name in ("issue", "hours")] == ["late", "asap"]
     (piped,) = lines(export, stdin="\t".join(ROW.values()) + "\n")
     assert piped["outputs"]["hours"]["value"] == found["hours"]["value"]

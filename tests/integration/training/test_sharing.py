@@ -3,6 +3,7 @@
 import shlex
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from mtl.config.load import load_config
@@ -18,7 +19,17 @@ from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
 from mtl.training import validation
 from stepping import plan_for, records_for
-from support import CUES, as_json, config_for, history, mtl, two_tasks, write_pairs, write_texts
+from support import (
+    CUES,
+    as_json,
+    config_for,
+    history,
+    mtl,
+    two_tasks,
+    write_csv,
+    write_pairs,
+    write_texts,
+)
 
 
 def run_of(folder, tasks, name="run", **settings):
@@ -214,6 +225,21 @@ def test_the_guard_falls_back_to_exactly_the_model_trained_alone(tmp_path, monke
 def test_only_auto_adds_phases(tmp_path, model, train, expected):
     plan = plan_for(tmp_path, two_tasks(tmp_path), target="a", model=model, train=train)
     assert [phase.name for phase in plan.phases] == expected
+
+
+@pytest.mark.parametrize("is_a_sheet", [True, False])
+def test_a_sheets_labels_are_pooled_although_its_rows_are_hard(tmp_path, is_a_sheet):
+    """Few of its rows have a cue that the general task knows, which is why they were picked."""
+    rows = read_tsv(write_texts(tmp_path / "b.tsv", 1500, "b", cues=(["x"], ["y"])))
+    rows += read_tsv(write_texts(tmp_path / "b.tsv", 40, "b"))
+    rows = [({"suggested": "pos"} if is_a_sheet else {}) | row for row in rows]
+    tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 1500, "a", noise=0.7)}}
+    tasks["b"] = {"train": write_csv(tmp_path / "b.csv", rows)}
+    assert len(plan_for(tmp_path, tasks, target="b").pools) == is_a_sheet
+
+
+def read_tsv(path):
+    return pd.read_csv(path, sep="\t").to_dict("records")
 
 
 def test_class_weights_move_the_decision(tmp_path):

@@ -212,13 +212,13 @@ def test_a_long_text_is_read_once_for_all_its_words_or_candidates(
     mixed_run, tmp_path, monkeypatch, task
 ):
     kind = type(load(mixed_run / f"export/{task}.pb"))
-    predict, characters = kind._answers, []
+    predict, characters = kind._respond, []
 
     def counting(self, rows):
         characters.extend(len(text) for row in rows for text in row)
         return predict(self, rows)
 
-    monkeypatch.setattr(kind, "_answers", counting)
+    monkeypatch.setattr(kind, "_respond", counting)
     text = " ".join(f"w{n}" + "x" * 5000 for n in range(50))
     (tmp_path / "faq.txt").write_text("".join(f"w{n} w1\n" for n in range(50)))
     options = ["--explain", 1] if task == "films" else ["--candidates", tmp_path / "faq.txt"]

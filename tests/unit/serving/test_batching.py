@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from mtl.core.objectives.objective import Answer
+from mtl.runtime.model import Response
 from mtl.serving import batcher
 from mtl.serving.app import create_app
 from mtl.serving.protocol import Refusal
@@ -46,7 +47,7 @@ def test_a_long_request_lets_a_short_one_pass():
         long = asyncio.create_task(queue.predict([("a",)] * 1000))
         await asyncio.sleep(0)
         await queue.predict([("b",)])
-        return long.done(), len((await long)[0].prob)
+        return long.done(), len((await long).answers[0].prob)
 
     assert asyncio.run(race()) == (False, 1000)
 
@@ -55,8 +56,8 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_refuses(monkeypatch):
     class Counting:
         quick = False
 
-        def answers(self, rows):
-            return [Answer(np.full(len(rows), len(rows)), np.zeros(len(rows)))]
+        def respond(self, rows):
+            return Response([Answer(np.full(len(rows), len(rows)), np.zeros(len(rows)))], None)
 
     async def five():
         queue = batcher.Batcher(Counting())
@@ -66,6 +67,6 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_refuses(monkeypatch):
 
     monkeypatch.setattr(batcher, "MOST_WAITING_CHARACTERS", 350)
     *answered, refused = asyncio.run(five())
-    assert [answer.prob.tolist() for (answer,) in answered] == [[4]] * 4
+    assert [each.answers[0].prob.tolist() for each in answered] == [[4]] * 4
     assert isinstance(refused, Refusal)
     assert refused.status == 429
