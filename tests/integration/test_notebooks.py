@@ -20,7 +20,7 @@ EXPECTED = {
         "assert found[0.05]['probe on shared features'] < found[0]['probe on shared features']",
     ),
     "4_from_no_labels_to_a_trusted_model": (
-        r"accuracy on it is unknown.*The new model is better",
+        r"accuracy is unknown.*The new model is .*\['positive', None\]",
         "assert doubted.slip.mean() > 0.1",
     ),
     "5_from_a_table_to_a_served_model": (
