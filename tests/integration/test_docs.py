@@ -44,6 +44,7 @@ def test_the_commands_and_snippets_run(page, tmp_path, monkeypatch):
         shutil.copy(DATA / sample, name)
     rows = pd.read_csv(DATA / "restaurants.tsv", sep="\t")
     rows[["text"]].to_csv("inbox.csv", index=False)
+    rows["label"] = rows.label.map({"neg": "negative", "pos": "positive"})
     rows[:14].to_csv("labelled.csv", index=False)
     rows[14:].to_csv("checked.csv", index=False)
     KeyedVectors(2, count=0).save("vectors.kv")
