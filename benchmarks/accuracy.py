@@ -52,6 +52,7 @@ PART_NAMES = {"network": "network", "ngrams": "n-grams", "backbone": "sentence v
 VARIANTS = {
     "defaults": [],
     "backbone": ["backbone=auto"],
+    "mpnet": ["backbone=hf:sentence-transformers/all-mpnet-base-v2"],
     "fine-tuned": ["backbone=auto", "train.backbone_layers=all"],
     "alone": ["model.sharing=none"],
     "no-adversary": ["model.adversarial=0"],

@@ -15,7 +15,7 @@ from mtl.runs.state import Overview
 TYPICAL_ROWS, MOST_CHARACTERS, SHOWN_CHARACTERS = 3, 300, 70
 MOST_SHOWN_LABELS, MOST_PAIRS = 12, 10
 LEAST_SHARE = 0.1  # of an even share: a label with less attracts nothing
-NEAREST_ROWS, LEAST_FIT = 5, 0.6  # nor does one whose nearest rows are much farther than others'
+NEAREST_ROWS, LEAST_FIT = 5, 0.7  # nor does one whose nearest rows are much farther than others'
 ALIKE = 0.9  # the correlation from which two names draw the same rows
 FEWEST_ROWS_A_LABEL = 5  # to tell either
 

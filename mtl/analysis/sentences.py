@@ -159,7 +159,8 @@ def on_rowless_labels(output: TrainingOutput, reads_names: bool) -> list[str]:
         return []
     return [
         f"No training row has {some(labels, 10)}, so the model goes by the name. How well it finds "
-        "such rows is unknown until you label some, and `mtl suggest` brings them forward."
+        "such rows is unknown until you label some, and `mtl suggest` brings them forward. If a "
+        "sheet shows none, remove the label, since it takes rows from the others."
     ]
 
 

@@ -178,7 +178,9 @@ class _Judge:
             outputs=outputs,
         )
         all_right = AllRight.of(self._marked)
-        if all_right is not None:
+        if all_right is not None and len(all_right.right) >= min(
+            FEWEST_OTHER_ROWS, len(self._rows) / 2
+        ):
             verdict.metric = ALL_RIGHT
             verdict.examples = len(all_right.right)
             verdict.score = report[ALL_RIGHT]

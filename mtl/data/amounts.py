@@ -1,6 +1,7 @@
 """Label cells that hold numbers or grades: telling that they do, and reading them."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from mtl.data.spellings import Spellings
 from mtl.errors import InputError, counted, some
 
 LARGEST = 1e30  # models compute in float32
+_WITH_A_UNIT = re.compile(r"[-+]?\d[\d.,]* ?[^\W\d_]{1,8}")
 
 
 class Numbers(NamedTuple):
@@ -85,7 +87,7 @@ def read_numbers(spellings: Spellings, fallback: Decimal | None = None) -> Numbe
             raise InputError(
                 f"{place}: {cell!r:.40} is no number that a model can learn. Write it in digits, "
                 f"or skip it with `label_map: {skip}`. If the column holds no amounts, set "
-                "`objective: classes`."
+                "`objective: classes`; --objective COLUMN=regression is about one column only."
             )
         places.setdefault(cell, place)
     check_one_unit(places)
@@ -103,6 +105,12 @@ def read_numbers(spellings: Spellings, fallback: Decimal | None = None) -> Numbe
     return Numbers([None if x is None else (x,) for x in numbers], decimal, warnings)
 
 
+def with_a_unit(cells: Sequence[str]) -> str | None:
+    """Return one of these cells if they are many, and mostly numbers with a unit in letters."""
+    found = [cell for cell in set(cells) if _WITH_A_UNIT.fullmatch(cell.strip())]
+    return min(found) if len(found) > max(FEW_VALUES, MOSTLY * len(set(cells))) else None
+
+
 def grade_numbers(labels: Sequence[str], decimal: Decimal | None) -> list[float] | None:
     """Return the number of each of these labels, or None unless they are distinct numbers."""
     mark = decimal or decimal_of(labels) or "."
@@ -112,7 +120,7 @@ def grade_numbers(labels: Sequence[str], decimal: Decimal | None) -> list[float]
 
 def advice_on_whole_numbers(labels: Sequence[str]) -> str | None:
     """Return the objective that would suit classes which look like grades or amounts."""
-    numbers = grade_numbers(labels, None)
+    numbers = grade_numbers([label for label in labels if not is_gap(label)], None)
     if numbers is None or len(numbers) < 3:
         return None
     span = max(numbers) - min(numbers)

@@ -4,6 +4,7 @@ import numpy as np
 
 from mtl.core.labels import label_key
 from mtl.core.numbers import number_in
+from mtl.data.amounts import with_a_unit
 from mtl.data.outputs import OutputCorpus
 from mtl.data.readers.conventions import INDEX_NAME
 from mtl.data.tasks import TRAIN, TaskCorpus
@@ -22,7 +23,12 @@ def on_features(task: TaskCorpus) -> list[str]:
     for feature, column in zip(task.features, task.feature_cells, strict=True):
         cells = column.cells(rows)
         subject = f"{task.name}: the feature {feature.name!r}"
-        if _is_identifier(feature, cells):
+        if example := with_a_unit(cells):
+            warnings.append(
+                f"{subject} has numbers with a unit, such as {example!r}, which count as "
+                "categories. Remove the unit, so that they count as numbers."
+            )
+        elif _is_identifier(feature, cells):
             warnings.append(
                 f"{subject} looks like an identifier: nearly every row has a value of its own. It "
                 "says nothing about new rows, so remove it from `features`."

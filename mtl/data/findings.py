@@ -29,7 +29,7 @@ def find_faults(corpus: Corpus) -> list[Finding]:
         if not task.labels_from and not task.from_names:
             findings += _repeats(task)
             for output in task.asked:
-                findings += _thin_labels(task, output)
+                findings += _thin_labels(task, output, corpus.reads_names and output.has_names)
             findings += [Finding(message, serious=True) for message in on_features(task)]
         for split in (DEV, TEST):
             findings += _leaks(task, split, corpus)
@@ -117,9 +117,10 @@ def _repeats(task: TaskCorpus) -> list[Finding]:
     return findings
 
 
-def _thin_labels(task: TaskCorpus, output: OutputCorpus) -> list[Finding]:
-    """Report the labels that have fewer than 3 training rows."""
-    thin = np.flatnonzero(output.counts(_labelled(task)) < 3)
+def _thin_labels(task: TaskCorpus, output: OutputCorpus, by_names: bool) -> list[Finding]:
+    """Report the labels that have fewer than 3 training rows. `by_names`, one may have none."""
+    counts = output.counts(_labelled(task))
+    thin = np.flatnonzero((counts < 3) & (counts > 0) if by_names else counts < 3)
     if not thin.size:
         return []
     first = repr(output.labels[thin[0]])

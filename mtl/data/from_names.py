@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 # With fewer labelled rows than either of these, none is held out.
 FEWEST_ROWS, FEWEST_ROWS_A_LABEL = 12, 2
 _LABEL_COLUMNS = LIST_NAMES.union(*LABEL_NAMES)
-_SAY_THERE_ARE_LABELS = ("outputs", "features", "label_file", "dev", "group", "sample_weight")
+_SAY_THERE_ARE_LABELS = ("outputs", "label_file", "dev", "group", "sample_weight")
 
 
 def with_files_sorted(config: Config) -> Config:
@@ -36,13 +36,14 @@ def with_files_sorted(config: Config) -> Config:
     key = f"tasks.{name}.train"
     train, unlabeled = [], [*listed(task.unlabeled)]
     changes: dict[str, Any] = {}
+    has_the_column = task.label is None
     for path in paths_of(task, "train"):
         try:
             found = _survey(path, task, key)
         except InputError:  # it is left to fail as a labelled file
             found = None
+        has_the_column |= found is None or found.column is not None
         if found is not None and not found.labelled:
-            log.info("%s: no row has a label.", name_of(path, key))
             unlabeled.append(str(path))
             continue
         train.append(str(path))
@@ -51,8 +52,12 @@ def with_files_sorted(config: Config) -> Config:
             unlabeled.append(str(path))
             changes["label"] = found.column
             changes["max_skipped"] = max(changes.get("max_skipped", 0), found.rows)
-    if unlabeled == listed(task.unlabeled) or (not train and isinstance(task.test, int | float)):
+    # A `label` that no file has is a mistake, and so is a share of no rows. Reading will say so.
+    is_mistaken = not has_the_column or (not train and isinstance(task.test, int | float))
+    if is_mistaken or unlabeled == listed(task.unlabeled):
         return config
+    for path in (x for x in paths_of(task, "train") if str(x) not in train):
+        log.info("%s: no row has a label.", name_of(path, key))
     changes |= {"train": train or None, "unlabeled": list(dict.fromkeys(unlabeled))}
     return config.model_copy(update={"tasks": {name: task.model_copy(update=changes)}})
 
@@ -117,6 +122,11 @@ def check_from_names(config: Config) -> None:
             "No task has labelled rows, and a task that is learnt from its labels' names trains "
             "alone. Train each in a run of its own, or make them `outputs` of one task."
         )
+    if task.features:
+        raise InputError(
+            f"The task {name!r} has no labelled rows, and names say nothing of `features`. Leave "
+            "those out until you have labelled some rows."
+        )
     if config.start_from or config.train.backbone_layers:
         raise InputError(
             f"The task {name!r} has no labelled rows to train a network on. Remove `start_from` "
@@ -138,8 +148,8 @@ def check_from_names(config: Config) -> None:
     for output, settings in task.each_output().items():
         labels = settings.labels or []
         texts = name_texts(labels, settings.descriptions)
-        codes = [label for label, text in zip(labels, texts, strict=True) if not text]
-        if codes:
+        if not all(texts):
+            codes = [label for label, text in zip(labels, texts, strict=True) if not text]
             key = f"tasks.{name}" + ("" if output is None else f".outputs.{output}")
             raise InputError(
                 f"The labels {some(codes, 10)} have no rows, and no names that say what they mean. "

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from mtl.config.schema import Reading
 from mtl.core.labels import label_key
-from mtl.data.readers.conventions import LABEL_NAMES, LIST_NAMES, normal
+from mtl.data.readers.conventions import INDEX_NAME, LABEL_NAMES, LIST_NAMES, normal
 from mtl.data.readers.formats import open_table
 from mtl.errors import InputError
 
 _FILE_NAME = re.compile(r"[^,]*\.(txt|csv|tsv|jsonl?|xlsx?|parquet)", re.IGNORECASE)
-_NAMES = {"name", "names", "labelname", "queue", *LIST_NAMES}.union(*LABEL_NAMES)
-_DESCRIPTIONS = {"description", "descriptions", "definition", "meaning", "explanation"}
+_NAMES = {"code", "name", "names", "labelname", "queue", *LIST_NAMES}.union(*LABEL_NAMES)
+_DESCRIPTIONS = {"description", "descriptions", "definition", "meaning", "explanation", "text"}
 
 
 def read_label_names(given: str) -> dict[str, str]:
@@ -39,33 +39,48 @@ def read_label_names(given: str) -> dict[str, str]:
 
 
 def _of_table(path: Path) -> list[tuple[str, str, str]]:
-    """Return each row's place, name and description. Without a header, they stand in that order."""
+    """Return each row's place, name and description."""
     with open_table(path, Reading(), may_be_plain=True, argument="") as table:
-        records = [(x.line, [cell.strip() for cell in x.cells]) for x in table.records]
+        records = [(record.line, _cells(record.cells)) for record in table.records]
         header = table.names
-    # Where only some labels have a description, the file may be taken for a text a line.
-    records = [
-        (line, cells[0].split("\t") if len(cells) == 1 else cells) for line, cells in records
-    ]
     records = [(line, cells) for line, cells in records if any(cells)]
-    if (
-        not header
-        and records
-        and not {*map(normal, records[0][1])}.isdisjoint(_NAMES | _DESCRIPTIONS)
-    ):
+    if not header and len(records) == 1:  # a list on one line
+        ((line, cells),) = records
+        return [(f"{path}:{line}", name.strip(), "") for name in ",".join(cells).split(",")]
+    if not header and records and _is_header(records[0][1]):
         (_, header), *records = records
-    columns = list(map(normal, header or ()))
-    described = next((n for n, x in enumerate(columns) if x in _DESCRIPTIONS), None)
-    named = next((n for n, x in enumerate(columns) if x in _NAMES), 1 if described == 0 else 0)
     width = max((len(cells) for _, cells in records), default=0)
-    if described is None and width > 2:
-        raise InputError(
-            f"{path}: cannot tell which columns have the labels and their descriptions. Call them "
-            "`name` and `description`."
-        )
-    described = 1 - named if described is None else described
+    named, described = _columns(path, header, width)
     rows = []
     for line, cells in records:
-        cells += [""] * (max(width, 2) - len(cells))
-        rows.append((f"{path}:{line}", cells[named], cells[described]))
+        by_column: dict[int | None, str] = dict(enumerate(cells))
+        rows.append((f"{path}:{line}", by_column.get(named, ""), by_column.get(described, "")))
     return rows
+
+
+def _cells(cells: list[str]) -> list[str]:
+    """A plain line may have a description after a tab or a colon."""
+    if len(cells) == 1:
+        cells = re.split(r"\t|: ", cells[0], maxsplit=1)
+    return [cell.strip() for cell in cells]
+
+
+def _is_header(cells: list[str]) -> bool:
+    is_short = all(len(cell.split()) <= 2 for cell in cells)
+    return is_short and not _NAMES.union(_DESCRIPTIONS).isdisjoint(map(normal, cells))
+
+
+def _columns(path: Path, header: list[str] | None, width: int) -> tuple[int, int | None]:
+    """Return the column of the names, and that of the descriptions if there is one."""
+    if not header and width <= 2:
+        return 0, 1
+    columns = list(map(normal, header or ()))
+    named = [number for number, name in enumerate(columns) if name in _NAMES]
+    described = [number for number, name in enumerate(columns) if name in _DESCRIPTIONS]
+    others = [x for x in columns if x not in _NAMES | _DESCRIPTIONS and not INDEX_NAME.fullmatch(x)]
+    if len(named) != 1 or len(described) > 1 or (others and not described):
+        raise InputError(
+            f"{path}: cannot tell which columns have the labels and their descriptions. Give it a "
+            "row for each label, under the column names `name` and `description`."
+        )
+    return named[0], described[0] if described else None

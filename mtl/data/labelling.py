@@ -7,11 +7,18 @@ import numpy as np
 from mtl.config.load import SPLITS, paths_of
 from mtl.config.schema import Task
 from mtl.core.labels import label_key
+from mtl.core.numbers import is_gap
 from mtl.core.objectives.multi_label import MultiLabel
 from mtl.core.objectives.one_label import OneLabel
 from mtl.core.objectives.ordinal import Ordinal
 from mtl.core.objectives.regression import Regression
-from mtl.data.amounts import advice_on_whole_numbers, grade_numbers, holds_amounts, read_numbers
+from mtl.data.amounts import (
+    advice_on_whole_numbers,
+    grade_numbers,
+    holds_amounts,
+    read_numbers,
+    with_a_unit,
+)
 from mtl.data.outputs import NO_LABEL, OutputCorpus
 from mtl.data.tasks import DEV, TEST, TRAIN, UNLABELED, UNUSED, Corpus, TaskCorpus
 from mtl.errors import InputError, some
@@ -130,6 +137,9 @@ def _read_labels(
     if graded and settings.multi_label == "all":
         raise InputError(f"{output.key}: a row has one grade. Remove `multi_label: all`.")
     known = [*(settings.labels or ())]
+    if graded:
+        corpus.warnings += _skip_gaps(output)
+        settings = output.settings
     if graded and not known:  # the comma in 3,5 parts no labels
         spellings.reading = settings.model_copy(update={"multi_label": "literal"})
     resolved = spellings.resolve(known, may_be_several=not task.labels_from and not graded)
@@ -141,9 +151,15 @@ def _read_labels(
         raise InputError(f"{output.key}.labels lists a label twice. Remove one.")
     unlisted = sorted(seen.keys() - set(output.labels), key=seen.__getitem__)
     if unlisted:
+        remedy = "List it there, or filter the rows with `where`."
+        if len(unlisted) == len(seen):
+            remedy = (
+                f"No row has a listed label. If the column {output.column!r} holds something else, "
+                "give the file as the task's `unlabeled`, in place of `train`."
+            )
         raise InputError(
             f"{spellings.places[seen[unlisted[0]]]}: the label {unlisted[0]!r} is not in "
-            f"{output.key}.labels. List it there, or filter the rows with `where`."
+            f"{output.key}.labels (--label-names). {remedy}"
         )
     if not seen and not task.labels_from and not task.from_names:
         raise _all_skipped(task, output)
@@ -165,6 +181,22 @@ def _read_labels(
         corpus.notes += _on_whole_numbers(output)
 
 
+def _skip_gaps(output: OutputCorpus) -> list[str]:
+    """Map cells such as `n/a` to no answer, unless the settings name them, and return a warning."""
+    settings, spellings = output.settings, output.spellings
+    named = set(map(label_key, [*(settings.labels or ()), *settings.label_map]))
+    gaps = {
+        label_key(x): x for x in spellings.numbers if x and is_gap(x) and label_key(x) not in named
+    }
+    if not gaps:
+        return []
+    skipping = {"label_map": settings.label_map | dict.fromkeys(gaps.values())}
+    output.settings = settings.model_copy(update=skipping)
+    spellings.reading = output.settings
+    place = spellings.place(next(iter(gaps.values())))
+    return [f"{place}: {some(gaps.values())} in place of a grade counts as no answer."]
+
+
 def _order_grades(output: OutputCorpus, seen: dict[str, int]) -> None:
     """Put the labels in their order. `seen` has the number of a spelling of each."""
     numbers = grade_numbers(output.labels, output.settings.decimal)
@@ -174,8 +206,8 @@ def _order_grades(output: OutputCorpus, seen: dict[str, int]) -> None:
             raise InputError(
                 f"{output.spellings.places[seen[odd[0]]]}: the grades {some(output.labels, 10)} "
                 f"are not all distinct numbers, so their order is unknown. List them from lowest "
-                f"to highest in {output.key}.labels, or rename or skip {odd[0]!r:.40} with "
-                "`label_map`."
+                f"to highest, as in --set '{output.key}.labels=[low, high]', or rename or skip "
+                f"{odd[0]!r:.40} with `label_map`."
             )
         output.labels = [label for _, label in sorted(zip(numbers, output.labels, strict=True))]
         numbers.sort()
@@ -188,6 +220,11 @@ def _order_grades(output: OutputCorpus, seen: dict[str, int]) -> None:
 
 
 def _on_whole_numbers(output: OutputCorpus) -> list[str]:
+    if example := with_a_unit(output.labels):
+        return [
+            f"{output.title}: its cells, such as {example!r}, are learnt as classes. To learn them "
+            "as a number, remove the unit."
+        ]
     objective = advice_on_whole_numbers(output.labels)
     if objective is None:
         return []

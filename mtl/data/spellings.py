@@ -10,7 +10,7 @@ from typing import Any
 
 from mtl.config.schema import Reading
 from mtl.core.labels import WHOLE_NUMBER, label_key
-from mtl.core.numbers import number_in
+from mtl.core.numbers import is_gap, number_in
 from mtl.data.label_cells import (
     from_flags,
     items_of,
@@ -186,6 +186,13 @@ class Spellings:
         choices = (
             "first (use the first), skip (leave the row out) or literal (the cell is one label)"
         )
+        if mode == "error" and all(
+            number_in(cell) is not None or is_gap(cell) for cell in spellings
+        ):
+            raise InputError(
+                f"{found}. If they are numbers with a decimal comma, set `objective` (--objective) "
+                "to `ordinal` or `regression`. If they are lists, set `multi_label: all`."
+            )
         if mode == "error" and may_be_several:
             raise InputError(f"{found}. Set `multi_label: all` to learn them all; or {choices}.")
         if mode == "error":

@@ -156,13 +156,18 @@ class Remixer:
         return FrozenModel(graph, export), graph.ByteSize()
 
 
-def score_of(kept: KeptModel, answers: Sequence[Answer], rows: Rows, metric: str) -> float:
-    """Return the mean score of a model's answers. An output without this metric uses its own."""
+def score_of(
+    kept: KeptModel, answers: Sequence[Answer], rows: Rows, metric: str, only: str | None = None
+) -> float:
+    """Return the mean score of a model's answers, or that of `only` one output.
+
+    An output without this metric uses its own.
+    """
     scores = []
     for number, (output, answer) in enumerate(zip(kept.asked, answers, strict=True)):
         filled, objective = rows.filled(number), output.objective
         own = objective.counted(objective.judged_by(metric, output.metric))
-        if filled.any():
+        if filled.any() and only in (None, output.name):
             truth = rows.of_output(number).labels[filled]
             scores.append(objective.quick_score(answer.decided[filled], truth, own))
     return fmean(scores)

@@ -55,15 +55,15 @@ def with_familiarity(kept: KeptModel, records: Records, dev: Sequence[Answer] | 
         return likeness(statistics(usable & ordinary.learnt), asked)
 
     folds = Folds.of_strata(ordinary.rows, ordinary.classes, FOLDS)
-    held_out = folds.answer(answer)[-ordinary.held_out :]
+    of_held_out = folds.answer(answer)[-ordinary.held_out :]
     weights = statistics(ordinary.learnt) | {
-        "likeness": _knots(held_out),
-        "width": np.array(max(WIDTH * held_out.std(), LEAST_WIDTH), np.float32),
+        "likeness": _knots(of_held_out),
+        "width": np.array(max(WIDTH * of_held_out.std(), LEAST_WIDTH), np.float32),
     }
     probabilities = kept.probabilities(ordinary.answers) if ordinary.answers else []
     if probabilities:
         weights["confidence"] = _knots(confidence_of(probabilities))
-    weights["scores"] = _knots(joined_signs(weights, held_out, probabilities))
+    weights["scores"] = _knots(joined_signs(weights, of_held_out, probabilities))
     return replace(kept, familiarity=Familiarity(rows=ordinary.held_out, weights=weights))
 
 

@@ -1,13 +1,14 @@
 """Labels' names as the words that a pretrained encoder can read."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from mtl.core.labels import label_key
 
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_WORD = re.compile(r"[A-Za-z]{2,}|[^\W\d_A-Za-z]")  # outside ASCII, one character may be a word
+_WORD = re.compile(
+    r"[A-Za-z][A-Za-z+#]+|[^\W\d_A-Za-z]"
+)  # outside ASCII, one character may be a word
 
 
 def in_words(label: str) -> str:
@@ -24,11 +25,10 @@ def name_texts(labels: Sequence[str], descriptions: Mapping[str, str]) -> list[s
     """
     described = {label_key(label): text.strip() for label, text in descriptions.items()}
     names = list(map(in_words, labels))
-    # Names that differ only in their digits, as LABEL_0 and LABEL_1 do, are codes too.
     words = [tuple(_WORD.findall(name)) for name in names]
-    counts = Counter(words)
+    are_numbered = len(set(words)) == 1  # as LABEL_0 and LABEL_1 are
     texts = []
     for label, name, own in zip(labels, names, words, strict=True):
-        parts = [name if own and counts[own] == 1 else "", described.get(label_key(label), "")]
+        parts = [name if own and not are_numbered else "", described.get(label_key(label), "")]
         texts.append(": ".join(filter(None, parts)))
     return texts if sum(map(bool, texts)) > 1 else [""] * len(labels)

@@ -22,6 +22,7 @@ from mtl.encoders.pretrained.automatic import model_for
 from mtl.encoders.pretrained.reading import read_model, read_tokenizer
 from mtl.errors import InputError, counted, some
 from mtl.text.features import Feature
+from mtl.text.names import name_texts
 from mtl.text.pieces import PieceTokenizer
 from mtl.text.tokenizer import Tokenizer
 from mtl.text.vector_files import read_vectors
@@ -109,15 +110,16 @@ def check(config: Config) -> dict[str, Any]:
             )
     hints = corpus.notes + _hints(config, tasks) + hints
     if is_from_names(config):
-        try:
-            check_from_names(config)
-        except InputError as error:
-            warnings.append(str(error))
+        check_from_names(config)
     for name, task in corpus.tasks.items():
         if task.from_names:
             hints.append(
                 f"{name} has too few labelled rows for a score, and goes by its labels' names."
             )
+        for output in task.asked if config.backbone and not task.pair else ():
+            if output.has_names and (task.from_names or output.settings.descriptions):
+                texts = name_texts(output.labels, output.settings.descriptions)
+                hints.append(f"{output.title}: the backbone reads its labels as {some(texts, 25)}.")
         if sources := [source.name for source in task.labels_from]:
             labels = f"the labels {some(task.output.labels)}" if task.output.labels else "a number"
             hints.append(f"{name} takes {labels} from {some(sources)}.")

@@ -79,7 +79,8 @@ def export(
     metric = "score" if kept.is_table else kept.output.objective.metric
     if output is not None:
         kept = kept.of_output(output)
-    # Those two have changed its answers, and a run of an earlier release has no familiarity.
+        metric = kept.output.metric or kept.output.objective.metric
+    # Fewer parts or outputs leave a model without its familiarity, as earlier releases did.
     if kept.familiarity is None and task in records.tasks:
         if has_dev:
             dev = dev or HeldOut.of(run, records, task, best, ["dev"]).answers["dev"]
@@ -91,7 +92,7 @@ def export(
             scored["int8"] = scored["float32"].in_int8()
     cost: dict[str, Any] = {"metric": metric}
     for name in list(scored):  # each is let go once it is scored, to free its memory
-        cost[name] = _dev_score(scored.pop(name), records, metric)
+        cost[name] = _dev_score(scored.pop(name), records, metric, output)
     if output is not None:
         kept = replace(kept, task=safe_name(f"{task}-{output}"))
     write_export(kept, _dev_texts(records, task), out, format, vectors, overwrite)
@@ -108,9 +109,9 @@ def _explain_parts(kinds: Sequence[str], dev_rows: int, on_a_transformer: bool) 
         )
 
 
-def _dev_score(kept: KeptModel, records: Records, metric: str) -> float:
+def _dev_score(kept: KeptModel, records: Records, metric: str, output: str | None) -> float:
     answers = kept.predict_splits(records, ["dev"])["dev"]
-    return score_of(kept, answers, records.rows(kept.task, "dev"), metric)
+    return score_of(kept, answers, records.rows(kept.task, "dev"), metric, output)
 
 
 def _dev_texts(records: Records, task: str) -> list[tuple[str, ...]]:

@@ -103,15 +103,6 @@ class Ordinal(OneLabel):
         found = super().report(answer, targets, groups, labels, precision)
         return found | self._grade_scores(answer, targets)
 
-    def baseline_answers(
-        self, classifier: Any, features: Any, targets: np.ndarray, asked: Any
-    ) -> np.ndarray:
-        """A user would round a ridge regression's answer."""
-        from sklearn.linear_model import Ridge
-
-        positions = Ridge().fit(features, targets).predict(asked)
-        return positions.round().clip(0, len(self.grades) - 1).astype(targets.dtype)
-
     def on_the_errors(self, report: Mapping[str, Any]) -> list[str]:
         return [
             f"Its label is the very grade in {report['accuracy']:.1%} of the rows. Its `value` is "

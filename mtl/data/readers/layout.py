@@ -249,7 +249,7 @@ class Layout:
         if lacking and not (unless_all and lacking == wanted):
             raise InputError(
                 f"{self.columns.place}: lacks the column {some(lacking)}, which the training file "
-                f"has. Add it, even if it is empty, or say with `{key}` where it is."
+                f"has. Add it, even if it is empty, or say where it is: --set {key}=COLUMN"
             )
 
     def _find_extra(self, extra: Mapping[str, Column | None]) -> None:

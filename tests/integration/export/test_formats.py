@@ -77,7 +77,7 @@ def test_the_saved_model_has_a_serving_signature(mixed_run, tmp_path):
     loaded = tf.saved_model.load(str(tmp_path / "1"), tags=["serve"])
     a, b = map(tf.constant, zip(*rows, strict=True))
     answer = loaded.signatures["serving_default"](text=a, text_b=b)
-    assert set(answer) == {"label", "prob"}
+    assert set(answer) == {"label", "prob", "familiarity"}
     np.testing.assert_allclose(answer["prob"], expected, atol=1e-5)
 
 

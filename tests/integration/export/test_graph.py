@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -72,8 +73,9 @@ def test_accents_tell_words_apart_unless_they_are_folded(tmp_path, rule, words):
 def test_the_graph_holds_nothing_of_other_tasks_or_the_discriminator(mixed_run):
     step = load(mixed_run / "export/films.pb").meta["origin"]["step"]
     variables, _ = read_arrays(mixed_run / f"checkpoints/step-{step:09d}.npz")
-    output = KeptModel.load(mixed_run / "kept/films.accuracy.npz").output
-    others = [*output.part(NgramPart).weights.values(), output.bias]
+    kept = KeptModel.load(mixed_run / "kept/films.accuracy.npz")
+    others = [*kept.output.part(NgramPart).weights.values(), kept.output.bias]
+    others += kept.familiarity.weights.values()
     nodes = graph_def(mixed_run / "export/films.pb").node
     floats = [
         tf.make_ndarray(n.attr["value"].tensor)
@@ -105,7 +107,7 @@ def test_an_export_that_differs_from_the_model_is_not_written(mixed_run, tmp_pat
     def freeze_another(kept):
         shares = kept.output.shares
         shares["network"] *= 1.01
-        return graph.freeze(kept.with_outputs(kept.output.remixed(shares, kept.output.bias)))
+        return graph.freeze(replace(kept, outputs=(kept.output.remixed(shares, kept.output.bias),)))
 
     monkeypatch.setitem(write._BUILDERS, "pb", freeze_another)
     (tmp_path / "m.pb").write_text("the old model")

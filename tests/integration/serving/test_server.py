@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import ANY
 
 import httpx
 import numpy as np
@@ -51,9 +52,8 @@ def test_the_row_form(client, mixed_run, instance):
     reply = client.post(
         PREDICT, json={"signature_name": "serving_default", "instances": [instance]}
     )
-    assert reply.json() == {
-        "predictions": [{"label": "pos", "prob": pytest.approx(expected, abs=1e-6)}]
-    }
+    answer = {"label": "pos", "prob": pytest.approx(expected, abs=1e-6), "familiarity": ANY}
+    assert reply.json() == {"predictions": [answer]}
 
 
 def test_the_columnar_form_and_a_version(client):

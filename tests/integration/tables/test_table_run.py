@@ -149,9 +149,14 @@ def test_one_output_is_a_model_of_its_own(table_run, export, tmp_path):
     alone = package.load(tmp_path / "issue.pb")
     whole = package.load(export).predict_proba(ROWS)["issue"]
     assert alone.predict_proba(ROWS) == pytest.approx(whole, abs=1e-5)
-    assert set(lines(tmp_path / "issue.pb", stdin="late\n")[0]) == {"label", "prob"}
+    assert set(lines(tmp_path / "issue.pb", stdin="late\n")[0]) == {"label", "prob", "familiarity"}
     message = refusal("export", table_run, "--output", "isue", "--out", tmp_path / "x.pb")
     assert "Did you mean 'issue'?" in message
+
+
+def test_the_cost_of_one_outputs_export_is_that_outputs(table_run, tmp_path):
+    flags = ["--output", "team", "--int8", "--out", tmp_path / "team.pb"]
+    assert mtl("export", table_run, *flags).stdout.startswith("Dev accuracy: 0.")
 
 
 def test_fewer_parts_keep_the_features(table_run, tmp_path):

@@ -61,13 +61,13 @@ def test_each_text_is_encoded_once_for_all_tasks_runs_and_seeds(tmp_path, encode
     tasks = {name: {"train": write_texts(tmp_path / "rows.tsv", 300)} for name in "ab"}
     settings = {"backbone": write_model(tmp_path / "model"), "train": {"max_steps": 20}}
     kept_run(tmp_path, tasks, target="a", **settings)
-    assert len(encoded) == len(set(encoded)) == 300
+    assert len(encoded) == len(set(encoded)) == 302  # with the two labels' names
     kept_run(tmp_path, tasks, "other", seed=1, split_seed=1, **settings)
-    assert len(encoded) == 300
+    assert len(encoded) == 302
     for number, change in enumerate([{"seed": 1}, {"num_attention_heads": 2}], 2):
         write_model(tmp_path / "model", **change)
         mtl("prepare", config_for(tmp_path, tasks, **settings), "--out", tmp_path / str(number))
-        assert len(encoded) == 300 * number
+        assert len(encoded) == 300 * number + 2
 
 
 def test_encoding_tells_its_cost_first_and_goes_on_where_it_stopped(tmp_path, monkeypatch, encoded):

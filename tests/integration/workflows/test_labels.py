@@ -175,9 +175,9 @@ def test_suggest_picks_doubtful_new_rows_into_a_sheet_that_trains(run, tmp_path)
     heap, sheet = tmp_path / "heap.csv", tmp_path / "sheet.csv"
     with heap.open("w", newline="") as file:
         csv.writer(file).writerows(rows)
-    found = lines_of("suggest", run, heap)
-    assert len(found) == 23
-    assert {(row["line"], row["text"]) for row in found[:3]} == set(
+    assert len(lines_of("suggest", run, heap)) == 23
+    found = lines_of("suggest", run, heap, "-n", 3)
+    assert {(row["line"], row["text"]) for row in found} == set(
         zip((24, 25, 26), doubtful, strict=True)
     )
     assert [row["line"] for row in package.Run(run).suggest(["good thing", "thing2"], n=1)] == [2]

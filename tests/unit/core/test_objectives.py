@@ -4,8 +4,10 @@ import re
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from mtl.core.objectives.kinds import OBJECTIVES, objective_behind, objective_of
+from mtl.core.objectives.ordinal import Ordinal
 from support import ROOT
 
 LABELS = ["a", "b", "c"]
@@ -35,3 +37,11 @@ def test_at_most_four_files_ask_what_kind_an_objective_is():
     others = (path for path in files if not path.name.startswith("multi_label"))
     asking = {path.name for path in others if asks.search(path.read_text("utf-8"))}
     assert asking == {"kinds.py", "labelling.py", "outputs.py", "targets.py"}
+
+
+def test_the_baseline_of_grades_is_not_drawn_to_the_middle_one():
+    grades = np.arange(30) % 3
+    features = 0.2 * np.eye(3)[grades]
+    classifier = LogisticRegression()
+    found = Ordinal(grades=(0, 1, 2)).baseline_answers(classifier, features, grades, features)
+    assert found.tolist() == grades.tolist()

@@ -1,5 +1,6 @@
 import pytest
 
+from backbones import write_model
 from mtl.config.load import load_config
 from mtl.data.corpus import read_corpus
 from mtl.data.label_names import read_label_names
@@ -18,6 +19,8 @@ DESCRIBED = {"billing": "money, fees", "fault": ""}
         ("a.csv", "\ufeffDescription;Label\r\nmoney, fees;billing\r\n;fault\r\n\r\n"),
         ("a.csv", 'id,category,description\n1,billing,"money, fees"\n2,fault,\n'),
         ("a.csv", 'billing,"money, fees"\nfault,\n'),
+        ("a.csv", 'code,text\nbilling,"money, fees"\nfault,\n'),
+        ("a.txt", "billing: money, fees\nfault\n"),
         ("a.tsv", "billing\tmoney, fees\nfault\n"),
         ("a.jsonl", '{"name": "billing", "description": "money, fees"}\n{"name": "fault"}\n'),
     ],
@@ -25,6 +28,17 @@ DESCRIBED = {"billing": "money, fees", "fault": ""}
 def test_a_table_gives_names_and_descriptions(tmp_path, name, content):
     (tmp_path / name).write_text(content, encoding="utf-8", newline="")
     assert read_label_names(str(tmp_path / name)) == DESCRIBED
+
+
+@pytest.mark.parametrize("content", ["id,label\n1,queue\n2,bug\n", "queue,bug\n"])
+def test_a_table_of_only_names(tmp_path, content):
+    (tmp_path / "a.csv").write_text(content)
+    assert read_label_names(str(tmp_path / "a.csv")) == {"queue": "", "bug": ""}
+
+
+def test_a_mistyped_label_column_is_not_taken_for_none(tmp_path):
+    with pytest.raises(InputError, match="lable"):
+        corpus_of(tmp_path, {"train": inbox(tmp_path / "a.csv", 60), "label": "lable"})
 
 
 def test_a_list_gives_names(tmp_path):
@@ -80,7 +94,10 @@ def test_a_label_column_with_other_labels_is_not_taken_for_none(tmp_path):
 
 def test_the_files_beside_label_names_are_one_task(tmp_path):
     files = inbox(tmp_path / "inbox.csv"), inbox(tmp_path / "sheet.csv", 9, rows=9)
-    (task,) = as_json("check", *files, "--label-names", ",".join(NAMES))["tasks"].values()
+    flags = ["--label-names", ",".join(NAMES), "--backbone", write_model(tmp_path / "model")]
+    found = as_json("check", *files, *flags)
+    assert "reads its labels as 'billing', 'delivery', 'fault'" in found["hints"][-1]
+    (task,) = found["tasks"].values()
     assert (task["train"]["examples"], task["unlabeled"]["examples"]) == (9, 60)
 
 

@@ -86,7 +86,7 @@ def test_grades_go_by_their_number_and_words_need_an_order(tmp_path):
     report = checked(tmp_path, with_column("n", ["10", "9", "2,5"] * 9), *flags)
     assert list(report["tasks"]["t"]["train"]["labels"]) == ["2,5", "9", "10"]
     file = write_csv(tmp_path / "t.csv", with_column("n", ["low", "high"] * 9))
-    assert "from lowest to highest in tasks.t.labels" in refusal("check", file, *flags)
+    assert "--set 'tasks.t.labels=" in refusal("check", file, *flags)
 
 
 def test_an_identifier_and_a_feature_that_gives_an_output_away_are_named(tmp_path):
@@ -126,3 +126,22 @@ def test_init_writes_the_flags_and_shows_the_columns_that_could_serve(tmp_path):
 def test_a_table_of_predictions_is_known_as_mtls_own():
     assert is_own_table(["title", "hours.predicted_value", "hours.interval_low"])
     assert not is_own_table(["title", "hours"])
+
+
+def column_of(folder, cells):
+    rows = [{"text": x, "label": cells[n % len(cells)]} for n, x in enumerate(sentences(60))]
+    return write_csv(folder / "a.csv", rows)
+
+
+def test_a_gap_among_grades_is_no_answer(tmp_path):
+    found = as_json("check", column_of(tmp_path, ["1", "2", "n/a", "3"]), "--objective", "ordinal")
+    assert found["tasks"]["a"]["train"]["labels"] == {"1": 15, "2": 15, "3": 15}
+
+
+def test_half_grades_with_a_comma_are_not_taken_for_lists(tmp_path):
+    assert "decimal comma" in refusal("check", column_of(tmp_path, ["1", "1,5", "2", "2,5", "5"]))
+
+
+def test_numbers_with_a_unit_in_letters_are_named(tmp_path):
+    found = as_json("check", column_of(tmp_path, [f"{n}.5h" for n in range(30)]))
+    assert "remove the unit" in found["hints"][0]

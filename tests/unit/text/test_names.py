@@ -28,6 +28,11 @@ def test_codes_say_nothing(labels):
     assert name_texts(labels, {}) == [""] * len(labels)
 
 
+def test_names_with_digits_or_signs_stand_beside_others():
+    labels = ["tier 1 support", "tier 2 support", "C++"]
+    assert name_texts(labels, {}) == ["tier 1 support", "tier 2 support", "c++"]
+
+
 def test_a_description_joins_a_name_and_stands_for_a_code():
     found = name_texts(["Fault", "7", "8", "差"], {"fault": " it broke ", "7": "a refund"})
     assert found == ["fault: it broke", "a refund", "", "差"]
