@@ -1,6 +1,6 @@
 """Whether more labelled rows would help: a quick model's held-out score on fewer and fewer of them.
 
-That model is one linear part on the output's own rows. It scores lower than the whole model does.
+That model is one linear part on the output's own rows. The whole model usually scores higher.
 """
 
 from typing import Any

@@ -88,8 +88,8 @@ def on_an_overview(name: str, found: Overview) -> list[str]:
         sentences.append(f"  The report has the other {len(commonest) - MOST_SHOWN_LABELS} labels.")
     if found.idle:
         sentences.append(
-            f"Hardly a row fits {some(found.idle, 10)}. If the rows have such cases, describe the "
-            "label in their words (`descriptions`). If not, remove it."
+            f"Hardly a row fits {some(found.idle, 10)}, whatever the share. If the rows have such "
+            "cases, describe the label in their words (`descriptions`). If not, remove it."
         )
     if found.alike:
         pairs = "; ".join(" and ".join(some([label]) for label in pair) for pair in found.alike)

@@ -119,7 +119,9 @@ def _by_words(kept: KeptModel, ordinary: _Ordinary) -> _Measure:
 
     def statistics(learnt: np.ndarray) -> Arrays:
         counts = np.bincount(word[learnt[row]], minlength=size + 1)
-        return {"usage": np.log1p(counts).astype(np.float32)}
+        # Without a fold, every word would seem a little rarer.
+        scale = ordinary.learnt.sum() / max(learnt.sum(), 1)
+        return {"usage": np.log1p(scale * counts).astype(np.float32)}
 
     def likeness(weights: Arrays, asked: np.ndarray) -> np.ndarray:
         of_texts = word_likeness(weights["usage"], *rows[asked].packed())

@@ -31,12 +31,12 @@ def lines(*arguments, **options):
 
 
 def test_it_is_the_share_of_ordinary_rows_that_look_stranger(tmp_path):
-    tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 600, "film", noise=0.1)}}
+    tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 2500, "film", noise=0.1), "dev": 1000}}
     model = package.Run(kept_run(tmp_path, tasks, train={"max_steps": 40})).model()
     found = model.familiarity(ordinary(tmp_path, 2000))
     assert [np.mean(found < p) for p in (0.05, 0.5)] == [
         pytest.approx(0.05, abs=0.025),
-        pytest.approx(0.5, abs=0.15),
+        pytest.approx(0.5, abs=0.05),
     ]
     assert model.familiarity(STRANGE).max() < 0.05
 

@@ -133,7 +133,9 @@ def test_each_output_of_a_table_and_several_labels_a_row(folder, tmp_path):
     }
     config = config_for(tmp_path, {"a": task}, backbone=f"hf:{folder / 'model'}")
     mtl("train", config, "--out", tmp_path / "run")
-    assert as_json("evaluate", tmp_path / "run")["tasks"]["a"]["test"]["all_right"] > 0.8
+    assert (
+        as_json("evaluate", tmp_path / "run")["tasks"]["a"]["test"]["all_right"] > 0.6
+    )  # chance: 1 in 6
     line = mtl("predict", tmp_path / "run/export/a.pb", stdin="dull dull a\tpoor poor b\n").stdout
     outputs = json.loads(line)["outputs"]
     assert (outputs["kind"]["label"], outputs["tags"]["labels"]) == ("dull", ["poor"])

@@ -229,11 +229,11 @@ def test_only_auto_adds_phases(tmp_path, model, train, expected):
 
 @pytest.mark.parametrize("is_a_sheet", [True, False])
 def test_a_sheets_labels_are_pooled_although_its_rows_are_hard(tmp_path, is_a_sheet):
-    """Few of its rows have a cue that the general task knows, which is why they were picked."""
-    rows = read_tsv(write_texts(tmp_path / "b.tsv", 1500, "b", cues=(["x"], ["y"])))
-    rows += read_tsv(write_texts(tmp_path / "b.tsv", 40, "b"))
-    rows = [({"suggested": "pos"} if is_a_sheet else {}) | row for row in rows]
-    tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 1500, "a", noise=0.7)}}
+    """The general task's model tells little of such rows, which is why they were picked."""
+    rows = read_tsv(write_texts(tmp_path / "b.tsv", 1500, "b", noise=0.9))
+    if is_a_sheet:
+        rows = [{"text": x["text"], "suggested": "pos", "label": x["label"]} for x in rows]
+    tasks = {"a": {"train": write_texts(tmp_path / "a.tsv", 1500, "a", noise=0.9)}}
     tasks["b"] = {"train": write_csv(tmp_path / "b.csv", rows)}
     assert len(plan_for(tmp_path, tasks, target="b").pools) == is_a_sheet
 
