@@ -26,9 +26,11 @@ def name_texts(labels: Sequence[str], descriptions: Mapping[str, str]) -> list[s
     described = {label_key(label): text.strip() for label, text in descriptions.items()}
     names = list(map(in_words, labels))
     words = [tuple(_WORD.findall(name)) for name in names]
-    are_numbered = len(set(words)) == 1  # as LABEL_0 and LABEL_1 are
+    # LABEL_0 and LABEL_1 are codes. Among names in words, even `R` or `w2` says something.
+    are_codes = len(set(words)) == 1 or 2 * sum(map(bool, words)) < len(words)
     texts = []
-    for label, name, own in zip(labels, names, words, strict=True):
-        parts = [name if own and not are_numbered else "", described.get(label_key(label), "")]
+    for label, name in zip(labels, names, strict=True):
+        is_code = are_codes or not any(map(str.isalpha, name))
+        parts = ["" if is_code else name, described.get(label_key(label), "")]
         texts.append(": ".join(filter(None, parts)))
     return texts if sum(map(bool, texts)) > 1 else [""] * len(labels)

@@ -29,8 +29,8 @@ def test_codes_say_nothing(labels):
 
 
 def test_names_with_digits_or_signs_stand_beside_others():
-    labels = ["tier 1 support", "tier 2 support", "C++"]
-    assert name_texts(labels, {}) == ["tier 1 support", "tier 2 support", "c++"]
+    labels = ["tier 1 support", "tier 2 support", "C++", "w2"]
+    assert name_texts(labels, {}) == ["tier 1 support", "tier 2 support", "c++", "w2"]
 
 
 def test_a_description_joins_a_name_and_stands_for_a_code():
