@@ -12,7 +12,6 @@ from mtl.ops.tracing import length_of
 from mtl.runtime.familiarity import (
     CONFIDENCE_WIDTH,
     LEAST_RANK,
-    LIKENESS_POWER,
     SCORE_WIDTH,
     UNKNOWN_WORDS,
 )
@@ -22,11 +21,12 @@ from mtl.runtime.familiarity import (
 class Familiarity(Module):
     """It holds statistics only. Its weights are:
 
-    - `means`, on a transformer: the mean of each class's `unit_vectors`.
+    - `means`, on a transformer: the mean of each class's `unit_vectors`, and last that of all rows.
     - `usage`, otherwise: for each word, the logarithm of one more than the rows that have it.
     - `likeness` and `scores`: quantiles of the held-out rows' likeness and joined signs.
     - `confidence`: those of their confidence, unless the model has no held-out labels to go by.
-    - `width`: over which a rank among the first rises.
+    - `width` and `powers`: for each column of the likeness, over what its rank rises, and how much
+      it counts where the confidence counts 1.
     """
 
     kind = "familiarity"
@@ -35,17 +35,24 @@ class Familiarity(Module):
     rows: int = field(default=0, compare=False)  # the held-out ones; no graph depends on them
 
     def likeness(self, batch: Batch) -> tf.Tensor:
-        """Return how like the training rows each row is. A pair has the mean of its texts'."""
+        """Return [rows, signs]: how like the training rows each is. A pair has its texts' mean.
+
+        With `means`, the signs are how near a text is to one of them, and how well it points
+        towards one from their centre. The first tells other topics, and the second other intents.
+        """
         if "means" in self.weights:
             means = self.weights["means"]
-            products = tf.matmul(unit_vectors(batch), means, transpose_b=True)
-            of_texts = tf.reduce_max(2 * products - tf.reduce_sum(tf.square(means), 1), 1)
+            vectors, centre = unit_vectors(batch), means[-1]
+            products = tf.matmul(vectors, means, transpose_b=True)
+            nearness = 2 * products - tf.reduce_sum(tf.square(means), 1)
+            cosines = tf.matmul(_units(vectors - centre), _units(means - centre), transpose_b=True)
+            of_texts = tf.stack([tf.reduce_max(nearness, 1), tf.reduce_max(cosines, 1)], 1)
         else:
             usage, lengths = self.weights["usage"], batch.inputs["lengths"]
             of_words = tf.gather(usage, tf.minimum(batch.inputs["ids"], length_of(usage) - 1))
             text, _ = text_of_tokens(lengths)
             sums = tf.math.unsorted_segment_sum(of_words, text, tf.size(lengths))
-            of_texts = sums / tf.cast(lengths + UNKNOWN_WORDS, tf.float32)
+            of_texts = (sums / tf.cast(lengths + UNKNOWN_WORDS, tf.float32))[:, None]
         if not batch.trunk.input.pair:
             return of_texts
         first, second = tf.split(of_texts, 2)
@@ -55,7 +62,7 @@ class Familiarity(Module):
         """Return what `familiarity_of` does, in graph ops."""
         weights = self.weights
         of_likeness = _rank(self.likeness(batch), weights["likeness"], weights["width"])
-        score = LIKENESS_POWER * tf.math.log(of_likeness + LEAST_RANK)
+        score = tf.reduce_sum(tf.math.log(of_likeness + LEAST_RANK) * weights["powers"], 1)
         if "confidence" in weights:
             likeliest = tf.stack([tf.reduce_max(prob, 1) for prob in probabilities])
             ranks = _rank(tf.reduce_mean(likeliest, 0), weights["confidence"], CONFIDENCE_WIDTH)
@@ -70,7 +77,10 @@ def unit_vectors(batch: Batch) -> tf.Tensor:
     """
     transformer = batch.trunk.encoder
     assert isinstance(transformer, Transformer)
-    vectors = transformer.unstandardised(batch.encoded.sentences)
+    return _units(transformer.unstandardised(batch.encoded.sentences))
+
+
+def _units(vectors: tf.Tensor) -> tf.Tensor:
     return vectors * tf.math.rsqrt(tf.reduce_sum(tf.square(vectors), 1, keepdims=True) + 1e-12)
 
 

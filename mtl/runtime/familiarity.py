@@ -1,6 +1,6 @@
 """A row's familiarity: the share of held-out rows that looked less like the training rows.
 
-It joins two signs: how sure the model is of the row, and how like the training rows its text is.
+Its signs are how sure the model is of the row, and how like the training rows its text is.
 Each is ranked among the held-out rows', and the product of the ranks is ranked again.
 """
 
@@ -11,15 +11,14 @@ import numpy as np
 from mtl.core.module import Weights
 
 UNFAMILIAR = 0.05  # rows below this familiarity are counted, to notice drift
-LIKENESS_POWER = 1.5  # a model can be sure of any text, so its confidence counts for less
 LEAST_RANK = 0.002
 UNKNOWN_WORDS = 3  # each text counts as if it had these too, so a few common words are not enough
 # A rank rises smoothly at each held-out value, over about this width, so rounding cannot move it.
 CONFIDENCE_WIDTH, SCORE_WIDTH = 0.005, 0.02
 
 
-def rank(values: np.ndarray, knots: np.ndarray, width: float) -> np.ndarray:
-    """Return for each value the share of the `knots` that lie below it."""
+def rank(values: np.ndarray, knots: np.ndarray, width: float | np.ndarray) -> np.ndarray:
+    """Return for each value the share of the `knots` that lie below it. Both may have columns."""
     return np.tanh((values[:, None] - knots) / (2 * width)).sum(1) / (2 * len(knots)) + 0.5
 
 
@@ -33,7 +32,7 @@ def joined_signs(
 ) -> np.ndarray:
     """Return the logarithm of the product of each row's ranks. `Familiarity` has the weights."""
     of_likeness = rank(likeness, weights["likeness"], weights["width"])
-    score = LIKENESS_POWER * np.log(of_likeness + LEAST_RANK)
+    score = np.log(of_likeness + LEAST_RANK) @ weights["powers"]
     if "confidence" in weights:
         of_confidence = rank(confidence_of(probabilities), weights["confidence"], CONFIDENCE_WIDTH)
         score += np.log(of_confidence + LEAST_RANK)
@@ -49,9 +48,9 @@ def familiarity_of(
 
 
 def word_likeness(usage: np.ndarray, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Return how usual each text's words are. `usage` has a value for each word, and then a 0."""
+    """Return [texts, 1]: how usual their words are. `usage` has a value for each word, then a 0."""
     sums = np.add.reduceat(usage[np.minimum(ids, len(usage) - 1)], np.cumsum(lengths) - lengths)
-    return sums / (lengths + UNKNOWN_WORDS)
+    return (sums / (lengths + UNKNOWN_WORDS))[:, None]
 
 
 def surplus(unfamiliar: int, rows: int, held_out: int) -> float:

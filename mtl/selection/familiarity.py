@@ -12,6 +12,7 @@ from mtl.data.folds import Folds
 from mtl.data.records.manifest import TaskRecords
 from mtl.data.records.store import Records
 from mtl.files import Arrays
+from mtl.linear.names import units
 from mtl.model.familiarity import Familiarity, unit_vectors
 from mtl.model.kept import KeptModel
 from mtl.network.batch import Batch, over_rows
@@ -20,6 +21,8 @@ from mtl.text.rows import Rows
 
 MOST_ROWS = 3_000  # of a split
 FOLDS, KNOTS = 10, 200
+# A model can be sure of any text, so the likeness counts for more than its confidence.
+VECTOR_POWERS, WORD_POWERS = (4, 2), (1.5,)
 FEWEST_IN_A_MEAN = 3  # a class's mean must not give away one row's vector
 WIDTH, LEAST_WIDTH = 0.03, 1e-4  # the first is a share of the held-out rows' spread
 
@@ -58,7 +61,8 @@ def with_familiarity(kept: KeptModel, records: Records, dev: Sequence[Answer] | 
     of_held_out = folds.answer(answer)[-ordinary.held_out :]
     weights = statistics(ordinary.learnt) | {
         "likeness": _knots(of_held_out),
-        "width": np.array(max(WIDTH * of_held_out.std(), LEAST_WIDTH), np.float32),
+        "width": (WIDTH * of_held_out.std(0)).clip(LEAST_WIDTH).astype(np.float32),
+        "powers": np.array(VECTOR_POWERS if kept.on_a_transformer else WORD_POWERS, np.float32),
     }
     probabilities = kept.probabilities(ordinary.answers) if ordinary.answers else []
     if probabilities:
@@ -74,7 +78,7 @@ def _knots(values: np.ndarray) -> np.ndarray:
     """
     count = min(len(values), KNOTS)
     shares = (np.arange(count) + 0.5) / count
-    return np.quantile(values, shares, method="weibull").astype(np.float32)
+    return np.quantile(values, shares, axis=0, method="weibull").astype(np.float32)
 
 
 def _classes(info: TaskRecords, rows: Rows) -> np.ndarray:
@@ -125,7 +129,7 @@ def _by_words(kept: KeptModel, ordinary: _Ordinary) -> _Measure:
 
     def likeness(weights: Arrays, asked: np.ndarray) -> np.ndarray:
         of_texts = word_likeness(weights["usage"], *rows[asked].packed())
-        return np.asarray(of_texts.reshape(kept.input.sides, -1).mean(0))
+        return np.asarray(of_texts.reshape(kept.input.sides, -1, 1).mean(0))
 
     return statistics, likeness
 
@@ -148,7 +152,10 @@ def _by_vectors(kept: KeptModel, ordinary: _Ordinary) -> _Measure:
         return {"means": np.array([*means, of_all], np.float32)}
 
     def likeness(weights: Arrays, asked: np.ndarray) -> np.ndarray:
-        means = weights["means"]
-        return np.asarray((2 * vectors[asked] @ means.T - (means**2).sum(1)).max(2).mean(1))
+        texts, means = np.concatenate(vectors[asked]), weights["means"]
+        nearness = 2 * texts @ means.T - (means**2).sum(1)
+        cosines = units(texts - means[-1]) @ units(means - means[-1]).T
+        signs = np.stack([nearness.max(1), cosines.max(1)], 1)
+        return np.asarray(signs.reshape(asked.sum(), kept.input.sides, 2).mean(1))
 
     return statistics, likeness

@@ -59,7 +59,7 @@ def test_every_runtime_and_every_kind_of_export_gives_it(mixed_run, export, tmp_
 def test_on_a_backbone_it_ships_means_and_no_rows(backbone_runs, tmp_path):
     run = backbone_runs["wordpiece"]
     weights = KeptModel.load(RunFolder(run).kept("a")).familiarity.weights
-    assert {name: x.shape for name, x in weights.items() if x.ndim > 1} == {"means": (3, 32)}
+    assert {name: x.shape for name, x in weights.items() if 32 in x.shape} == {"means": (3, 32)}
     model = package.load(run / "export/a.pb")
     assert np.median(model.familiarity(ordinary(tmp_path, 40, "a"))) > 0.2
     assert np.median(model.familiarity(STRANGE[:20])) < 0.05
