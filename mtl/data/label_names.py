@@ -43,7 +43,11 @@ def _of_table(path: Path) -> list[tuple[str, str, str]]:
     with open_table(path, Reading(), may_be_plain=True, argument="") as table:
         records = [(record.line, _cells(record.cells)) for record in table.records]
         header = table.names
-    records = [(line, cells) for line, cells in records if any(cells)]
+    records = [(line, x) for line, x in records if any(x) and not x[0].startswith("```")]
+    for number, (_, cells) in enumerate([] if header else records):  # a title may stand above it
+        if not any(kind.isdisjoint(map(normal, cells)) for kind in (_NAMES, _DESCRIPTIONS)):
+            header, records = cells, records[number + 1 :]
+            break
     if not header and len(records) == 1:  # a list on one line
         ((line, cells),) = records
         return [(f"{path}:{line}", name.strip(), "") for name in ",".join(cells).split(",")]
@@ -62,7 +66,7 @@ def _cells(cells: list[str]) -> list[str]:
     """A plain line may have a description after a tab or a colon."""
     if len(cells) == 1:
         cells = re.split(r"\t|: ", cells[0], maxsplit=1)
-    return [cell.strip() for cell in cells]
+    return [" ".join(cell.split()) for cell in cells]
 
 
 def _is_header(cells: list[str]) -> bool:

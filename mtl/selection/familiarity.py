@@ -23,6 +23,8 @@ MOST_ROWS = 3_000  # of a split
 FOLDS, KNOTS = 10, 200
 # A model can be sure of any text, so the likeness counts for more than its confidence.
 VECTOR_POWERS, WORD_POWERS = (4, 2), (1.5,)
+# But among many labels, a strange text finds none to be sure of, although its words may be usual.
+MANY_LABELS, WORD_POWERS_AMONG_MANY = 10, (0.5,)
 FEWEST_IN_A_MEAN = 3  # a class's mean must not give away one row's vector
 WIDTH, LEAST_WIDTH = 0.03, 1e-4  # the first is a share of the held-out rows' spread
 
@@ -62,13 +64,20 @@ def with_familiarity(kept: KeptModel, records: Records, dev: Sequence[Answer] | 
     weights = statistics(ordinary.learnt) | {
         "likeness": _knots(of_held_out),
         "width": (WIDTH * of_held_out.std(0)).clip(LEAST_WIDTH).astype(np.float32),
-        "powers": np.array(VECTOR_POWERS if kept.on_a_transformer else WORD_POWERS, np.float32),
+        "powers": np.array(_powers(kept), np.float32),
     }
     probabilities = kept.probabilities(ordinary.answers) if ordinary.answers else []
     if probabilities:
         weights["confidence"] = _knots(confidence_of(probabilities))
     weights["scores"] = _knots(joined_signs(weights, of_held_out, probabilities))
     return replace(kept, familiarity=Familiarity(rows=ordinary.held_out, weights=weights))
+
+
+def _powers(kept: KeptModel) -> tuple[float, ...]:
+    if kept.on_a_transformer:
+        return VECTOR_POWERS
+    has_many = any(len(output.labels) >= MANY_LABELS for output in kept.asked)
+    return WORD_POWERS_AMONG_MANY if has_many else WORD_POWERS
 
 
 def _knots(values: np.ndarray) -> np.ndarray:

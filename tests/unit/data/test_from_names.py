@@ -20,6 +20,7 @@ DESCRIBED = {"billing": "money, fees", "fault": ""}
         ("a.csv", 'id,category,description\n1,billing,"money, fees"\n2,fault,\n'),
         ("a.csv", 'billing,"money, fees"\nfault,\n'),
         ("a.csv", 'code,text\nbilling,"money, fees"\nfault,\n'),
+        ("a.csv", 'Our queues,\n\nname,description\nbilling,"money,\xa0fees"\nfault,\n'),
         ("a.txt", "billing: money, fees\nfault\n"),
         ("a.tsv", "billing\tmoney, fees\nfault\n"),
         ("a.jsonl", '{"name": "billing", "description": "money, fees"}\n{"name": "fault"}\n'),
