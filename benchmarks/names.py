@@ -41,7 +41,7 @@ VARIANTS = {
 # For each suite, the rows that belong to none of its labels.
 STRANGE = {"clinc": "clinc_outside", "sst5": "hwu", "finance": "hwu"}
 ZERO_SHOT = "facebook/bart-large-mnli"
-ZERO_SHOT_ROWS = {"tweets": 100, "banking": 30}  # it runs once for each row and label
+ZERO_SHOT_ROWS = {"tweets": 100, "banking": 20}  # it runs once for each row and label
 Figures = dict[str, float]
 
 

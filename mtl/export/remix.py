@@ -116,9 +116,9 @@ class Remixer:
         calibration = None if kept.calibration is None else fit_calibration(output, logits, dev)
         objective = kept.objective.tuned(kept.objective.link(logits), dev.labels)
         shares = {kind: factor * kept.shares[kind] for kind, (factor,) in blend.weights.items()}
-        return replace(
-            kept.remixed(shares, blend.bias), objective=objective, calibration=calibration
-        )
+        remixed = kept.remixed(shares, blend.bias)
+        rowless = kept.rowless if any(part.reads_encoder for part in remixed.parts) else None
+        return replace(remixed, objective=objective, calibration=calibration, rowless=rowless)
 
     def choices(self, metric: str, export: Path) -> dict[str, Any]:
         """Return for each choice of parts its speed, its size and its score, on test if any."""
@@ -134,12 +134,16 @@ class Remixer:
                 blends = self.blends(kinds)
                 kept = self.model(self._kept, blends)
                 final = map(_calibrated, kept.outputs, map(_applied, blends, logits))
-                score = score_of(kept, kept.decode(list(final)), rows, metric)
+                answers = kept.decode(list(final))
+                if any(output.rowless for output in kept.outputs):  # the parts' logits lack theirs
+                    scored = kept if split == "test" else self.model(self._before, blends)
+                    answers = scored.predict_splits(self._records, [split])[split]
+                score = score_of(kept, answers, rows, metric)
                 model, bytes = self._as_exported(kept, feeder, export)
                 cost = {"rows_per_second": _speed(model, texts), "bytes": bytes}
                 choices.append({"parts": kinds, "score": score} | cost)
-        scored = {"task": task.name, "split": split, "examples": len(rows), "metric": metric}
-        return scored | {"choices": choices}
+        about = {"task": task.name, "split": split, "examples": len(rows), "metric": metric}
+        return about | {"choices": choices}
 
     def _timed_texts(self) -> list[Cells]:
         rows = self._dev[:32]

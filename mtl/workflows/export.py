@@ -74,6 +74,8 @@ def export(
         blend = remixer.blends(kinds)
         _explain_parts(kinds, spec.stored.rows("dev"), kept.on_a_transformer)
         kept = remixer.model(kept, blend)
+        if any(output.rowless for output in before.outputs) and not kept.on_a_transformer:
+            log.warning("Without the backbone, the model never gives a label that has no rows.")
         scored = {"whole": before, "float32": remixer.model(before, blend)}
         dev = scored["float32"].predict_splits(records, ["dev"])["dev"]
     metric = "score" if kept.is_table else kept.output.objective.metric

@@ -151,7 +151,7 @@ def test_a_label_without_rows_stands_beside_labels_with_some(folder, tmp_path, m
     settings = {"backbone": f"hf:{folder / 'model'}", "train": {"max_steps": 20}}
     printed = mtl("train", config_for(tmp_path, {"a": task}, **settings), "--out", tmp_path / "run")
     assert "No training row has 'dull'" in printed.stdout
-    mtl("export", tmp_path / "run", "--out", tmp_path / "m.onnx")
+    mtl("export", tmp_path / "run", "--parts", "backbone", "--out", tmp_path / "m.onnx")
     prob = package.load(tmp_path / "m.onnx").predict_proba(texts_of(TEST))
     right = prob.argmax(1) == np.arange(90) % 3
     assert (right[2::3].mean() > 0.6, right.mean() > 0.8) == (True, True)

@@ -94,7 +94,11 @@ def test_a_model_of_similarity_ranks_candidates(tmp_path):
     )
     assert [match["line"] for match in ranked["matches"]] == [2, 3, 1]
     assert ranked["matches"][0]["value"] == pytest.approx(4, abs=0.7)
-    assert list(json.loads(mtl("predict", model, stdin="a\tb\n").stdout)) == ["value", "interval"]
+    assert list(json.loads(mtl("predict", model, stdin="a\tb\n").stdout)) == [
+        "value",
+        "interval",
+        "familiarity",
+    ]
 
 
 def test_the_graph_reads_features_as_python_does():
