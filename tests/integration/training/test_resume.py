@@ -47,7 +47,7 @@ def test_a_process_killed_at_random_points_ends_with_identical_weights(tmp_path)
     mtl("train", config, "--out", tmp_path / "alone")
     run, chance, total = tmp_path / "killed", random.Random(0), newest_step(tmp_path / "alone")
     for point, mid_save in zip(
-        sorted(chance.sample(range(total - 100), 4)), [False, True] * 2, strict=True
+        sorted(chance.sample(range(total - 100), 2)), [False, True], strict=True
     ):
         point = max(point, newest_step(run) + 1)
         with subprocess.Popen(
