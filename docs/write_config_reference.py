@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from mtl.config.load import all_keys
 from mtl.config.schema import Config
+from mtl.config.validation import all_keys
 
 PAGE = Path(__file__).with_name("config.md")
 INTRODUCTION = """\

@@ -36,16 +36,16 @@ def worth_of(
     return worth.mean(0), about[doubted, np.arange(len(doubted))] * len(doubts) + doubted
 
 
-def covering(model: Model, answers: Sequence[Answer], rowless: Sequence[np.ndarray]) -> list[int]:
+def covering(answers: Sequence[Answer], rowless: Sequence[np.ndarray]) -> list[int]:
     """Return for each label in the masks `rowless` the row that most likely has it."""
-    picked: dict[int, None] = {}
-    for _, answer, labels in zip(model.outputs, answers, rowless, strict=True):
+    picked: list[int] = []
+    for answer, labels in zip(answers, rowless, strict=True):
         for label in np.flatnonzero(labels):
-            likeliest = np.argsort(-answer.prob[:, label], kind="stable")[: len(picked) + 1]
-            picked.update(
-                dict.fromkeys([row for row in likeliest.tolist() if row not in picked][:1])
-            )
-    return list(picked)
+            likeliest = np.argsort(-answer.prob[:, label], kind="stable")
+            free = likeliest[~np.isin(likeliest, picked)]
+            if len(free):
+                picked.append(int(free[0]))
+    return picked
 
 
 def unfamiliar_groups(

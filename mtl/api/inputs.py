@@ -10,9 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mtl.config.load import SPLITS, all_keys, checked_config, lines_without, read_inputs, set_key
+from mtl.config.load import SPLITS, checked_config, lines_without, read_inputs, set_key
 from mtl.config.safe_yaml import Lines
 from mtl.config.schema import Config
+from mtl.config.validation import all_keys
 from mtl.core.frames import rows_in
 from mtl.core.task import INPUTS
 from mtl.data.readers.reader import STORED_ROWS

@@ -83,7 +83,8 @@ def config(
 
     A flag that is given, such as `target`, sets the key of its name, and wins over `--set`.
     """
-    from mtl.config.load import ColumnFlags, load_config
+    from mtl.config.column_flags import ColumnFlags
+    from mtl.config.load import load_config
 
     if columns.get("label_names") is not None:
         from mtl.data.label_names import read_label_names

@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
+from mtl.config.column_flags import ColumnFlags, set_columns
 from mtl.config.safe_yaml import Lines, parse_yaml, read_yaml
-from mtl.config.schema import Config, ObjectiveName, Output, Reading, Task, safe_name
+from mtl.config.schema import Config, Reading, Task, safe_name
+from mtl.config.validation import validate
 from mtl.core.cells import listed
-from mtl.errors import InputError, some, suggest
+from mtl.errors import InputError
 
 SPLITS = ("train", "dev", "test", "unlabeled")
 BUILT_IN_VECTORS = ("auto", "corpus", "random")
@@ -19,19 +19,6 @@ ENCODER = "hf:"
 _PATH_KEYS = (*SPLITS, "label_file")  # the keys of a task that can hold paths
 _HELD_OUT_NAME = re.compile(r"(^|[._ -])(dev|test|val|valid|validation|eval)(set)?\d*($|[._ -])")
 RASA = re.compile(r"^\ufeff?nlu:", re.MULTILINE)  # YAML with this key is Rasa data, not a config
-_Schema = TypeVar("_Schema", bound=BaseModel)
-_Fault = Mapping[str, Any]  # one of the errors in a pydantic `ValidationError`
-
-
-class ColumnFlags(NamedTuple):
-    """The flags that name the columns of the target, or of the only task."""
-
-    text: Sequence[str] = ()
-    text_b: str | None = None
-    features: Sequence[str] = ()
-    labels: Sequence[str] = ()
-    objectives: Sequence[str] = ()  # each is KIND or COLUMN=KIND
-    label_names: Mapping[str, str] | None = None  # each with its description, which may be empty
 
 
 def load_config(
@@ -51,77 +38,8 @@ def load_config(
         lines = lines_without(lines, changed)
         lines[changed] = f"--set {override}"
     if columns is not None and any(columns):
-        _set_columns(raw, columns)
+        set_columns(raw, columns)
     return checked_config(raw, lines)
-
-
-def _flagged_task(raw: dict[str, Any]) -> dict[str, Any]:
-    """Return the settings of the task that the flags for columns are about."""
-    tasks = raw.get("tasks")
-    if not isinstance(tasks, dict) or not all(isinstance(x, dict) for x in tasks.values()):
-        return {}  # the check of the config says what is wrong
-    if len(tasks) == 1:
-        return next(iter(tasks.values()))
-    for name, task in tasks.items():
-        if str(name) == str(raw.get("target")):
-            return task
-    raise InputError(
-        "--text, --label and the like are about one task. Name it with --target: "
-        f"{some(tasks, 25)}."
-    )
-
-
-def _column(flag: str) -> str | int:
-    """A few digits are a position. More, as in a year, are a name."""
-    return int(flag) if re.fullmatch("[0-9]{1,3}", flag) else flag
-
-
-def _set_columns(raw: dict[str, Any], flags: ColumnFlags) -> None:
-    task = _flagged_task(raw)
-    text = list(map(_column, flags.text))
-    if text:
-        task["text"] = text if len(text) > 1 else text[0]
-    if flags.text_b is not None:
-        task["text_b"] = _column(flags.text_b)
-    if flags.features:
-        task["features"] = list(map(_column, flags.features))
-
-    had = task.pop("outputs", None)
-    outputs = dict(had) if isinstance(had, dict) else {column: {} for column in listed(had)}
-    labels = list(map(_column, flags.labels))
-    if len(set(labels)) < len(labels):
-        raise InputError("--label names a column twice. Remove one.")
-    if len(labels) == 1:
-        task |= {"label": labels[0], **(outputs.get(labels[0]) or {})}
-        outputs = {}
-    elif labels:
-        task.pop("label", None)
-        outputs = {column: outputs.get(column) for column in labels}
-    if outputs:
-        task["outputs"] = outputs
-
-    if flags.label_names and outputs:
-        raise InputError(
-            "--label-names is for one column. In a config, give each output its `labels`."
-        )
-    if flags.label_names:
-        task["labels"] = list(flags.label_names)
-        if descriptions := {name: text for name, text in flags.label_names.items() if text}:
-            task["descriptions"] = descriptions
-    kinds = get_args(ObjectiveName)
-    for flag in flags.objectives:
-        name, _, kind = flag.rpartition("=")
-        column = _column(name)
-        if kind not in kinds:
-            raise InputError(
-                f"--objective {flag}: {kind!r} is no objective. {suggest(kind, kinds)}"
-            )
-        if column in outputs:
-            outputs[column] = (outputs[column] or {}) | {"objective": kind}
-        elif not name or column == task.get("label"):
-            task["objective"] = kind
-        else:
-            raise InputError(f"--objective {flag}: give the column {name!r} with --label too.")
 
 
 def lines_without(lines: Lines, key: tuple[str, ...]) -> Lines:
@@ -158,7 +76,7 @@ def checked_config(raw: dict[str, Any], lines: Lines) -> Config:
     Relative paths in `raw` are made absolute, in place, from the working directory.
     """
     _anchor(raw, Path.cwd())
-    return _validate(Config, raw, lines)
+    return validate(Config, raw, lines)
 
 
 def load_reading(overrides: Sequence[str]) -> Reading:
@@ -168,7 +86,7 @@ def load_reading(overrides: Sequence[str]) -> Reading:
     for override in overrides:
         changed = _override(raw, override)
         lines[changed] = f"--set {override}"
-    return _validate(Reading, raw, lines)
+    return validate(Reading, raw, lines)
 
 
 def paths_of(task: Task, split: str) -> list[Path]:
@@ -328,89 +246,3 @@ def set_key(raw: dict[str, Any], key: str, value: Any, place: str) -> tuple[str,
             raise InputError(f"{place}: {part!r} is a value, and has no keys under it.")
     node[last] = value
     return path
-
-
-def _validate(schema: type[_Schema], raw: Any, lines: Lines) -> _Schema:
-    """Return `raw` as an instance of `schema`, or raise an `InputError` about one fault."""
-    try:
-        return schema.model_validate(raw)
-    except ValidationError as error:
-        faults = error.errors()
-    # A misspelt key also makes its rightful one missing; the misspelling is the cause.
-    fault = next((f for f in faults if f["type"] == "extra_forbidden"), faults[0])
-    key, _ = _key_of(schema, fault["loc"])
-    raise InputError(f"{_place_of(key, lines)}: {_message_for(fault, faults, schema)}")
-
-
-def _message_for(fault: _Fault, faults: Sequence[_Fault], schema: type[BaseModel]) -> str:
-    """Return the sentence that explains `fault`, which is one of pydantic's `faults`."""
-    key, section = _key_of(schema, fault["loc"])
-    name = ".".join(key)
-    if fault["type"] == "extra_forbidden":
-        return f"unknown key {name!r}. {_nearest_key(key[-1], section, schema)}"
-    if fault["type"] == "missing":
-        return f"{name} is required."
-    if fault["type"] == "value_error":
-        cause = str(fault["ctx"]["error"])
-        message = f"{name}: {cause}" if name else cause
-        return message if message.endswith((".", "?")) else f"{message}."
-    # A key that takes several types has a fault for each of them.
-    messages = [f["msg"] for f in faults if _key_of(schema, f["loc"])[0] == key]
-    wanted = dict.fromkeys(
-        re.sub(r"^Input should be | or instance of \w+", "", message) for message in messages
-    )
-    return f"{name} is {fault['input']!r:.60}; expected {', or '.join(wanted)}."
-
-
-def _place_of(key: tuple[str, ...], lines: Lines) -> str:
-    """Return where `key` or a key under it was set, or else its nearest enclosing section."""
-    if key:
-        for known, place in lines.items():
-            if known[: len(key)] == key:
-                return place
-    for size in range(len(key), -1, -1):
-        if key[:size] in lines:
-            return lines[key[:size]]
-    return "config"
-
-
-def _key_of(
-    schema: type[BaseModel], location: Sequence[int | str]
-) -> tuple[tuple[str, ...], type[BaseModel]]:
-    """Return the config key in one of pydantic's error locations, and the section that holds it."""
-    parts = [str(part) for part in location]
-    size = 0
-    while size < len(parts):
-        field = schema.model_fields.get(parts[size])
-        inner = field.annotation if field else None
-        if schema is Config and parts[size] == "tasks":
-            schema = Task
-            size += 2  # `tasks`, and the task's name
-        elif schema is Task and parts[size] == "outputs" and len(parts) > size + 2:
-            schema = Output
-            size += 2
-        elif isinstance(inner, type) and issubclass(inner, BaseModel):
-            schema = inner
-            size += 1
-        else:
-            return tuple(parts[: size + 1]), schema
-    return tuple(parts), schema
-
-
-def all_keys(schema: type[BaseModel], prefix: str = "") -> Mapping[str, Any]:
-    """Return each dotted key under `schema`, after `prefix`, with its pydantic field."""
-    keys: dict[str, Any] = {}
-    for name, field in schema.model_fields.items():
-        if schema is Config and name == "tasks":
-            keys |= all_keys(Task, "tasks.NAME.")
-        elif isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            keys |= all_keys(field.annotation, f"{prefix}{name}.")
-        else:
-            keys[prefix + name] = field
-    return keys
-
-
-def _nearest_key(name: str, section: type[BaseModel], schema: type[BaseModel]) -> str:
-    """Return a hint for an unknown key: that name in another section, or a similar one here."""
-    elsewhere = [key for key in all_keys(schema) if key.rsplit(".", 1)[-1] == name]
-    return suggest(elsewhere[0], elsewhere) if elsewhere else suggest(name, section.model_fields)

@@ -10,8 +10,8 @@ from mtl.config.load import encoder_name, paths_of
 from mtl.config.schema import Column, Config, Task
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
-from mtl.data.readers.conventions import LABEL_NAMES, LIST_NAMES, normal
-from mtl.data.readers.reader import name_of, open_rows
+from mtl.data.readers.conventions import ALL_LABEL_NAMES, normal
+from mtl.data.readers.reader import name_of, open_rows, skips_allowed
 from mtl.data.tasks import TRAIN, TaskCorpus
 from mtl.errors import InputError, some
 from mtl.text.names import name_texts
@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 # With fewer labelled rows than either of these, none is held out.
 FEWEST_ROWS, FEWEST_ROWS_A_LABEL = 12, 2
-_LABEL_COLUMNS = LIST_NAMES.union(*LABEL_NAMES)
 _SAY_THERE_ARE_LABELS = ("outputs", "label_file", "dev", "group", "sample_weight")
 
 
@@ -72,7 +71,7 @@ class _Survey(NamedTuple):
     @property
     def has_many_empty(self) -> bool:
         """Whether more rows lack one than a labelled file may skip."""
-        return self.rows - self.labelled > min(max(5, self.rows // 100), self.labelled)
+        return self.rows - self.labelled > skips_allowed(self.rows, self.labelled)
 
 
 def _survey(path: Path, task: Task, key: str) -> _Survey | None:
@@ -86,7 +85,7 @@ def _survey(path: Path, task: Task, key: str) -> _Survey | None:
         others.discard(columns.suggested)
         if roles.indicators or (not columns.names and others):
             return None
-        names = {normal(str(column)) for column in listed(task.label)} or _LABEL_COLUMNS
+        names = {normal(str(column)) for column in listed(task.label)} or ALL_LABEL_NAMES
         # A column for each label is named as that label.
         if any(label_key(str(columns.name(column))) in known for column in others):
             return None

@@ -6,12 +6,16 @@ from pathlib import Path
 
 from mtl.config.schema import Reading
 from mtl.core.labels import label_key
-from mtl.data.readers.conventions import INDEX_NAME, LABEL_NAMES, LIST_NAMES, normal
+from mtl.data.readers.conventions import (
+    ALL_LABEL_NAMES,
+    INDEX_NAME,
+    normal,
+)
 from mtl.data.readers.formats import open_table
 from mtl.errors import InputError
 
 _FILE_NAME = re.compile(r"[^,]*\.(txt|csv|tsv|jsonl?|xlsx?|parquet)", re.IGNORECASE)
-_NAMES = {"code", "name", "names", "labelname", "queue", *LIST_NAMES}.union(*LABEL_NAMES)
+_NAMES = {"code", "name", "names", "labelname", "queue", *ALL_LABEL_NAMES}
 _DESCRIPTIONS = {"description", "descriptions", "definition", "meaning", "explanation", "text"}
 
 

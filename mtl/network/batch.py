@@ -1,12 +1,13 @@
 """A batch of rows as a model's parts read it, and running a function of it over many rows."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mtl.backend import tf
+from mtl.core.once import Once
 from mtl.encoders.encoder import Encoded, Inputs
 from mtl.encoders.feeders import Feeder
 from mtl.network.architecture import Trunk
@@ -26,13 +27,7 @@ class Batch:
         self.trunk = trunk
         self.inputs = inputs
         self._convolve = convolve
-        self._computed: dict[Hashable, Any] = {}
-
-    def once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
-        """Return what `compute` gives. Parts that ask under the same key share its ops."""
-        if key not in self._computed:
-            self._computed[key] = compute()
-        return self._computed[key]
+        self.once = Once()  # parts that ask under the same key share the ops
 
     def of_field(self, field: int | None) -> "Batch":
         """Return the same rows with only this field as their text. None stands for the whole."""

@@ -2,9 +2,9 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mtl.backend import tf
 from mtl.config.schema import Model
 from mtl.core.labels import Pool
 from mtl.core.module import Module
+from mtl.core.once import Once
 from mtl.data.records.store import Records
 from mtl.files import Arrays
 from mtl.network.batch import Batch
@@ -33,13 +34,8 @@ class FitContext:
     few_rows: str | None  # the task that has few rows, if any does
     refitted: str | None  # the task whose final model sees its dev rows too, if any does
     earlier_ngrams: Callable[[str], EarlierNgrams | None] | None  # by output, from `start_from`
-    _computed: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
-
-    def once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
-        """Return what `compute` gives. The outputs of a table ask for the same features."""
-        if key not in self._computed:
-            self._computed[key] = compute()
-        return self._computed[key]
+    # The outputs of a table ask for the same features.
+    once: Once = dataclasses.field(default_factory=Once)
 
 
 class Trained(NamedTuple):

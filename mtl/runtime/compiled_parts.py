@@ -3,7 +3,7 @@
 import itertools
 import os
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mtl.core.cells import each_field
+from mtl.core.once import Once
 from mtl.core.outline import StoredModule
 from mtl.core.task import Cells
 from mtl.files import Arrays
@@ -43,13 +44,7 @@ class Tokenized:
         self.packed = packed(self.ids)
         self._fields = fields
         self._tokenized = partial(Tokenized, tokenizer=tokenizer, vocabulary=vocabulary, fields=1)
-        self._computed: dict[Hashable, Any] = {}
-
-    def once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
-        """Return what `compute` gives. Parts that ask under the same key share its work."""
-        if key not in self._computed:
-            self._computed[key] = compute()
-        return self._computed[key]
+        self.once = Once()  # parts that ask under the same key share the work
 
     def of_field(self, field: int | None) -> "Tokenized":
         """Return the same rows with only this field as their text. None stands for the whole."""

@@ -29,9 +29,11 @@ def fit_rowless(fitter: Fitter, trained: Trained, folds: Folds | None) -> Rowles
     source = fitter.source(trained, None)
     assert isinstance(source, SentenceModels)
     names = source.names(output.name)
-    if names is None or not (output.stored.rowless & names.named).any():
+    if names is None:
         return None
     labels = output.stored.rowless & names.named
+    if not labels.any():
+        return None
     model = names.with_rows(*source.own_rows(output.name, ~source.rows.dev))
     logits = model.margins(source.dev_features(output.task))
 

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mtl.config.load import all_keys, map_paths, paths_of
+from mtl.config.load import map_paths, paths_of
 from mtl.config.safe_yaml import dump_yaml
 from mtl.config.schema import Config, json_schema
+from mtl.config.validation import all_keys
 from mtl.core.cells import listed
 from mtl.data.corpus import read_corpus
 from mtl.data.from_names import is_from_names

@@ -15,7 +15,7 @@ from mtl.core.numbers import in_words
 from mtl.core.task import INPUTS, Texts, output_name
 from mtl.data.label_cells import as_cell, items_of, seeming_labels
 from mtl.data.queries import Item, Source, distinct, file_source
-from mtl.data.readers.conventions import LABEL_NAMES, LIST_NAMES, SUGGESTED, normal
+from mtl.data.readers.conventions import ALL_LABEL_NAMES, LABEL_NAMES, SUGGESTED, normal
 from mtl.data.readers.label_columns import NONE_APPLIES
 from mtl.data.records.store import Records
 from mtl.data.seen import Seen
@@ -96,7 +96,7 @@ def _pick(
     if model.task in records.tasks:
         outputs = [records.info(output_name(model.task, x.name)) for x in model.outputs]
         counts = [output.label_counts for output in outputs]
-        first = covering(model, response.answers, [output.rowless for output in outputs])[:most]
+        first = covering(response.answers, [output.rowless for output in outputs])[:most]
     most = most or max(SHEET_ROWS, len(first))
     if response.familiarity is not None:
         room = min(most - len(first), round(UNFAMILIAR_SHARE * most))
@@ -157,7 +157,7 @@ def _with_labels(source: Source, items: list[Item], labels: list[str]) -> list[i
         found = (items_of(cell) or seeming_labels(cell, known) for cell in cells)
         return 2 * sum(known.issuperset(map(label_key, x)) for x in found) > len(cells)
 
-    return list(filter(holds_them, _places(source, [*LIST_NAMES.union(*LABEL_NAMES)])))
+    return list(filter(holds_them, _places(source, list(ALL_LABEL_NAMES))))
 
 
 def _unlabelled(

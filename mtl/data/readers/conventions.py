@@ -9,6 +9,7 @@ LABEL_NAMES = (
     | {"isduplicate", "类别", "分类", "意图", "情感"},
 )
 LIST_NAMES = {"intents", "tags", "categories", "topics", "classes", "cats"}
+ALL_LABEL_NAMES = LIST_NAMES.union(*LABEL_NAMES)
 # These names do not decide between columns. But a table's only column of categories is no surprise
 # as its label if it has one of them.
 _LIKELY_LABELS = {"queue", "priority", "severity", "rating", "stars", "score", "grade", "emotion"}
@@ -55,7 +56,7 @@ def is_known_name(cell: str) -> bool:
 
 def is_label_name(name: str) -> bool:
     """Return whether people would expect labels under this name, such as `ticket_category`."""
-    known = set().union(*LABEL_NAMES, LIST_NAMES, _LIKELY_LABELS)
+    known = ALL_LABEL_NAMES | _LIKELY_LABELS
     words = re.split(r"[\W_]+", name.casefold())
     return normal(name) in known or not known.isdisjoint(words)
 

@@ -212,7 +212,7 @@ class Reader:
         """Warn of the skipped rows, or raise `InputError` if they are too many."""
         total = good + self.skipped
         setting = self.layout.reading.max_skipped
-        allowed = min(max(5, total // 100), good) if setting == "auto" else setting
+        allowed = skips_allowed(total, good) if setting == "auto" else setting
         message = f"{self.skipped:,} of {total:,} rows are unusable: {', '.join(examples)}"
         message += ", and more." if self.skipped > len(examples) else "."
         if self.skipped > allowed:
@@ -231,6 +231,11 @@ class Reader:
             )
         if self.layout.labelled and not good:
             raise InputError(f"{self.path}: no row is left to use. Check `where`.")
+
+
+def skips_allowed(total: int, good: int) -> int:
+    """Return what `max_skipped: auto` comes to for `total` rows, of which `good` are usable."""
+    return min(max(5, total // 100), good)
 
 
 def _joined(cells: list[str], columns: list[int]) -> str:
