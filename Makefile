@@ -31,7 +31,7 @@ docs: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --quiet --constraint constraints.txt --editable ".[dev,onnx,serve]"
+	$(INSTALL) --quiet --constraint constraints.txt --editable ".[dev,serve]"
 	touch $@
 
 # What only the heavy tests need.

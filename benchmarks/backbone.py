@@ -1,22 +1,18 @@
-"""What a backbone costs: time, memory, size and speed, beside sentence-transformers and SetFit.
+"""A run on a backbone beside SetFit, and what its smaller exports score.
 
     python benchmarks/backbone.py                       every part
-    python benchmarks/backbone.py run speed --suite emotion
+    python benchmarks/backbone.py int8 --suite emotion
 
 `accuracy.py --variant backbone` has the scores over several seeds. Each result here is stored under
-runs/benchmarks/backbone and not measured again. Run nothing else during the first three parts.
+runs/benchmarks/backbone and not measured again. Run nothing else while SetFit is timed.
 """
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from statistics import median
-from unittest import mock
 
 import numpy as np
 
@@ -34,13 +30,12 @@ OUT = common.OUT / "backbone"
 SETFIT = common.ROOT / "build" / "setfit"
 SETFIT_PACKAGES = ["setfit", "torch==2.13.0"]
 UNLABELED = {"emotion": common.ROOT / "corpora/tweet_emotion/train_text.txt"}
-ROUNDS, TIMED_TEXTS = 5, {1: 32, 32: 128}  # by batch size
 Figures = dict[str, float]
 
 
 def finished(suite: str) -> tuple[RunFolder, Records, str]:
     config = load_config([common.config_of(suite)], ["backbone=auto"])
-    folder = train(config, OUT / suite / "run")
+    folder = train(config, OUT / suite / "now")
     return folder, Records(folder.records), config.target
 
 
@@ -49,23 +44,17 @@ def score(path: Path, records: Records, task: str) -> float:
     return accuracy(records, {task: prob.argmax(1)})
 
 
-def run(suite: str) -> Figures:
-    """The whole command, with the model downloaded and the store of vectors empty."""
-    folder = RunFolder(OUT / suite / "run")
-    options = "--backbone", "auto", "--out", folder.path, "--overwrite"
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, MTL_CACHE=cache):
-        seconds, peak = common.mtl("train", common.config_of(suite), *options)
-        stored = sum(path.stat().st_size for path in Path(cache).iterdir())
-    encoding = folder.state().seconds["encode"]
-    return {"seconds": seconds, "of them encoding": encoding, "GB": peak, "store MB": stored / 1e6}
-
-
 def int8(suite: str) -> Figures:
     folder, records, task = finished(suite)
     export(folder.path, task, small := OUT / suite / "int8.pb", int8=True)
-    paths = {"float32": folder.export(task), "int8": small}
-    sizes = {f"{name} MB": path.stat().st_size / 1e6 for name, path in paths.items()}
-    return {name: score(path, records, task) for name, path in paths.items()} | sizes
+    whole = folder.export(task)
+    of_float32 = KeptModel.load(folder.kept(task)).predict_splits(records, ["test"])["test"]
+    return {
+        "float32": accuracy(records, {task: of_float32[0].decided}),
+        "int8": score(small, records, task),
+        "float32 MB": whole.stat().st_size / 1e6,
+        "int8 MB": small.stat().st_size / 1e6,
+    }
 
 
 def teacher(suite: str) -> Figures:
@@ -79,34 +68,6 @@ def teacher(suite: str) -> Figures:
         config = load_config([common.config_of(suite)], settings)
         path = train(config, OUT / suite / name).export(task)
         found |= {name: score(path, records, task), f"{name} MB": path.stat().st_size / 1e6}
-    return found
-
-
-def speed(suite: str) -> Figures:
-    """Raw test texts a second. The two take turns, and the peer stops at the sentence vectors."""
-    from sentence_transformers import SentenceTransformer
-
-    folder, records, task = finished(suite)
-    shape = KeptModel.load(folder.kept(task)).encoder
-    name, _, revision = shape.source.partition("@")
-    peer, model = SentenceTransformer(name, revision=revision), load(folder.export(task))
-    contenders = {
-        "the .pb": model.predict_proba,
-        "sentence-transformers": lambda rows: peer.encode(
-            [t for r in rows for t in r], prompt=shape.prefix
-        ),
-    }
-    found = {}
-    for size, count in TIMED_TEXTS.items():
-        rows, seconds = records.texts(task, "test", count), {name: [] for name in contenders}
-        for _ in range(ROUNDS):
-            for name, predict in contenders.items():
-                predict(rows[:2])  # until the other's threads have gone to sleep
-                began = time.perf_counter()
-                for start in range(0, len(rows), size):
-                    predict(rows[start : start + size])
-                seconds[name].append(time.perf_counter() - began)
-        found |= {f"{name}, batch {size}": len(rows) / median(s) for name, s in seconds.items()}
     return found
 
 
@@ -138,7 +99,7 @@ def setfit(suite: str) -> Figures:
     return {"SetFit": accuracy(records, predicted), "SetFit's seconds": found["seconds"]}
 
 
-PARTS = {part.__name__: part for part in (run, speed, setfit, int8, teacher)}
+PARTS = {part.__name__: part for part in (setfit, int8, teacher)}
 
 
 def main() -> None:

@@ -112,7 +112,7 @@ def run_inference(report: Report, batch: int, keras: bool) -> None:
             return graph(tf.constant(rows)).numpy()
     else:
         path = common.default_run("reviews").export("books")
-        predict = open_export(path, kernels=False).predict_proba
+        predict = open_export(path, on_tensorflow=True).predict_proba
     for start in itertools.cycle(range(0, len(texts), batch)):
         predict(texts[start : start + batch])
         report()

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mtl.errors import InputError, RunError
+from mtl.errors import InputError, RunError, require_whole_install
 from mtl.version import VERSION as __version__
 
 __all__ = [
@@ -43,6 +43,8 @@ else:
         """Import a public name on first use, so that `mtl --help` does not wait for NumPy."""
         if name not in _HOMES:
             raise AttributeError(f"module 'mtl' has no attribute {name!r}")
+        if _HOMES[name].startswith("api."):
+            require_whole_install(f"mtl.{name}")
         return getattr(importlib.import_module(f"mtl.{_HOMES[name]}"), name)
 
 

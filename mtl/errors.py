@@ -61,6 +61,15 @@ def printable_json(text: str) -> str:
     return re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def require_whole_install(what: str) -> None:
+    """In the light install, raise an `InputError` that says that `what` needs the whole one."""
+    if importlib.util.find_spec("tensorflow") is None:
+        raise InputError(
+            f"{what} needs the whole of mtl, and this is its light install. Replace it: "
+            "pip uninstall --yes mtl-text-light, and then in mtl's checkout pip install '.[serve]'."
+        )
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Raise an `InputError` that says to install `extra` if any of `modules` is missing."""
     if missing := [name for name in modules if importlib.util.find_spec(name) is None]:

@@ -82,8 +82,7 @@ def feature_sets(
         yield feature_values(features, [row[spec.input.sides :] for row in cells]), fit_logistic
     if records.manifest.backbone:
         encoder, feeder = frozen_transformer(records)
-        names = [weight.name for group in encoder.groups(False) for weight in group.layout]
-        trunk = Trunk(spec.input, encoder.with_weights(records.backbone_weights(names)), None)
+        trunk = Trunk(spec.input, encoder, None)
         vectors = over_rows(sentence_features, trunk, feeder, rows)
         yield vectors, fit_logistic
         yield vectors, fit_discriminant

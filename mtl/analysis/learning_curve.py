@@ -50,7 +50,6 @@ def _features(plan: Plan, records: Records, task: TrainingTask, rows: Rows) -> t
         table = fit_table(task.input, rows, records.vocabulary.stems, 2)
         return matrix_of(table, rows), fit_svm
     encoder, feeder = frozen_transformer(records)
-    encoder = encoder.with_weights(records.backbone_weights())
     return SentenceVectors(Trunk(task.input, encoder, None), feeder, records).of(rows), fit_logistic
 
 

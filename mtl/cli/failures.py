@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from mtl.console import say, showing_log
-from mtl.errors import InputError, RunError, on_command_line
+from mtl.errors import InputError, RunError, on_command_line, require_whole_install
 
 # These mean that the user gave a bad path.
 _PATH_FAULTS = {
@@ -38,7 +38,11 @@ def reporting() -> Iterator[None]:
     reset_token = on_command_line.set(True)
     try:
         with showing_log():
-            yield
+            try:
+                yield
+            except ModuleNotFoundError:
+                require_whole_install("This command")
+                raise
     except InputError as error:
         _fail(str(error), 2)
     except RunError as error:

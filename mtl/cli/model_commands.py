@@ -31,6 +31,7 @@ _min_familiarity = click.option(
 @options.task
 @click.option("--data", type=PATH, help="A labelled file to score.")
 @click.option("--precision", type=_SHARE, help="Find the threshold that reaches this precision.")
+@click.option("--time-parts", is_flag=True, help="Time each choice of a backbone run's parts.")
 @options.best
 @options.reading
 @options.as_json
@@ -39,6 +40,7 @@ def evaluate(
     task: str | None,
     data: Path | None,
     precision: float | None,
+    time_parts: bool,
     best: str | None,
     overrides: Sequence[str],
     as_json: bool,
@@ -48,14 +50,19 @@ def evaluate(
     Example: mtl evaluate runs/mine/export/mine.pb --data march.csv
     """
     from mtl.config.load import load_reading
-    from mtl.workflows.evaluate import evaluate
+    from mtl.workflows import evaluate as workflow
 
     if extra := click.get_current_context().args:
         raise InputError(f"{extra[0]}: to score a labelled file, write --data before its name.")
     if overrides and data is None:
         raise InputError("--set says how to read --data, which is not given.")
+    if time_parts:
+        if task or data or best or precision is not None:
+            raise InputError("--time-parts takes a run, and no other option than --json.")
+        options.show(workflow.time_parts(source), as_json, render.parts)
+        return
     reading = load_reading(overrides)
-    results = evaluate(source, task, data, reading, best=best, precision=precision)
+    results = workflow.evaluate(source, task, data, reading, best=best, precision=precision)
     options.show(results, as_json, render.evaluation)
 
 
@@ -63,7 +70,7 @@ def evaluate(
 @click.argument("run", type=PATH)
 @options.task
 @click.option("--format", type=_FORMATS, help="The default is pb, or onnx for a name in .onnx.")
-@click.option("--int8", is_flag=True, help="Store the large tables in eight bits.")
+@click.option("--int8", is_flag=True, help="Use eight bits: smaller, and a backbone is faster.")
 @click.option("--parts", metavar="LIST", help="Only these parts, such as ngrams,network.")
 @click.option("--output", metavar="NAME", help="Only this of the task's outputs.")
 @click.option("--test-vectors", "vectors", type=PATH, help="Also write texts and answers, as JSON.")

@@ -102,6 +102,19 @@ def evaluation(results: dict[str, Any]) -> Iterator[str]:
         )
 
 
+def parts(results: dict[str, Any]) -> Iterator[str]:
+    """Yield the table of parts, with its speeds."""
+    found = results["parts"]
+    rows = [["parts", f"{found['split']} {found['metric']}", "rows a second", "MB"]]
+    for choice in found["choices"]:
+        speed = float(f"{choice['rows_per_second']:.2g}")
+        size = choice["bytes"] / 1e6
+        figures = f"{choice['score']:.4f}", f"{speed:,g}", f"{size:.1f}"
+        rows.append([",".join(choice["parts"]), *figures])
+    yield from table(rows)
+    yield "Speeds within about a tenth of each other are equal, for all that a short trial tells."
+
+
 def _details(rows_of: str, found: dict[str, Any]) -> Iterator[str]:
     from mtl.core.objectives.kinds import objective_behind
 

@@ -71,3 +71,10 @@ def _wilson(share: float, rows: float) -> tuple[float, float]:
     low = 0.0 if share == 0 else centre - reach
     high = 1.0 if share == 1 else centre + reach
     return low, high
+
+
+def is_gain(gains: np.ndarray, groups: np.ndarray, standard_errors: float) -> bool:
+    """Return whether the rows' mean gain lies above zero by more than so many standard errors."""
+    group_of = np.unique(groups, return_inverse=True)[1]
+    deviations = np.bincount(group_of, gains - gains.mean())
+    return bool(gains.sum() > standard_errors * np.linalg.norm(deviations))

@@ -41,6 +41,10 @@ class Module:
         """Return its large weights, each with the axis along which 8-bit values share a step."""
         return {}
 
+    def integer_kernels(self) -> list[str]:
+        """Return those of them that onnxruntime multiplies in integers."""
+        return []
+
     def for_export(self) -> Self:
         """Return the module in the form in which an exported graph holds it."""
         return self

@@ -4,7 +4,7 @@ The texts go to a callback as they pass; what stays in memory is a few numbers f
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,12 +38,18 @@ Visit = Callable[[str, str, Row], None]  # task, the split that the file is give
 
 
 def read_corpus(
-    config: Config, visit: Visit, seen: Seen = NOTHING_SEEN, *, must_split: bool = True
+    config: Config,
+    visit: Visit,
+    seen: Seen = NOTHING_SEEN,
+    *,
+    must_split: bool = True,
+    helpful: Collection[str] = (),
 ) -> Corpus:
     """Read all the config's files, and return each task's labels and splits.
 
     `visit` is called with each row as it is read. `seen` has the rows that the run in `start_from`
-    has used. Without `must_split`, a task too small for its splits is only a warning.
+    has used. Without `must_split`, a task too small for its splits is only a warning. `helpful`
+    names the large tasks that have shown in a trial that more of their rows are worth encoding.
     """
     corpus = Corpus(reads_names=may_do_without_dev(config))
     from_names = is_from_names(config)
@@ -68,7 +74,7 @@ def read_corpus(
                 raise
             corpus.warnings.append(str(error))
         check_labels(task, settings, corpus.warnings)
-    keep_apart(corpus, config)
+    keep_apart(corpus, config, helpful)
     for task in corpus.tasks.values():
         _learn_columns(task, config.tasks[task.source], bool(config.backbone))
         corpus.notes += on_combinations(task)

@@ -1,5 +1,7 @@
 """Which of each task's rows are held out as dev and test, and which must not be trained on."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from mtl.config.load import SPLITS
@@ -14,6 +16,8 @@ from mtl.errors import InputError
 # training rows if that is more. A larger task is sampled, unless it sets `max_train`.
 ENCODED_ROWS = 10_000
 ENCODED_PER_TARGET_ROW = 5
+# A helping task of over twice so many rows is on trial: so many have to show that it helps.
+TRIAL_ROWS = 2_000
 
 
 def mark_copies(corpus: Corpus, seen: Seen) -> None:
@@ -154,31 +158,59 @@ def _drop_dev_copies_of_test(corpus: Corpus) -> None:
             task.split[leaving] = UNUSED
 
 
-def keep_apart(corpus: Corpus, config: Config) -> None:
+def keep_apart(corpus: Corpus, config: Config, helpful: Collection[str]) -> None:
     """See that no task trains on a near copy of a row that was split off.
 
-    Then sample the training rows of each task that has too many.
+    Then sample each task that has too many rows. Those in `helpful` have passed their trial.
     """
     _drop_dev_copies_of_test(corpus)
     held = np.concatenate([_held_out(corpus, split) for split in (DEV, TEST)])
     for task in corpus.tasks.values():
         _leave_out(task, held)
-        _sample(task, corpus, config)
+        _sample(task, corpus, config, passed=task.name in helpful)
 
 
-def _sample(task: TaskCorpus, corpus: Corpus, config: Config) -> None:
+def _can_be_tried(corpus: Corpus, config: Config, task: TaskCorpus) -> bool:
+    """Return whether the target has labelled rows that can tell if this task helps it."""
+    target = corpus.tasks.get(str(config.target))
+    return target is not None and not (target.labels_from or target.from_names or task.labels_from)
+
+
+def _sample(task: TaskCorpus, corpus: Corpus, config: Config, *, passed: bool) -> None:
     """Cut the task's training rows to `max_train`, or else to what a backbone should encode."""
+    settings = config.tasks[task.source]
     rows = np.flatnonzero(task.split == (UNLABELED if task.labels_from else TRAIN))
-    asked = config.tasks[task.source].max_train
-    most = _worth_encoding(corpus, config, task) if asked is None else asked
-    if most is None or len(rows) <= most:
+    if settings.max_train is not None:
+        _cut(task, rows, settings.max_train, config.split_seed)
         return
-    if asked is None:
+    most = _worth_encoding(corpus, config, task)
+    if most is None:
+        return
+    remedy = f"Set tasks.{task.source}.max_train to choose the number yourself."
+    if len(rows) > 2 * TRIAL_ROWS and not passed and _can_be_tried(corpus, config, task):
+        most = TRIAL_ROWS
+        corpus.on_trial.append(task.name)
+        corpus.notes.append(
+            f"{task.name}: the backbone encodes {most:,} of its {len(rows):,} training rows, and "
+            f"more only if those help {config.target}. {remedy}"
+        )
+    elif len(rows) > most:
         corpus.warnings.append(
             f"{task.name}: a sample of {most:,} of its {len(rows):,} training rows is used, "
-            f"since the backbone must encode each. Set tasks.{task.source}.max_train for more."
+            f"since the backbone must encode each. {remedy}"
         )
+    else:
+        return
+    _cut(task, rows, most, config.split_seed)
+    if settings.dev is None and not task.labels_from:
+        _cut(task, np.flatnonzero(task.split == DEV), wanted_rows(None, most), config.split_seed)
+
+
+def _cut(task: TaskCorpus, rows: np.ndarray, most: int, seed: int) -> None:
+    """Leave out all but `most` of these rows. A smaller sample lies within a larger one."""
+    if len(rows) <= most:
+        return
     # Each row is a group of its own here, even if another has the same text.
     groups = task.content[rows] + np.arange(len(rows))
-    surplus = task.hold_out(rows, groups, len(rows) - most, config.split_seed)
+    surplus = task.hold_out(rows, groups, len(rows) - most, seed)
     task.split[rows[surplus]] = UNUSED

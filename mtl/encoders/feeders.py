@@ -14,15 +14,17 @@ from mtl.console import ENCODING, OnStep
 from mtl.core.module import Weights
 from mtl.data.cache import Cache, size_limit
 from mtl.encoders.encoder import Encoder
+from mtl.encoders.frozen_layers import FrozenLayers, frozen_layers
 from mtl.encoders.transformer import Transformer
 from mtl.errors import InputError, RunError
 from mtl.files import Arrays, cache_folder
 from mtl.ops import tracing
-from mtl.text.inputs import word_inputs
+from mtl.text.inputs import PIECE_INPUTS, word_inputs
 from mtl.text.rows import Rows
 
 log = logging.getLogger(__name__)
 BATCH_TOKENS = 1_000  # with padding. On a CPU, larger batches only fall out of the cache.
+TIMED_TOKENS = 2_000  # for each thread, to tell how long encoding will take
 SAVE_EVERY_SECONDS = 5
 _ROOM = 1.05  # what the store's file takes for each byte of vectors
 _TO_NEED_LESS = "lower a task's max_train, or the `max_tokens` that the model reads"
@@ -83,9 +85,8 @@ class TransformerFeeder(Feeder):
         return Cache("tokens", self._transformer.store_name)
 
     @cached_property
-    def _frozen(self) -> Transformer:
-        whole = self._transformer.with_weights(self._load_weights())
-        return tracing.in_tensors(whole.frozen_part())
+    def _frozen(self) -> FrozenLayers:
+        return frozen_layers(self._transformer.with_weights(self._load_weights()))
 
     def tokens(self, rows: Rows) -> Tokens:
         assert rows.pieces is not None
@@ -109,15 +110,13 @@ class TransformerFeeder(Feeder):
         return word_inputs(rows) | {"pieces": ids, "piece_lengths": lengths, "vectors": vectors}
 
     def _encode(self, texts: Pieces) -> Iterator[tuple[bytes, bytes]]:
-        """Yield each key with its vectors. Texts of a length go together, to spare padding."""
-        waiting = sorted(texts, key=lambda key: len(texts[key]))
-        while waiting:
-            size = max(BATCH_TOKENS // len(texts[waiting[-1]]), 1)
-            keys = waiting[-size:]
-            del waiting[-size:]
-            lengths = np.array([len(texts[key]) for key in keys], np.int32)
-            inputs = {"pieces": np.concatenate([texts[k] for k in keys]), "piece_lengths": lengths}
-            vectors = tracing.call(Transformer.graph_frozen, self._frozen, inputs)["vectors"]
+        """Yield each key with its vectors."""
+        if not texts:
+            return
+        batches = _batches(texts)
+        inputs = (_packed([texts[key] for key in keys]) for keys in batches)
+        for keys, vectors in zip(batches, self._frozen(inputs), strict=True):
+            lengths = np.array([len(texts[key]) for key in keys])
             if self._transformer.stores_middle:
                 vectors = vectors[_stored_order(lengths)]
                 lengths = lengths + 1
@@ -133,8 +132,8 @@ class TransformerFeeder(Feeder):
         if not total:
             log.info("Reusing the texts' vectors in %s.", self._cache.path)
             return
-        self._announce(len(sizes), total, sample)
-        done = 0
+        self._check_room(len(sizes), total)
+        done = self._encode_and_announce(sample, len(sizes), total)
         unsaved: dict[bytes, bytes] = {}
         saved_at = time.monotonic()
         try:
@@ -170,7 +169,7 @@ class TransformerFeeder(Feeder):
             self._check_limit(self._bytes(len(needed), sum(needed.values())))
             lacking = self._lacking(rows)
             sizes |= {key: len(ids) for key, ids in lacking.items()}
-            sample = sample or dict(list(lacking.items())[:200])
+            sample = sample or _first_tokens(lacking, TIMED_TOKENS * tracing.thread_count())
         return sizes, sample
 
     def _lacking(self, rows: Rows) -> Pieces:
@@ -190,7 +189,7 @@ class TransformerFeeder(Feeder):
                 f"store may hold {size_limit() / 1e9:g}. Raise MTL_CACHE_GB, or {_TO_NEED_LESS}."
             )
 
-    def _announce(self, texts: int, tokens: int, sample: Pieces) -> None:
+    def _check_room(self, texts: int, tokens: int) -> None:
         size = self._bytes(texts, tokens)
         free = shutil.disk_usage(cache_folder()).free
         if size > free:
@@ -198,24 +197,25 @@ class TransformerFeeder(Feeder):
                 f"The texts' vectors would take {size / 1e6:,.0f} MB, and {cache_folder()} has "
                 f"room for {free / 1e6:,.0f}. Set MTL_CACHE to another folder, or {_TO_NEED_LESS}."
             )
-        seconds = tokens * self._seconds_per_token(sample)
+
+    def _encode_and_announce(self, sample: Pieces, texts: int, tokens: int) -> int:
+        """Store the sample's vectors, and say how long all will take. Returns its tokens."""
+        list(self._encode({b"": np.zeros(2, np.int32)}))  # starting is no part of the pace
+        began = time.monotonic()
+        encoded = dict(self._encode(sample))
+        done = sum(map(len, sample.values()))
+        seconds = tokens * (time.monotonic() - began) / done
+        self._save(encoded)
         wait = f"{seconds / 60:.0f} minutes" if seconds > 100 else f"{max(seconds, 2):.0f} seconds"
         log.info(
             "Encoding %s texts (%s tokens) will take about %s, once. It adds %s MB to %s.",
             f"{texts:,}",
             f"{tokens:,}",
             wait,
-            f"{size / 1e6 + 0.5:,.0f}",
+            f"{self._bytes(texts, tokens) / 1e6 + 0.5:,.0f}",
             self._cache.path,
         )
-
-    def _seconds_per_token(self, sample: Pieces) -> float:
-        next(self._encode({b"": np.zeros(2, np.int32)}))  # tracing is no part of the pace
-        sizes = np.cumsum(list(map(len, sample.values())))
-        count = min(int(np.searchsorted(sizes, 2 * BATCH_TOKENS)) + 1, len(sample))
-        began = time.monotonic()
-        list(self._encode(dict(list(sample.items())[:count])))
-        return (time.monotonic() - began) / sizes[count - 1]
+        return done
 
     def _keys_and_pieces(self, rows: Rows) -> tuple[list[bytes], Pieces]:
         """Return each text's key, in the order of `Rows.packed`, and the distinct texts."""
@@ -228,6 +228,28 @@ class TransformerFeeder(Feeder):
             salt = b"%d" % window if len(text) > window else b""  # it decides where a text is cut
             keys.append(hashlib.blake2b(text.tobytes(), digest_size=16, salt=salt).digest())
         return keys, dict(zip(keys, texts, strict=True))
+
+
+def _first_tokens(texts: Pieces, tokens: int) -> Pieces:
+    """Return the first texts, until they have so many tokens together."""
+    count = np.searchsorted(np.cumsum(list(map(len, texts.values()))), tokens) + 1
+    return dict(list(texts.items())[:count])
+
+
+def _batches(texts: Pieces) -> list[list[bytes]]:
+    """Return the keys in batches, the longest texts first. Those of a length go together."""
+    waiting = sorted(texts, key=lambda key: len(texts[key]))
+    batches = []
+    while waiting:
+        size = max(BATCH_TOKENS // len(texts[waiting[-1]]), 1)
+        batches.append(waiting[-size:])
+        del waiting[-size:]
+    return batches
+
+
+def _packed(texts: list[np.ndarray]) -> Arrays:
+    lengths = np.array(list(map(len, texts)), np.int32)
+    return dict(zip(PIECE_INPUTS, (np.concatenate(texts), lengths), strict=True))
 
 
 def _stored_order(lengths: np.ndarray) -> np.ndarray:

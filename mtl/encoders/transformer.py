@@ -148,8 +148,10 @@ class Transformer(Encoder):
         return self.with_weights({k: w for k, w in self.weights.items() if k != TOKENIZER})
 
     def int8_axes(self) -> dict[str, int]:
-        kernels = [weight.name for weight in self.layout(range(self.layers)) if weight.limit]
-        return dict.fromkeys(kernels, 0) | {WORDS: 1, POSITIONS: 1}
+        return dict.fromkeys(self.integer_kernels(), 0) | {WORDS: 1, POSITIONS: 1}
+
+    def integer_kernels(self) -> list[str]:
+        return [weight.name for weight in self.layout(range(self.layers)) if weight.limit]
 
     # Tokenizing
 
@@ -243,7 +245,7 @@ class Transformer(Encoder):
         middle = None
         if layers:
             distances = self.weights[DISTANCES] if self.reach else None
-            attend = ops.attention(cut.windows, self.dim, self.heads, distances)
+            attend = ops.Attention(cut.windows, self.dim, self.heads, distances)
         for layer in layers:
             vectors = ops.layer(self.weights, layer_name(layer), vectors, attend, self.epsilon)
             if layer + 1 == self.middle:

@@ -1,16 +1,14 @@
 """A transformer's layers in graph ops. Tokens lie end to end, and are padded only for attention."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from mtl.backend import tf
 from mtl.core.module import Weights
+from mtl.encoders import onnx_layers
 from mtl.ops.convolution import Packed, longest_of, padded_positions
+from mtl.ops.onnx.fusing import fuse
 from mtl.ops.pooling import mean_by_text
 from mtl.ops.quantise import rows_of
-
-Attend = Callable[[tf.Tensor], tf.Tensor]
 
 
 def embed(weights: Weights, words: str, positions: str, batch: Packed) -> tf.Tensor:
@@ -18,43 +16,56 @@ def embed(weights: Weights, words: str, positions: str, batch: Packed) -> tf.Ten
     return rows_of(weights, words, batch.ids) + rows_of(weights, positions, batch.position)
 
 
-def layer(weights: Weights, name: str, x: tf.Tensor, attend: Attend, epsilon: float) -> tf.Tensor:
+class Attention:
+    """Attention within each text of one batch, for all the layers.
+
+    `distances` has a bias for each head, by how far a key lies after its query.
+    """
+
+    def __init__(self, batch: Packed, dim: int, heads: int, distances: tf.Tensor | None) -> None:
+        self.dim = dim
+        self.heads = heads
+        self.lengths = batch.lengths
+        head = np.arange(heads, dtype=np.int32)
+        longest = longest_of(batch.lengths)
+        steps = tf.range(longest)
+        self.by_distance = None if distances is None else _by_distance(distances, steps, head)
+        self._bias = tf.where(steps < batch.lengths[:, None], 0.0, -1e9)[:, None, None, :]
+        if self.by_distance is not None:
+            self._bias += self.by_distance
+        # One gather both pads the texts and splits the heads. Each is [texts, heads, longest].
+        queries = padded_positions(batch)[:, None, :] * (3 * heads) + head[:, None]
+        self._places = queries, queries + heads, queries + 2 * heads
+        self._back = (batch.text[:, None] * heads + head) * longest + batch.position[:, None]
+
+    def __call__(self, projected: tf.Tensor) -> tf.Tensor:
+        """Return what each token attends to, given its query, key and value side by side."""
+        size = self.dim // self.heads
+        parts = tf.reshape(projected, [-1, size])
+        q, k, v = (tf.gather(parts, index) for index in self._places)
+        shares = tf.nn.softmax(tf.matmul(q * size**-0.5, k, transpose_b=True) + self._bias)
+        attended = tf.gather(tf.reshape(shares @ v, [-1, size]), self._back)
+        return tf.reshape(attended, [-1, self.dim])
+
+
+def layer(
+    weights: Weights, name: str, given: tf.Tensor, attention: Attention, epsilon: float
+) -> tf.Tensor:
     """Return the tokens' vectors after the layer `name`."""
-    attended = attend(_dense(weights, f"{name}/attention", x))
-    x += _dense(weights, f"{name}/mix", attended)
+    attended = attention(_dense(weights, f"{name}/attention", given))
+    x = given + _dense(weights, f"{name}/mix", attended)
     x = normalise(weights, f"{name}/mix_norm", x, epsilon)
     # GELU, without its constant factors: reading the model has moved them into the kernels.
     wide = _dense(weights, f"{name}/widen", x)
     x += _dense(weights, f"{name}/narrow", (tf.math.erf(wide) + 1) * wide)
-    return normalise(weights, f"{name}/narrow_norm", x, epsilon)
+    x = normalise(weights, f"{name}/narrow_norm", x, epsilon)
 
-
-def attention(batch: Packed, dim: int, heads: int, distances: tf.Tensor | None) -> Attend:
-    """Return the function from each token's query, key and value to what it attends to.
-
-    `distances` has a bias for each head, by how far a key lies after its query. One gather both
-    pads the texts and splits the heads.
-    """
-    head = np.arange(heads, dtype=np.int32)
-    size = dim // heads
-    longest = longest_of(batch.lengths)
-    steps = tf.range(longest)
-    # These three are [texts, heads, longest].
-    queries = padded_positions(batch)[:, None, :] * (3 * heads) + head[:, None]
-    keys = queries + heads
-    values = queries + 2 * heads
-    bias = tf.where(steps < batch.lengths[:, None], 0.0, -1e9)[:, None, None, :]
-    if distances is not None:
-        bias += _by_distance(distances, steps, head)
-    back = (batch.text[:, None] * heads + head) * longest + batch.position[:, None]
-
-    def attend(projected: tf.Tensor) -> tf.Tensor:
-        parts = tf.reshape(projected, [-1, size])
-        q, k, v = (tf.gather(parts, index) for index in (queries, keys, values))
-        shares = tf.nn.softmax(tf.matmul(q * size**-0.5, k, transpose_b=True) + bias)
-        return tf.reshape(tf.gather(tf.reshape(shares @ v, [-1, size]), back), [-1, dim])
-
-    return attend
+    inputs = [given, attention.lengths]
+    if attention.by_distance is not None:
+        inputs.append(attention.by_distance)
+    return fuse(
+        x, inputs, lambda graph: onnx_layers.layer(graph, weights, name, given, attention, epsilon)
+    )
 
 
 def _by_distance(distances: tf.Tensor, steps: tf.Tensor, head: np.ndarray) -> tf.Tensor:
@@ -71,11 +82,14 @@ def _dense(weights: Weights, name: str, x: tf.Tensor) -> tf.Tensor:
     return tf.nn.bias_add(product, weights[f"{name}/bias"])
 
 
-def normalise(weights: Weights, name: str, x: tf.Tensor, epsilon: float) -> tf.Tensor:
+def normalise(weights: Weights, name: str, given: tf.Tensor, epsilon: float) -> tf.Tensor:
     """Return the vectors after the layer norm `name`."""
-    x -= tf.reduce_mean(x, 1, keepdims=True)
+    x = given - tf.reduce_mean(given, 1, keepdims=True)
     x *= tf.math.rsqrt(tf.reduce_mean(tf.square(x), 1, keepdims=True) + epsilon)
-    return tf.nn.bias_add(x * weights[f"{name}/scale"], weights[f"{name}/bias"])
+    x = tf.nn.bias_add(x * weights[f"{name}/scale"], weights[f"{name}/bias"])
+    return fuse(
+        x, [given], lambda graph: onnx_layers.normalise(graph, weights, name, given, epsilon)
+    )
 
 
 def pool(vectors: tf.Tensor, batch: Packed, pooling: str) -> tf.Tensor:

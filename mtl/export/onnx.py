@@ -3,21 +3,19 @@
 import json
 from typing import Any
 
+import onnx
+
 from mtl.backend import tf
-from mtl.errors import require_extra
-from mtl.export.graph import add_model
+from mtl.export.model_ops import add_model
 from mtl.model.kept import KeptModel
+from mtl.ops.constants import Constants
 from mtl.ops.convolution import convolve_by_gathers
+from mtl.ops.onnx.translate import Translated, translate
 from mtl.text.inputs import CHARACTERS, FEATURE_VALUES, WORD_INPUTS, of_field
 
 
-def to_onnx(kept: KeptModel) -> Any:
-    """Return the model as an ONNX ModelProto."""
-    require_extra("onnx", "onnx", "onnxruntime")
-    import onnx
-
-    from mtl.export.translate import translate
-
+def translated(kept: KeptModel) -> Translated:
+    """Return the model in ONNX. Its metadata has only a backbone's tokenizer."""
     names = list(WORD_INPUTS)
     if kept.spelled:
         names.append(CHARACTERS)
@@ -28,19 +26,25 @@ def to_onnx(kept: KeptModel) -> Any:
         *(of_field(name, field) for field in fields for name in names),
         *(of_field(name, field) for field in kept.encoded_fields for name in of_encoder),
     ]
+    constants = Constants()
     with tf.Graph().as_default():
         inputs = {name: tf.compat.v1.placeholder(tf.int32, [None], name) for name in names}
         if kept.reads_features:
             shape = [None, sum(feature.width for feature in kept.features)]
             inputs[FEATURE_VALUES] = tf.compat.v1.placeholder(tf.float32, shape, FEATURE_VALUES)
-        outputs, _ = add_model(kept, inputs, convolve_by_gathers)
+        outputs, _ = add_model(kept, inputs, convolve_by_gathers, constants.add)
     numeric = [tensor for tensor in outputs.values() if tensor.dtype != tf.string]
-    model = translate(list(inputs.values()), numeric)
-    vocabulary = {"keys": kept.vocabulary.keys.tolist(), "stems": kept.vocabulary.stems.tolist()}
-    properties = {"meta": kept.meta().to_json(), "vocabulary": vocabulary}
-    texts = {name: json.dumps(value, separators=(",", ":")) for name, value in properties.items()}
+    found = translate(list(inputs.values()), numeric, constants.large)
     if kept.encoder is not None:
-        texts |= kept.encoder.tokenizer_files()
-    onnx.helper.set_model_props(model, texts)
+        onnx.helper.set_model_props(found.model, kept.encoder.tokenizer_files())
+    return found
+
+
+def to_onnx(kept: KeptModel) -> Any:
+    """Return the model as an ONNX ModelProto that needs no other file."""
+    model = translated(kept).whole()
+    vocabulary = {"keys": kept.vocabulary.keys.tolist(), "stems": kept.vocabulary.stems.tolist()}
+    for name, value in {"meta": kept.meta().to_json(), "vocabulary": vocabulary}.items():
+        model.metadata_props.add(key=name, value=json.dumps(value, separators=(",", ":")))
     onnx.checker.check_model(model)
     return model

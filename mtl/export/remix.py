@@ -1,34 +1,25 @@
-"""A model of fewer parts: mixing them anew, and what each choice of them costs and brings."""
+"""A model of fewer parts, which are mixed anew."""
 
 import itertools
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
 from mtl.core.objectives.objective import Answer
-from mtl.core.task import Cells
 from mtl.data.records.store import Records
 from mtl.encoders.feeders import Feeder
 from mtl.errors import InputError, some, suggest
-from mtl.export.graph import freeze
 from mtl.linear.mixing import Blend, Logits, fit_blend
 from mtl.model.calibration import fit_calibration
 from mtl.model.kept import KeptModel
 from mtl.model.output import Output
-from mtl.model.trained import TrainedModel
 from mtl.parts.kinds import PARTS
 from mtl.planning.tasks import TrainingOutput, TrainingTask
-from mtl.runtime.frozen import FrozenModel
-from mtl.runtime.model import Model
 from mtl.text.rows import Rows
 
-TIMED_TOKENS = 1_000
 _KINDS = {part.kind: part for part in PARTS}
 _OPTIONAL = [part.kind for part in PARTS if part.is_optional]
 
@@ -64,6 +55,10 @@ class Remixer:
     @cached_property
     def _dev_logits(self) -> list[Logits]:
         return self._logits(self._before, "dev")
+
+    @cached_property
+    def _test_logits(self) -> list[Logits]:
+        return self._logits(self._kept, "test")
 
     def blends(self, asked: Sequence[str]) -> list[Blend]:
         """Return each output's blend of the parts with these names."""
@@ -120,44 +115,20 @@ class Remixer:
         rowless = kept.rowless if any(part.reads_encoder for part in remixed.parts) else None
         return replace(remixed, objective=objective, calibration=calibration, rowless=rowless)
 
-    def choices(self, metric: str, export: Path) -> dict[str, Any]:
-        """Return for each choice of parts its speed, its size and its score, on test if any."""
-        task = self._task
-        split = "test" if task.stored.rows("test") else "dev"
-        logits = self._logits(self._kept, split) if split == "test" else self._dev_logits
-        rows = self._records.rows(task.name, split)
-        texts = self._timed_texts()
-        feeder = self._kept.feeder(stored=False)
-        choices = []
+    def each_choice(self) -> Iterator[tuple[tuple[str, ...], list[Blend]]]:
+        """Yield each choice of parts with its blends. The whole model comes last."""
         for size in range(1, len(self._optional) + 1):
             for kinds in itertools.combinations(self._optional, size):
-                blends = self.blends(kinds)
-                kept = self.model(self._kept, blends)
-                final = map(_calibrated, kept.outputs, map(_applied, blends, logits))
-                answers = kept.decode(list(final))
-                if any(output.rowless for output in kept.outputs):  # the parts' logits lack theirs
-                    scored = kept if split == "test" else self.model(self._before, blends)
-                    answers = scored.predict_splits(self._records, [split])[split]
-                score = score_of(kept, answers, rows, metric)
-                model, bytes = self._as_exported(kept, feeder, export)
-                cost = {"rows_per_second": _speed(model, texts), "bytes": bytes}
-                choices.append({"parts": kinds, "score": score} | cost)
-        about = {"task": task.name, "split": split, "examples": len(rows), "metric": metric}
-        return about | {"choices": choices}
+                yield kinds, self.blends(kinds)
 
-    def _timed_texts(self) -> list[Cells]:
-        rows = self._dev[:32]
-        count = np.searchsorted(np.cumsum((rows.pieces or rows).lengths.sum(1)), TIMED_TOKENS) + 1
-        return self._records.cells(self._task.name, "dev", min(int(count), len(rows)))
-
-    def _as_exported(self, kept: KeptModel, feeder: Feeder, export: Path) -> tuple[Model, int]:
-        """Return a model that is as fast as this one's export would be, and that export's size."""
-        if kept.on_a_transformer:
-            # Freezing takes long, and the trained model runs the graph's ops as quickly.
-            size = export.stat().st_size - _bytes(self._kept) + _bytes(kept)
-            return TrainedModel(kept, feeder), size
-        graph = freeze(kept)
-        return FrozenModel(graph, export), graph.ByteSize()
+    def answers(self, blends: Sequence[Blend], split: str) -> list[Answer]:
+        """Return the answers for the dev or the test rows under these blends."""
+        kept = self.model(self._kept, blends)
+        if any(output.rowless for output in kept.outputs):  # the parts' logits lack theirs
+            scored = kept if split == "test" else self.model(self._before, blends)
+            return scored.predict_splits(self._records, [split])[split]
+        logits = self._test_logits if split == "test" else self._dev_logits
+        return kept.decode(list(map(_calibrated, kept.outputs, map(_applied, blends, logits))))
 
 
 def score_of(
@@ -183,18 +154,3 @@ def _calibrated(output: Output, logits: np.ndarray) -> np.ndarray:
 
 def _applied(blend: Blend, logits: Logits) -> np.ndarray:
     return blend.apply({kind: logits[kind] for kind in blend.weights})
-
-
-def _bytes(kept: KeptModel) -> int:
-    _, arrays = kept.stored()
-    return sum(array.nbytes for array in arrays.values())
-
-
-def _speed(model: Model, texts: Sequence[Cells]) -> float:
-    model.answers(texts[:1])
-    began = time.perf_counter()
-    rounds = 0
-    while not rounds or time.perf_counter() - began < 0.1:
-        model.answers(texts)
-        rounds += 1
-    return rounds * len(texts) / (time.perf_counter() - began)

@@ -1,6 +1,8 @@
 """An export takes its name only after it has been loaded again and compared with the model."""
 
+import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -10,7 +12,7 @@ import numpy as np
 
 from mtl.core.objectives.objective import Answer
 from mtl.core.task import FEATURES, Cells
-from mtl.errors import InputError, RunError, suggest
+from mtl.errors import InputError, RunError, option, suggest
 from mtl.export.graph import freeze, saved_model
 from mtl.export.onnx import to_onnx
 from mtl.files import SAVED_MODEL, atomic, atomic_folder, real_path, write_json
@@ -21,11 +23,14 @@ from mtl.runs.outputs import check_output, check_saved_model, unless_model_of
 from mtl.runs.receipts import why_not_own, write_receipt
 from mtl.runtime.load import open_export
 from mtl.runtime.model import Model, Response
+from mtl.runtime.onnx import OnnxModel
 
+log = logging.getLogger(__name__)
 _BUILDERS = {"pb": freeze, "savedmodel": saved_model, "onnx": to_onnx}
 TOLERANCE = 1e-5
 FAMILIARITY_TOLERANCE = 1e-2  # ranks magnify the rounding of what they rank
-DEV_ROWS = 100
+# Integer products round each token's values. On average, they may move a row's answer this far.
+MOST_ROUNDING = 0.1
 AWKWARD = (
     "",
     " \t\r\n",
@@ -77,28 +82,56 @@ def write_export(
     sides = [AWKWARD, AWKWARD[::-1]] if kept.input.pair else [AWKWARD]
     rows = [*dev, *zip(*sides, *[AWKWARD_CELLS] * len(kept.features), strict=True)]
     trained = TrainedModel(kept.map_modules(dequantise))
-    expected = trained.respond(rows)
     with ExitStack() as stack:
+        # Building the file takes one core, and the trained model's answers can have another.
+        answering = stack.enter_context(ThreadPoolExecutor(1)).submit(trained.respond, rows)
         file = path
         if format == "savedmodel":  # TensorFlow Serving loads a version as soon as it sees one
             file = stack.enter_context(atomic_folder(path)) / SAVED_MODEL
         scratch = stack.enter_context(atomic(file))
         scratch.write_bytes(_BUILDERS[format](kept).SerializeToString(deterministic=True))
-        _compare(open_export(scratch, kernels=False).respond(rows), expected, path)
+        expected = answering.result()
+        tolerance = _verify(scratch, format, rows, expected, path)
     if vectors is not None:
         header = {"format_version": meta.format_version, "task": kept.task, "labels": meta.labels}
         cases = _cases(trained, rows, expected.answers)
-        write_json(vectors, header | {"tolerance": TOLERANCE, "cases": cases})
+        write_json(vectors, header | {"tolerance": tolerance, "cases": cases})
         write_receipt(vectors, job)
+
+
+def _verify(
+    file: Path, format: str, rows: Sequence[Cells], expected: Response, path: Path
+) -> float:
+    """Run the export in `file`, which is to stand at `path`, as clients will and as mtl will.
+
+    Returns the tolerance that a client's answers can be held to.
+    """
+    if format != "onnx":
+        _compare(open_export(file, on_tensorflow=True).respond(rows), expected, path)
+    model = open_export(file, lazy=True)
+    if not isinstance(model, OnnxModel):  # a property test holds the kernels equal to the graph
+        return TOLERANCE
+    found = model.respond(rows)
+    if not (model.info.backbone and model.info.origin.int8):
+        _compare(found, expected, path)
+        return TOLERANCE
+    gaps = _gaps(found, expected)
+    if not gaps.mean() <= MOST_ROUNDING:
+        raise InputError(
+            f"{path} was not written: in int8, this backbone's answers move by {gaps.mean():.2f} "
+            f"on average. Leave {option('int8')} out."
+        )
+    return max(2 * float(gaps.max()), TOLERANCE) if format == "onnx" else TOLERANCE
 
 
 def _compare(found: Response, expected: Response, path: Path) -> None:
     """Raise unless the export that is to stand at `path` answers as the trained model does."""
-    gaps = [("probabilities", np.max(list(map(_gap, found.answers, expected.answers))), TOLERANCE)]
+    gaps = [("probabilities", _gaps(found, expected).max(), TOLERANCE)]
     if expected.familiarity is not None:
         gap = np.abs(found.familiarity - expected.familiarity).max()
         gaps.append(("familiarities", gap, FAMILIARITY_TOLERANCE))
     for what, gap, tolerance in gaps:
+        log.debug("The %s of %s are within %.1e of the trained model's.", what, path.name, gap)
         if not gap <= tolerance:
             raise RunError(
                 f"{path} was not written: its {what} differ from the trained model's by "
@@ -106,9 +139,13 @@ def _compare(found: Response, expected: Response, path: Path) -> None:
             )
 
 
-def _gap(found: Answer, expected: Answer) -> float:
-    """Numbers are compared in proportion to the largest."""
-    return np.abs(found.prob - expected.prob).max() / max(np.abs(expected.prob).max(), 1)
+def _gaps(found: Response, expected: Response) -> np.ndarray:
+    """Return each row's largest difference. Numbers are compared in proportion to the largest."""
+    by_output = [
+        np.abs(ours.prob - theirs.prob).max(1) / max(np.abs(theirs.prob).max(), 1)
+        for ours, theirs in zip(found.answers, expected.answers, strict=True)
+    ]
+    return np.max(by_output, 0)
 
 
 def _cases(model: Model, rows: Sequence[Cells], answers: list[Answer]) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from mtl.core.objectives.objective import Objective
+from mtl.linear.threads import few_threads
 
 NETWORK_WEIGHT, MARGIN_WEIGHT = 0.5, 1.5  # an SVM's margin is about a third of a logit
 # How firmly a blend is held: to its prior, and to that of its pool's dev rows together.
@@ -71,7 +72,8 @@ def fit_blend(
         return loss + pull * distance @ distance / 2, gradient + pull * distance / scale
 
     bounds = [(0.01, None), *[(0, None)] * (models - 1), *[(None, None)] * biases]
-    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    with few_threads(sum(group.size for group in logits.values())):
+        best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     *by_group, bias = np.split(best, np.cumsum([len(group) for group in prior.values()]))
     return Blend(dict(zip(prior, by_group, strict=True)), bias if with_bias else None)
 

@@ -12,6 +12,7 @@ from sklearn.svm import LinearSVC
 from mtl.core.labels import LabelMap
 from mtl.core.metrics import quiet_fitting
 from mtl.core.task import TaskSpec
+from mtl.linear.threads import few_threads
 
 RIDGE, SHRINKAGE = 0.5, 8
 SPARSE_RIDGE, DENSE_RIDGE = 1.5, 4.0  # for amounts
@@ -139,7 +140,7 @@ def fit_logistic(
         centre = matrix.mean(0)
         scale = _spread(matrix)
         model = LogisticRegression(C=freedom or max(classes / 3, 1), max_iter=100, tol=1e-4)
-        with quiet_fitting():
+        with quiet_fitting(), few_threads(matrix.size):
             model.fit((matrix - centre) / scale, labels, row_weights)
         fitted = present[-len(model.coef_) :]
         kernel[:, fitted] = model.coef_.T / scale

@@ -33,6 +33,8 @@ class KeptHeader(Stored):
     features: list[Feature] = key("features", [])
     # The file beside it that has the encoder's arrays and the vocabulary. A pickle has them itself.
     words: str | None = key("words", None)
+    # If that file lacks a backbone's frozen weights, which the run's records have: their hash.
+    frozen: str | None = key("frozen", None)
 
     def encoder(self, arrays: Arrays | None = None) -> Encoder:
         """Return the encoder of a whole model. Without `arrays`, it has no weights."""

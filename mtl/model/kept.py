@@ -1,6 +1,5 @@
 """A task's kept model: all that evaluating and exporting need, apart from the checkpoints."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +18,8 @@ from mtl.data.records.source import RowSource
 from mtl.encoders.encoder import Encoder
 from mtl.encoders.feeders import Feeder, feeder_for
 from mtl.encoders.kinds import ENCODERS
-from mtl.files import Arrays, damaged, read_arrays, write_arrays
+from mtl.files import Arrays, damaged, write_arrays
+from mtl.model.common_arrays import read_common, write_common
 from mtl.model.familiarity import Familiarity
 from mtl.model.header import VOCABULARY, KeptHeader, current, read_kept
 from mtl.model.joint import Joint
@@ -297,20 +297,11 @@ class KeptModel:
         return header, collector.arrays
 
     def save(self, path: Path) -> Path:
-        """Write it to `path`, but the encoder and the vocabulary to a file that this returns.
-
-        That file is named by its content, so that the tasks of a run share it.
-        """
+        """Write it to `path`, but the encoder and the vocabulary to a file that this returns."""
         header, arrays = self.stored()
         of_encoder = header.outline.encoder.arrays.values() if header.outline.encoder else ()
         common = {name: arrays.pop(name) for name in [*sorted(of_encoder), *VOCABULARY]}
-        digest = hashlib.sha256()
-        for array in common.values():
-            digest.update(array.data)
-        header.words = f"words-{digest.hexdigest()[:16]}.npz"
-        words = path.with_name(header.words)
-        if not words.exists():
-            write_arrays(words, common, {})
+        words = write_common(path, header, self.encoder, common)
         write_arrays(path, arrays, header.to_json())
         return words
 
@@ -318,8 +309,7 @@ class KeptModel:
     def load(cls, path: Path, like: "KeptModel | None" = None) -> Self:
         """Read what `save` wrote. Arrays that are equal to those of `like` are held only once."""
         header, arrays = read_kept(path)
-        common, _ = read_arrays(path.with_name(str(header.words)))
-        kept = cls._of(header, arrays | common, path)
+        kept = cls._of(header, arrays | read_common(path, header), path)
         return kept if like is None else kept.sharing_arrays(like)
 
     @classmethod

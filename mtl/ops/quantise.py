@@ -8,13 +8,17 @@ from mtl.backend import tf
 from mtl.core.module import Module, Weights
 
 _Module = TypeVar("_Module", bound=Module)
+LARGEST = 127
+# An x86 without VNNI adds two products with unsigned bytes in 16 bits. Larger ones could overflow.
+LARGEST_FACTOR = 63
 
 
 def quantise(module: _Module) -> _Module:
     """Return the module with its large weights in int8. NAME_step has the value of a unit."""
     weights = dict(module.weights)
     for name, axis in module.int8_axes().items():
-        step = np.abs(weights[name]).max(axis, keepdims=True).clip(1e-20) / 127
+        largest = LARGEST_FACTOR if name in module.integer_kernels() else LARGEST
+        step = np.abs(weights[name]).max(axis, keepdims=True).clip(1e-20) / largest
         weights[name] = np.round(weights[name] / step).astype(np.int8)
         weights[f"{name}_step"] = step
     return module.with_weights(weights)

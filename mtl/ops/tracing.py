@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
 
+import joblib
 import numpy as np
 
 from mtl.backend import refuse_after_fork, tf
@@ -14,6 +15,11 @@ from mtl.core.module import Module
 
 _Model = TypeVar("_Model")
 _Specs = tuple[tuple[str, tf.TensorSpec], ...]
+
+
+def thread_count() -> int:
+    """Return how many threads may share some work: `train.threads`, or else one for each core."""
+    return int(tf.config.threading.get_intra_op_parallelism_threads() or joblib.cpu_count())
 
 
 def length_of(table: tf.Tensor) -> Any:

@@ -11,7 +11,7 @@ from mtl.console import OnStep
 from mtl.core.parameters import size_of
 from mtl.data.records.manifest import BACKBONE
 from mtl.data.records.store import Records
-from mtl.export.graph import check_size
+from mtl.export.model_ops import check_size
 from mtl.pipeline.announce import announce
 from mtl.pipeline.keeping import Predictions, keep_models
 from mtl.pipeline.without_dev import keep_without_dev

@@ -16,7 +16,7 @@ from mtl.text.rows import Rows
 
 
 class Fed(NamedTuple):
-    """An encoder without its weights, and what feeds it from the run's records."""
+    """An encoder without its frozen weights, and what feeds it from the run's records."""
 
     encoder: Encoder
     feeder: Feeder
@@ -31,8 +31,10 @@ def encoders_for(config: Config, records: Records) -> list[Fed]:
 
 
 def frozen_transformer(records: Records) -> Fed:
-    """Return the transformer that the records hold, with none of its layers fine-tuned."""
-    return _fed(Transformer.from_settings(records.manifest.backbone or {}), records)
+    """Return the records' transformer, wholly frozen, with only the weights that `encode` reads."""
+    transformer = Transformer.from_settings(records.manifest.backbone or {})
+    names = [weight.name for group in transformer.groups(False) for weight in group.layout]
+    return _fed(transformer.with_weights(records.backbone_weights(names)), records)
 
 
 def _fed(transformer: Transformer, records: Records) -> Fed:

@@ -43,7 +43,7 @@ class Effort(NamedTuple):
 _USUAL = {JOINT: Effort(4000, 3, 20), FINETUNE: Effort(500, 2, 8), ALONE: Effort(2000, 3, 20)}
 _WITH_HEAD_START = Effort(600, 3, 10)
 _OF_TUNING = Effort(150, 1, 5)
-# Here the n-grams carry the mix, and a network that trains longer adds nothing to it.
+# Here the n-grams or a backbone carry the mix, and a network that trains longer adds nothing to it.
 _BRIEF_ON_LONG_TEXTS = Effort(1500, 2, 20)
 _BRIEF_ON_PAIRS = {JOINT: Effort(700, 1, 20), ALONE: Effort(400, 2, 20)}
 MOST_BRIEF_PAIRS = 10_000
@@ -151,7 +151,7 @@ class PhasePlanner:
         if any(task.input.pair for task in members):
             targets = [task for task in members if task.name == config.target]
             rows = targets[0].stored.rows("train") if targets else 0
-            if ngrams_lead and FEW_ROWS < rows <= MOST_BRIEF_PAIRS:
+            if (ngrams_lead or config.backbone) and FEW_ROWS < rows <= MOST_BRIEF_PAIRS:
                 return _BRIEF_ON_PAIRS.get(kind, usual)
             # A pair brings two texts, and matching is learnt early.
             return usual._replace(steps=usual.steps // 2)

@@ -45,6 +45,7 @@ def _build(config: Config, inputs: Plain, folder: Path, on_step: OnStep | None) 
 
     from mtl.data.records.writing import Additions, write_records
     from mtl.preparing.backbone import backbone_by_language, fit_backbone
+    from mtl.preparing.helping import helpful_tasks
     from mtl.preparing.vectors import choose_words
 
     notes = []
@@ -54,6 +55,10 @@ def _build(config: Config, inputs: Plain, folder: Path, on_step: OnStep | None) 
         windows = config.text.windows(any(task.pair for task in draft.tasks.values()))
         transformer, on_backbone = fit_backbone(transformer.in_windows(windows), draft)
         notes += on_backbone
+        if draft.corpus.on_trial:
+            helpful = helpful_tasks(draft, str(config.target), transformer, on_step)
+            if helpful:
+                draft = Draft.read(config, seen, folder, helpful)
     teacher = None
     if config.teacher is not None:
         from mtl.preparing.teachers.teaching import find_teacher, teach, teacher_warnings

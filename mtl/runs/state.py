@@ -165,7 +165,7 @@ class Metrics(Stored):
     sharing: dict[str, Scores] | None = key("sharing", None)  # dev scores, `shared` and `alone`
     teacher: dict[str, dict[str, Scores]] | None = key("teacher", None)
     probe: Scores | None = key("probe", None)
-    parts: dict[str, Any] | None = key("parts", None)  # on a transformer: `Remixer.choices`
+    parts: dict[str, Any] | None = key("parts", None)  # on a transformer: `table_of_parts`
     shares: dict[str, Scores] | None = key("shares", None)  # predicted, for tasks without labels
     overview: dict[str, Overview] | None = key("overview", None)  # by output, without dev rows
     curves: dict[str, Curve] | None = key("curves", None)  # by output of the target

@@ -21,7 +21,7 @@ from mtl.runtime.kernels import INTERPRETED, compiled_kernels
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model, Response
 from mtl.runtime.seal import current
-from mtl.text.vocabulary import Vocabulary
+from mtl.runtime.travel import once_in_a_process
 
 INTERPRETED_TOKENS = 400  # Python takes about as long for these as numba does to start
 
@@ -36,7 +36,7 @@ class CompiledModel(Model):
         super().__init__(ExportMeta.from_json(sealed.meta, path))
         self._sealed = sealed
         self._path = path
-        self._vocabulary = Vocabulary(sealed.word_keys, sealed.word_keys[:0])  # it needs no stems
+        self._vocabulary = sealed.vocabulary
         seal, arrays = current(sealed.seal, self.info, sealed.arrays, path)
         constants = Constants(seal, arrays, self.info.features or [])
         self._outputs = {x.name: _Output(x, constants) for x in seal.outline.outputs}
@@ -49,7 +49,8 @@ class CompiledModel(Model):
             self.answers([""])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledModel, (self._sealed, self._path, True)
+        sealed = self._sealed
+        return once_in_a_process, (sealed.digest, CompiledModel, sealed, self._path, True)
 
     def _respond(self, rows: Sequence[Cells]) -> Response:
         batch = Tokenized(rows, self.tokenizer, self._vocabulary, self.info.fields or 1)

@@ -1,8 +1,6 @@
 """The parts that can run without TensorFlow, on the kernels. Each computes what its `Part` does."""
 
 import itertools
-import os
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,6 +13,7 @@ from mtl.core.once import Once
 from mtl.core.outline import StoredModule
 from mtl.core.task import Cells
 from mtl.files import Arrays
+from mtl.runtime.forks import fork_safe_lock
 from mtl.runtime.kernels import BUCKET_BITS
 from mtl.runtime.seal import Seal
 from mtl.text.features import Feature, feature_values
@@ -24,12 +23,7 @@ from mtl.text.vocabulary import UNKNOWN, Vocabulary, code_points, spell
 KEPT_BYTES = 150_000_000
 _SECOND = np.array([0, 1], np.float32)  # of two classes, only this one has a margin
 
-# A fork waits for it. A child would otherwise inherit it locked, from a thread that it lacks.
-_LOCK = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
-    )
+_LOCK = fork_safe_lock()
 
 
 class Tokenized:
@@ -208,7 +202,7 @@ class _Features:
 
 CompiledPart = Callable[[Any, Tokenized], np.ndarray]  # from the kernels and a batch to its logits
 
-# By kind. An export with any other part gets no seal, and so runs on TensorFlow.
+# By kind. An export with any other part runs on onnxruntime.
 COMPILED_PARTS: dict[str, Callable[[StoredModule, Constants], CompiledPart]] = {
     "network": _Network,
     "ngrams": _Ngrams,

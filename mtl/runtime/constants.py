@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,8 @@ import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
-from mtl.runtime.seal import SEAL, SEAL_VERSION, WEIGHTS
+from mtl.runtime.seal import SEAL, SEAL_VERSION, TWIN, WEIGHTS
+from mtl.text.vocabulary import Vocabulary
 
 _TYPES = {1: "<f4", 3: "<i4", 6: "i1", 9: "<i8"}  # by TensorFlow's numbers
 # As much of TensorFlow's messages as is read: each field's number, type, and whether it repeats.
@@ -40,6 +42,25 @@ class Sealed(NamedTuple):
     meta: Any
     word_keys: np.ndarray  # as `Vocabulary.keys`
     arrays: dict[str, np.ndarray]  # the weights, by their names in the seal's outline
+    packed_twin: bytes | None
+
+    @property
+    def digest(self) -> str:
+        """What tells this graph from any other."""
+        return str(self.seal["digest"])
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """Its words, without their stems. A part that reads those has them among its weights."""
+        return Vocabulary(self.word_keys, self.word_keys[:0])
+
+    def twin(self) -> bytes:
+        """Return its twin, as a serialized ONNX model."""
+        return zlib.decompress(self.packed_twin or b"")
+
+    def constant(self, node: str) -> np.ndarray:
+        """Return the weight that the node of this name holds."""
+        return self.arrays[node.removeprefix(f"{WEIGHTS}/")]
 
 
 def digest_of(nodes: Iterable[bytes]) -> str:
@@ -75,19 +96,29 @@ def read_sealed(path: Path, *, saved_model: bool) -> Sealed | None:
         if last.name != SEAL:
             return None
         seal = _json(last)
-        others = graph.node[:-1]
-        if seal["version"] > SEAL_VERSION or seal["digest"] != digest_of(others):
+        # One node at a time, so that a backbone's weights are not held once more.
+        others = range(len(graph.node) - 1)
+        if seal["version"] > SEAL_VERSION:
+            return None
+        if seal["digest"] != digest_of(graph.node[number] for number in others):
             return None
         named = {}
         arrays = {}
-        for node in map(parse["Node"], others):
+        for number in others:
+            node = parse["Node"](graph.node[number])
             scope, _, name = node.name.partition("/")
             if scope == WEIGHTS:
                 arrays[name] = _array(node)
             else:
                 named[node.name] = node
         order = np.argsort(_array(named["tokenizer/word_ids"]))
-        return Sealed(seal, _json(named["meta"]), _array(named["tokenizer/words"])[order], arrays)
+        return Sealed(
+            seal=seal,
+            meta=_json(named["meta"]),
+            word_keys=_array(named["tokenizer/words"])[order],
+            arrays=arrays,
+            packed_twin=_tensor(named[TWIN]).strings[0] if TWIN in named else None,
+        )
     except (DecodeError, LookupError, StopIteration, TypeError, ValueError):
         return None
 

@@ -17,7 +17,7 @@ from mtl.runtime.forks import keep_in_forks
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model, Response, not_a_model
 
-HUGE_VALUES = 20_000_000  # a constant of so many values is fed to the session as an input
+HUGE_VALUES = 100_000  # a constant of so many values is fed to the session as an input
 _STARTING = threading.Lock()
 
 

@@ -3,11 +3,12 @@
 import os
 from pathlib import Path
 
-from mtl.errors import InputError
+from mtl.errors import InputError, require_whole_install
 from mtl.files import SAVED_MODEL, require_file
 from mtl.runtime.compiled import CompiledModel
 from mtl.runtime.constants import read_sealed
 from mtl.runtime.model import Model, not_a_model
+from mtl.runtime.onnx import OnnxModel
 
 # All three formats are protocol buffers. A frozen graph begins with a node. The other two begin
 # with a version, which is 1 in a SavedModel and higher in an ONNX file.
@@ -21,11 +22,11 @@ def load(path: str | os.PathLike[str]) -> Model:
     return open_export(Path(path))
 
 
-def open_export(path: Path, *, lazy: bool = False, kernels: bool = True) -> Model:
+def open_export(path: Path, *, lazy: bool = False, on_tensorflow: bool = False) -> Model:
     """Return the model that runs the export at `path`.
 
-    With `kernels`, a graph is run without TensorFlow where that is possible. If such a model is
-    `lazy`, it starts quickly and is slow for its first rows.
+    Unless it is to run `on_tensorflow`, a graph runs without that where it can. If a model on the
+    kernels is `lazy`, it starts quickly and is slow for its first rows.
     """
     require_file(path)
     if path.is_dir():
@@ -34,15 +35,16 @@ def open_export(path: Path, *, lazy: bool = False, kernels: bool = True) -> Mode
         start = file.read(2)
     saved_model = start == _SAVED_MODEL_START
     if start.startswith(_VERSION_FIELD) and not saved_model:
-        from mtl.runtime.onnx import OnnxModel
-
         return OnnxModel(path.read_bytes(), path)
     if not saved_model and not start.startswith(_NODE_FIELD):
         raise not_a_model(path, "it is no graph")
-    if kernels:
+    if not on_tensorflow:
         sealed = read_sealed(path, saved_model=saved_model)
+        if sealed and sealed.packed_twin:
+            return OnnxModel(sealed, path)
         if sealed:
             return CompiledModel(sealed, path, lazy=lazy)
+    require_whole_install(f"{path} is an earlier release's export, or was changed. It")
     from mtl.runtime.frozen import FrozenModel, read_graph
 
     return FrozenModel(read_graph(path, saved_model=saved_model), path)

@@ -1,6 +1,8 @@
 """The seal: the last node of an export that can run without TensorFlow.
 
-It has the model's outline, and a digest of all other nodes, which tells an unaltered export.
+It has the model's outline, and a digest of all other nodes, which tells an unaltered export. A
+model that the kernels cannot run also has a *twin*: the same model for onnxruntime, as an ONNX
+graph that takes its large weights from this one's constants.
 """
 
 from pathlib import Path
@@ -16,17 +18,19 @@ from mtl.runtime.meta import ExportMeta
 
 SEAL = "seal"
 SEAL_VERSION = 2  # a change to what the graph computes needs a new one
+TWIN = "twin"  # the node that holds the twin, compressed with zlib
 WEIGHTS = "weights"  # the scope of the nodes that hold the outline's arrays
 
 
 class Seal(Stored):
-    """What `runtime/compiled.py` needs to know of a graph, besides its constants."""
+    """What running a graph without TensorFlow needs to know of it, besides its constants."""
 
     seal_version: int = key("version", SEAL_VERSION)
     digest: str = key("digest")
     outline: Outline = key("outline")
     leak: float = key("leak")  # the slope of the leaky ReLU
     epsilon: float = key("epsilon")  # for standardising the shared CNN's maxima
+    twin_weights: list[str] | None = key("twin_weights", None)  # the nodes that any twin reads
 
 
 def current(

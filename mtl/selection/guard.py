@@ -2,8 +2,7 @@
 
 import logging
 
-import numpy as np
-
+from mtl.core.intervals import is_gain
 from mtl.core.scores import merit, score_by
 from mtl.selection.contenders import Contender
 
@@ -30,10 +29,3 @@ def guarded(shared: Contender, alone: Contender, metric: str) -> Contender:
     kept = "the model trained alone" if harmed else "the shared model"
     log.info("%s: dev %s, so %s is kept.", shared.task.name, found, kept)
     return alone if harmed else shared
-
-
-def is_gain(gains: np.ndarray, groups: np.ndarray, standard_errors: float) -> bool:
-    """Return whether the rows' mean gain lies above zero by more than so many standard errors."""
-    group_of = np.unique(groups, return_inverse=True)[1]
-    deviations = np.bincount(group_of, gains - gains.mean())
-    return bool(gains.sum() > standard_errors * np.linalg.norm(deviations))

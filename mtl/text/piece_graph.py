@@ -5,6 +5,7 @@ the longest hit and Unigram the best by Viterbi. The pieces are those on the pat
 """
 
 import itertools
+import re
 import sys
 from collections.abc import Callable
 from functools import lru_cache
@@ -21,6 +22,8 @@ from mtl.text.vocabulary import code_points
 _SPACE = ord(" ")
 _ITSELF = -1  # in a replacement, this stands for the code point that is replaced
 _BLOCK = 256  # so many code points are first tried together
+_PLANE = 65_536
+_EMPTY_PLANES = (*range(4, 14), 15, 16)  # unassigned or private, so their ends speak for the rest
 _CODE_BITS = 21  # enough for any code point
 _UNKNOWN_PENALTY = 10.0  # below the rarest piece, as in SentencePiece
 
@@ -99,14 +102,18 @@ def _replacements(tokenizer: PieceTokenizer) -> _Replacements:
     starts: list[int] = []
     rules: list[list[int]] = []
     for first in range(0, sys.maxunicode, _BLOCK):
+        plane, offset = divmod(first, _PLANE)
+        if plane in _EMPTY_PLANES and 0 < offset < _PLANE - _BLOCK:
+            continue
         codes = range(first, first + _BLOCK)
         block = "".join(chr(code) for code in codes if code not in SURROGATES)
-        # Most blocks stay or vanish as a whole, and their first code point speaks for the rest.
-        if tokenizer.replacement(block) in (block, ""):
+        # In most blocks all stay, vanish or become words of their own, as the first does.
+        rule = _rule(tokenizer, first) if block else []
+        alike = "".join(chr(code) for own in block for code in _applied(rule, ord(own)))
+        if re.sub(" +", " ", alike) == tokenizer.replacement(block):
             codes = codes[:1]
         for code in codes:
-            replaced = tokenizer.replacement(chr(code)) if block else ""
-            rule = [_ITSELF if ord(c) == code else ord(c) for c in replaced]
+            rule = _rule(tokenizer, code) if block else []
             if not rules or rules[-1] != rule:
                 starts.append(code)
                 rules.append(rule)
@@ -115,6 +122,15 @@ def _replacements(tokenizer: PieceTokenizer) -> _Replacements:
         sizes=np.array([len(rule) for rule in rules], np.int32),
         codes=np.array(list(itertools.chain.from_iterable(rules)), np.int32),
     )
+
+
+def _rule(tokenizer: PieceTokenizer, code: int) -> list[int]:
+    """Return the code points that replace this one."""
+    return [_ITSELF if ord(c) == code else ord(c) for c in tokenizer.replacement(chr(code))]
+
+
+def _applied(rule: list[int], code: int) -> list[int]:
+    return [code if each == _ITSELF else each for each in rule]
 
 
 def _normalised(texts: tf.Tensor, tokenizer: PieceTokenizer) -> tuple[tf.Tensor, tf.Tensor]:

@@ -13,6 +13,7 @@ from mtl.encoders.transformer import Transformer
 from mtl.encoders.word_table import EMBEDDING
 from mtl.errors import InputError
 from mtl.files import DamagedFile, arrays_hash, copy_file, read_arrays, require_file
+from mtl.model.common_arrays import read_common
 from mtl.model.header import KeptHeader, read_kept
 from mtl.network.architecture import SHARED, Cnns
 from mtl.runs.folder import BEFORE_REFIT, HELD_OUT, RunFolder
@@ -93,8 +94,8 @@ class EarlierRun:
 
     def backbone(self, max_tokens: int) -> Transformer:
         """Return its transformer as the run left it, frozen anew, to read up to so many tokens."""
-        arrays, _ = read_arrays(self._words_file)
-        transformer = self.headers[self.base].encoder(arrays)
+        header = self.headers[self.base]
+        transformer = header.encoder(read_common(self.folder.kept(self.base), header))
         assert isinstance(transformer, Transformer)
         if transformer.tuned:
             fingerprint = arrays_hash(transformer.weights)

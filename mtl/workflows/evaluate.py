@@ -71,6 +71,22 @@ def evaluate(
     return Metrics(tasks=scores, optimistic=["dev"]).to_json()
 
 
+def time_parts(path: Path) -> dict[str, Any]:
+    """Return a run's stored results, with the speed of each choice in its table of parts."""
+    run = RunFolder(path)
+    run.finished_state()
+    stored = Metrics.read(run.metrics)
+    if stored.parts is None:
+        raise InputError(
+            f"{path} has no table of parts. Only a run on a backbone has one, with a target or "
+            "only one task, and with dev rows. Leave --time-parts out."
+        )
+
+    from mtl.workflows.parts import with_speeds
+
+    return stored.to_json() | {"parts": with_speeds(run, stored.parts)}
+
+
 class _Answered(NamedTuple):
     """The usable rows of a labelled file, with a model's answers."""
 

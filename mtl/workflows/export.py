@@ -7,22 +7,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mtl.config.load import load_config
 from mtl.config.schema import safe_name
 from mtl.data.records.store import Records
 from mtl.errors import InputError, option, suggest
+from mtl.export.onnx import to_onnx
 from mtl.export.remix import Remixer, score_of
-from mtl.export.write import DEV_ROWS, write_export
+from mtl.export.write import write_export
 from mtl.model.held_out import HeldOut
 from mtl.model.kept import KeptModel
 from mtl.parts.network import NetworkPart
 from mtl.parts.sentence import SentencePart
-from mtl.planning.plan import Plan
 from mtl.planning.tasks import training_tasks
 from mtl.runs.folder import RunFolder
+from mtl.runtime.onnx import OnnxModel
 from mtl.selection.familiarity import with_familiarity
 
 log = logging.getLogger(__name__)
+# The rows that verify an export. A backbone reads each three times, so its tokens are limited too.
+DEV_ROWS, FEWEST_DEV_ROWS, DEV_TOKENS = 100, 5, 1_000
 
 
 def export(
@@ -112,7 +117,11 @@ def _explain_parts(kinds: Sequence[str], dev_rows: int, on_a_transformer: bool) 
 
 
 def _dev_score(kept: KeptModel, records: Records, metric: str, output: str | None) -> float:
-    answers = kept.predict_splits(records, ["dev"])["dev"]
+    if kept.on_a_transformer and kept.origin.int8:  # only an export multiplies in integers
+        exported = OnnxModel(to_onnx(kept).SerializeToString(), Path(kept.task))
+        answers = exported.answers(records.cells(kept.task, "dev"))
+    else:
+        answers = kept.predict_splits(records, ["dev"])["dev"]
     return score_of(kept, answers, records.rows(kept.task, "dev"), metric, output)
 
 
@@ -121,7 +130,12 @@ def _dev_texts(records: Records, task: str) -> list[tuple[str, ...]]:
     if task not in records.tasks:
         return []
     info = records.tasks[task]
-    return records.cells(task, "dev" if info.holds_out else info.typical_split, DEV_ROWS)
+    split = "dev" if info.holds_out else info.typical_split
+    pieces = records.rows(task, split, DEV_ROWS).pieces
+    if pieces is None:
+        return records.cells(task, split, DEV_ROWS)
+    fitting = np.searchsorted(np.cumsum(pieces.lengths.sum(1)), DEV_TOKENS)
+    return records.cells(task, split, min(max(int(fitting), FEWEST_DEV_ROWS), DEV_ROWS))
 
 
 def export_tasks(run: RunFolder, records: Records) -> None:
@@ -134,11 +148,3 @@ def export_tasks(run: RunFolder, records: Records) -> None:
         log.log(level, "Exported and verified %s (%.1f MB).", task, path.stat().st_size / 1e6)
         if kept.on_a_transformer:
             gc.collect()  # the verified graph has cycles, which hold a copy of the weights
-
-
-def choices_of_parts(plan: Plan, records: Records, run: RunFolder) -> dict[str, Any]:
-    """Return the table of `Remixer.choices` for the run's main task."""
-    task = plan.tasks[str(plan.main)]
-    kept = KeptModel.load(run.kept(task.name))
-    remixer = Remixer(kept, KeptModel.load(run.before_refit(task.name), like=kept), records, task)
-    return remixer.choices(task.counted(plan.config.train.metric), run.export(task.name))

@@ -181,7 +181,8 @@ def _publish(plan: "Plan", records: "Records", run: RunFolder, found: "Predictio
     from mtl.report.data import report_data
     from mtl.report.pages import write_run_page
     from mtl.workflows.audit import short_audit
-    from mtl.workflows.export import choices_of_parts, export_tasks
+    from mtl.workflows.export import export_tasks
+    from mtl.workflows.parts import table_of_parts
 
     export_tasks(run, records)
     try:
@@ -189,7 +190,9 @@ def _publish(plan: "Plan", records: "Records", run: RunFolder, found: "Predictio
         if plan.judged is not None:
             metrics = Metrics.read(run.metrics)
             if records.manifest.backbone and plan.phases and metrics.tasks.get(str(plan.main)):
-                metrics.parts = choices_of_parts(plan, records, run)
+                task = plan.tasks[str(plan.main)]
+                metric = task.counted(plan.config.train.metric)
+                metrics.parts = table_of_parts(run, records, task, metric)
             metrics.curves = learning_curves(plan, records, plan.tasks[plan.judged]) or None
             label_maps = run.state().label_maps
             metrics.verdict = judge(plan, records, found[plan.judged], metrics, label_maps)

@@ -1,5 +1,6 @@
 """Parquet files, and the folders of them that Spark and other engines write."""
 
+import importlib.util
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from urllib.parse import unquote
 from mtl.core.cells import listed
 from mtl.data.readers.json_rows import table_of
 from mtl.data.readers.table import Table, check_unpacked, readable
+from mtl.errors import InputError
 
 MAGIC = b"PAR1\x15"
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -60,6 +62,11 @@ def _class_names(file: IO[bytes]) -> dict[str, list[str]]:
 
 
 def _rows(file: IO[bytes], path: Path) -> Iterator[dict[str, Any]]:
+    if importlib.util.find_spec("pyarrow") is None:
+        raise InputError(
+            f"{path} is a Parquet file, and the light install of mtl cannot read those. Add their "
+            "library: pip install pyarrow"
+        )
     import pyarrow
     import pyarrow.parquet
 

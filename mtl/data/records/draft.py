@@ -3,8 +3,9 @@
 import itertools
 import math
 import random
+import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -58,10 +59,16 @@ class Draft(TextSource):
         }
 
     @classmethod
-    def read(cls, config: Config, seen: Seen, folder: Path) -> "Draft":
-        """Read the config's corpora into `folder`. `seen` is what earlier runs have trained on."""
+    def read(
+        cls, config: Config, seen: Seen, folder: Path, helpful: Collection[str] = ()
+    ) -> "Draft":
+        """Read the config's corpora into `folder`, in place of any draft that is there.
+
+        `seen` and `helpful` are those of `read_corpus`.
+        """
+        shutil.rmtree(folder / SPOOL, ignore_errors=True)
         (folder / SPOOL).mkdir(parents=True)
-        corpus, shards = spool_corpus(config, seen, folder / SPOOL)
+        corpus, shards = spool_corpus(config, seen, folder / SPOOL, helpful)
         return cls(corpus, shards, config.tasks, config.text)
 
     def shard_texts(self, task: str, name: str) -> list[Texts]:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -114,10 +114,12 @@ class Shard:
             )
 
 
-def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list[Shard]]:
+def spool_corpus(
+    config: Config, seen: Seen, folder: Path, helpful: Collection[str]
+) -> tuple[Corpus, list[Shard]]:
     """Read every file once, and deal its rows out to shards in `folder`.
 
-    `seen` has the rows that the run in `start_from` has used. Return the corpus and the shards.
+    `seen` and `helpful` are those of `read_corpus`. Return the corpus and the shards.
     """
     # The splits are known only after the last row, so until then all the rows wait in one file.
     everything = folder / "all"
@@ -132,7 +134,7 @@ def spool_corpus(config: Config, seen: Seen, folder: Path) -> tuple[Corpus, list
             file.write(f"{task}\t{spans_json}\t{_json(row.features)}\t{texts_json}\n")
             characters[task] += len(task) + len(texts_json) + 2
 
-        corpus = read_corpus(config, keep, seen)
+        corpus = read_corpus(config, keep, seen, helpful=helpful)
 
     shards: list[Shard] = []
     # A row has a place in its own task, and one in each task without labels that borrows it.

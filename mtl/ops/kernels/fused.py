@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-import joblib
 import numpy as np
 
 from mtl.backend import tf
 from mtl.ops.convolution import Convolution, Packed, convolve, convolve_in_float16, tap_offsets
 from mtl.ops.kernels import loops
 from mtl.ops.kernels.simd import LANES
+from mtl.ops.tracing import thread_count
 
 MOST_THREADS = 8
 
@@ -32,8 +32,7 @@ def choose_convolution(*, float16: bool = False, core_ops: bool = False) -> Conv
 @cache
 def _threads() -> tuple[int, ThreadPoolExecutor]:
     """Return how many threads share a kernel's work, and a pool for all but the calling one."""
-    count = tf.config.threading.get_intra_op_parallelism_threads() or joblib.cpu_count()
-    return min(count, MOST_THREADS), ThreadPoolExecutor(MOST_THREADS - 1, "mtl-kernel")
+    return min(thread_count(), MOST_THREADS), ThreadPoolExecutor(MOST_THREADS - 1, "mtl-kernel")
 
 
 def _in_parallel(kernel: Callable[..., None], *arguments: np.ndarray) -> None:

@@ -8,6 +8,7 @@ import pytest
 import mtl as package
 from mtl.backend import tf
 from mtl.runtime import frozen
+from mtl.runtime.load import open_export
 from support import as_json, mtl, refusal, write_texts
 
 TEXTS = ["", "good a1", "Awful, a2 AB!", "你好 aaa " * 200, "a3 a4 a5 lovely"]
@@ -46,9 +47,10 @@ def test_stock_tensorflow_runs_it_and_no_row_depends_on_its_batch(backbone_runs,
 
 def test_a_huge_table_that_is_fed_gives_the_same_answers(backbone_runs, monkeypatch):
     path = backbone_runs["wordpiece"] / "export/a.pb"
-    expected = package.load(path).predict_proba(TEXTS)
+    expected = open_export(path, on_tensorflow=True).predict_proba(TEXTS)
     monkeypatch.setattr(frozen, "HUGE_VALUES", 2_000)
-    np.testing.assert_allclose(package.load(path).predict_proba(TEXTS), expected, atol=1e-6)
+    found = open_export(path, on_tensorflow=True).predict_proba(TEXTS)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_explain_and_candidates_keep_the_text_as_it_is(backbone_runs, tmp_path):
@@ -77,11 +79,22 @@ def test_a_choice_of_parts_is_as_the_report_says(backbone_runs, tmp_path, parts,
     if name == "m.pb":
         assert (b"weights/outputs/0/ngrams/kernel" in content) == ("ngrams" in parts)
         assert (b"weights/cnns/taps" in content) == ("network" in parts)
-        assert len(content) == pytest.approx(choice["bytes"], abs=50_000)
+        # The size leaves out which ops there are, in the graph and in its twin.
+        assert len(content) == pytest.approx(choice["bytes"], abs=2 * 50_000)
     data = write_texts(tmp_path / "new.tsv", 200, "a", seed=3)
     scores = as_json("evaluate", tmp_path / name, "--data", data)["tasks"]["a"]["data"]
     assert scores["accuracy"] == pytest.approx(choice["score"], abs=0.1)
     assert scores["loss"] < 0.45  # chance: 0.69
+
+
+def test_the_parts_are_timed_only_on_request(backbone_runs, mixed_run):
+    run = backbone_runs["wordpiece"]
+    stored = as_json("evaluate", run)["parts"]["choices"]
+    timed = as_json("evaluate", run, "--time-parts")["parts"]["choices"]
+    assert [choice["rows_per_second"] for choice in stored] == [None] * 7
+    assert all(choice["rows_per_second"] > 0 for choice in timed)
+    assert [choice | {"rows_per_second": None} for choice in timed] == stored
+    assert "no table of parts" in refusal("evaluate", mixed_run, "--time-parts")
 
 
 @pytest.mark.parametrize("task", ["films", "match"])

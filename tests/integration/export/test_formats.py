@@ -114,9 +114,6 @@ def test_a_short_or_newer_file_is_refused(mixed_run, tmp_path, format):
 
 def test_a_missing_extra_is_named(mixed_run, tmp_path, monkeypatch):
     monkeypatch.setattr(errors.importlib.util, "find_spec", lambda name: None)
-    assert "'.[onnx]'" in refusal(
-        "export", mixed_run, "--task", "films", "--out", tmp_path / "m.onnx"
-    )
     assert "'.[serve]'" in refusal("serve", mixed_run / "export/films.pb")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mtl.backend import tf
-from mtl.export import graph, write
+from mtl.export import graph, model_ops, write
 from mtl.files import read_arrays
 from mtl.model.kept import KeptModel
 from mtl.parts.ngrams import NgramPart
@@ -118,7 +118,7 @@ def test_an_export_that_differs_from_the_model_is_not_written(mixed_run, tmp_pat
 
 
 def test_a_graph_past_the_size_limit_is_refused_before_training(tmp_path, monkeypatch):
-    monkeypatch.setattr(graph, "MOST_BYTES", 1000)
+    monkeypatch.setattr(model_ops, "MOST_BYTES", 1000)
     message = refusal("train", config_for(tmp_path, two_tasks(tmp_path)), "--out", tmp_path / "run")
     assert "text.max_words" in message
     assert not (tmp_path / "run/checkpoints").exists()

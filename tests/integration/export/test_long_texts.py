@@ -35,7 +35,7 @@ def test_every_export_reads_the_middle(run, tmp_path):
     assert run.evaluate()["verdict"]["score"] > 0.9
     graph = run.path / "export/a.pb"
     others = [run.export("a", tmp_path / "a.onnx"), run.export("a", tmp_path / "a.pb", int8=True)]
-    for model in (open_export(graph, kernels=False), *map(package.load, [graph, *others])):
+    for model in (open_export(graph, on_tensorflow=True), *map(package.load, [graph, *others])):
         assert model.predict(texts) == ["x", "y"]
 
 

@@ -46,7 +46,7 @@ def test_every_runtime_and_every_kind_of_export_gives_it(mixed_run, export, tmp_
     run = package.Run(mixed_run)
     expected = run.model("films").familiarity(texts)
     onnx = package.load(run.export("films", tmp_path / "m.onnx"))
-    for model in (package.load(export), open_export(export, kernels=False), onnx):
+    for model in (package.load(export), open_export(export, on_tensorflow=True), onnx):
         assert model.familiarity(texts) == pytest.approx(expected, abs=2e-3)
     small = package.load(run.export("films", tmp_path / "m.pb", parts="ngrams", int8=True))
     found = small.familiarity(texts)

@@ -51,7 +51,7 @@ def models(mixed_run, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(compiled_parts, "KEPT_BYTES", 5_000)  # so that most words find no room
         patch.setattr(compiled, "INTERPRETED_TOKENS", 10**9)
-        ways = {"kernels": False}, {}, {"lazy": True}
+        ways = {"on_tensorflow": True}, {}, {"lazy": True}
         return [[open_export(path, **way) for way in ways] for path in paths]
 
 
@@ -71,8 +71,7 @@ def test_any_other_graph_goes_through_tensorflow(mixed_run, tmp_path):
     next(node for node in graph.node if node.name == "prob").op = "LogSoftmax"
     (tmp_path / "edited.pb").write_bytes(graph.SerializeToString(deterministic=True))
     assert package.load(tmp_path / "edited.pb").predict_proba(["good"]).max() <= 0
-    for path in (mixed_run / "export/match.pb", ROOT / "tests/stored/v1/int8.pb"):
-        assert isinstance(package.load(path), FrozenModel)
+    assert isinstance(package.load(ROOT / "tests/stored/v1/int8.pb"), FrozenModel)
 
 
 @pytest.mark.parametrize(("rows", "expected"), [(1, "[]"), (4_000, "['numba']")])

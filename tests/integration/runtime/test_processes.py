@@ -7,9 +7,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mtl as package
+from mtl.runtime import travel
+from mtl.runtime.session import thread_count
+from support import ROOT
 
 SCRIPT = """
 import multiprocessing, os, sys, threading, mtl
@@ -43,9 +47,10 @@ if __name__ == "__main__":
 
 @pytest.fixture
 def paths(mixed_run, tmp_path):
-    """For the kernels, onnxruntime, a graph on TensorFlow, and a run's own model."""
+    """For the kernels, an ONNX file, a twin, a graph on TensorFlow, and a run's own model."""
     onnx = package.Run(mixed_run).export("films", tmp_path / "films.onnx")
-    return [mixed_run / "export/films.pb", onnx, mixed_run / "export/match.pb", mixed_run]
+    old = ROOT / "tests/stored/v1/int8.pb"
+    return [mixed_run / "export/films.pb", onnx, mixed_run / "export/match.pb", old, mixed_run]
 
 
 def answers(tmp_path, method, paths):
@@ -63,8 +68,8 @@ def test_every_model_answers_in_a_spawned_process(paths, tmp_path):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_answers_without_tensorflow_and_else_gives_the_remedy(paths, tmp_path):
-    assert answers(tmp_path, "fork", paths[:3])[1:] == [["pos", "pos", "spawn"]] * 5
-    assert answers(tmp_path, "fork", paths[3:]) == [["pos"], ["spawn"]]
+    assert answers(tmp_path, "fork", paths[:4])[1:] == [["pos", "pos", "same", "spawn"]] * 5
+    assert answers(tmp_path, "fork", paths[4:]) == [["pos"], ["spawn"]]
 
 
 def test_a_pickle_needs_no_file(mixed_run, backbone_runs, tmp_path):
@@ -76,3 +81,35 @@ def test_a_pickle_needs_no_file(mixed_run, backbone_runs, tmp_path):
         expected = model.predict_proba(["good", "awful"])
         twice = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(model))))
         assert np.array_equal(twice.predict_proba(["good", "awful"]), expected)
+
+
+def test_a_model_that_arrives_again_is_not_started_again(mixed_run, backbone_runs, monkeypatch):
+    monkeypatch.setattr(travel, "MOST_MODELS", 2)
+    exports = [*mixed_run.glob("export/[fm]*.pb"), backbone_runs["wordpiece"] / "export/a.pb"]
+    first, second, third = (pickle.dumps(package.load(path)) for path in exports)
+    arrived = pickle.loads(first), pickle.loads(second)
+    assert arrived[0].task != arrived[1].task
+    assert pickle.loads(first) is arrived[0]
+    assert pickle.loads(third).task == "a"
+    assert pickle.loads(first) is arrived[0]
+    assert pickle.loads(second) is not arrived[1]
+
+
+def test_a_worker_takes_only_the_threads_that_its_engine_gives_it(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    assert thread_count() == 7
+    monkeypatch.setenv("OMP_NUM_THREADS", "")
+    assert 1 <= thread_count() <= os.cpu_count()
+
+
+def test_the_dask_recipe_labels_as_one_process_does(backbone_runs, tmp_path):
+    export = backbone_runs["wordpiece"] / "export/a.pb"
+    rows = pd.DataFrame({"id": range(60), "text": ["a1 good", "awful a2", "a3 a4 dull"] * 20})
+    (tmp_path / "rows").mkdir()
+    for part in range(4):
+        rows[part::4].to_parquet(tmp_path / f"rows/{part}.parquet", index=False)
+    recipe = [sys.executable, ROOT / "docs/score_with_dask.py", export, "rows", "out"]
+    subprocess.run(recipe, cwd=tmp_path, check=True, timeout=200)
+    found = pd.read_parquet(tmp_path / "out").sort_values("id")
+    assert list(found.predicted_label) == package.load(export).predict(rows)
+    assert set(found.predicted_label) == {"neg", "pos"}

@@ -138,7 +138,7 @@ def test_every_format_and_runtime_answers_alike(table_run, export, tmp_path, nam
     mtl("export", table_run, "--out", tmp_path / name, *flags)
     compiled = package.load(export)
     assert isinstance(compiled, CompiledModel)
-    other = open_export(tmp_path / name, kernels=False)
+    other = open_export(tmp_path / name, on_tensorflow=True)
     for ours, theirs in zip(compiled.answers(ROWS), other.answers(ROWS), strict=True):
         assert theirs.prob == pytest.approx(ours.prob, abs=within, rel=within)
     assert [x["issue"] for x in other.predict(ROWS)] == [x["issue"] for x in compiled.predict(ROWS)]

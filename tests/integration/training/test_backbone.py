@@ -19,7 +19,17 @@ from mtl.model.kept import KeptModel
 from mtl.parts.sentence import SentenceModels
 from mtl.selection import selector as selection
 from stepping import at_step, kept_run, records_for
-from support import as_json, config_for, history, mtl, outcome, refusal, two_tasks, write_texts
+from support import (
+    as_json,
+    config_for,
+    history,
+    mtl,
+    outcome,
+    refusal,
+    two_tasks,
+    write_pairs,
+    write_texts,
+)
 
 
 @pytest.fixture
@@ -29,11 +39,11 @@ def encoded(monkeypatch):
 
     def encode(self, texts):
         for key, data in original(self, texts):
-            keys.append(key)
+            if key:  # the one without a key only starts the engine
+                keys.append(key)
             yield key, data
 
     monkeypatch.setattr(TransformerFeeder, "_encode", encode)
-    monkeypatch.setattr(TransformerFeeder, "_seconds_per_token", lambda *_: 1.0)
     return keys
 
 
@@ -73,6 +83,7 @@ def test_each_text_is_encoded_once_for_all_tasks_runs_and_seeds(tmp_path, encode
 def test_encoding_tells_its_cost_first_and_goes_on_where_it_stopped(tmp_path, monkeypatch, encoded):
     config = config_for(tmp_path, two_tasks(tmp_path, 500), backbone=write_model(tmp_path / "m"))
     original = TransformerFeeder.fill
+    monkeypatch.setattr(feeders, "TIMED_TOKENS", 100)
 
     def stop(phase, done, total):
         if done > total / 2:
@@ -83,7 +94,7 @@ def test_encoding_tells_its_cost_first_and_goes_on_where_it_stopped(tmp_path, mo
             TransformerFeeder, "fill", lambda self, shards, _: original(self, shards, stop)
         )
         log = mtl("prepare", config, "--out", tmp_path / "run", status=1).stderr
-    assert "minutes, once. It adds 1 MB to" in log
+    assert "seconds, once. It adds 1 MB to" in log
     assert "what was encoded is stored" in log
     assert 500 < len(encoded) < 900
     mtl("prepare", config, "--out", tmp_path / "run")
@@ -105,6 +116,34 @@ def test_a_far_larger_task_is_sampled_with_a_note_unless_max_train_says(tmp_path
     assert [task.rows("train") for task in records.tasks.values()] == [100, 300, 20]
     assert "a: a sample of 100 of its 320 training rows" in records.manifest.warnings[0]
     assert records_for(tmp_path, tasks, target="c").tasks["a"].rows("train") == 320
+
+
+def test_a_large_task_is_encoded_whole_only_if_its_sample_helps(tmp_path, monkeypatch, encoded):
+    monkeypatch.setattr(holding_out, "TRIAL_ROWS", 200)
+    tasks = {
+        "same": {"train": write_texts(tmp_path / "same.tsv", 1000, "a")},
+        "noise": {"train": write_texts(tmp_path / "noise.tsv", 1000, "b", noise=1)},
+        "pairs": {"train": write_pairs(tmp_path / "pairs.tsv", 1000)},
+        "mine": {"train": write_texts(tmp_path / "mine.tsv", 60, "a", seed=1)},
+    }
+    config = config_for(tmp_path, tasks, target="mine", backbone=write_model(tmp_path / "model"))
+    said = mtl("prepare", config, "--out", tmp_path / "run").stderr
+    assert "same: its sample helps mine" in said
+    assert "noise: its sample does not clearly help mine" in said
+    tasks = Records(tmp_path / "run/records").tasks
+    sizes = {name: (task.rows("train"), task.rows("dev")) for name, task in tasks.items()}
+    assert sizes == {"same": (900, 100), "noise": (200, 40), "pairs": (200, 40), "mine": (48, 12)}
+    assert len(encoded) == len(set(encoded)) <= 1000 + 240 + 2 * 240 + 60
+
+
+def test_a_run_holds_the_frozen_weights_once_and_knows_them(backbone_runs, tmp_path):
+    run = shutil.copytree(backbone_runs["wordpiece"], tmp_path / "run")
+    holding = [x.relative_to(run) for x in run.rglob("*.npz") if "backbone/words" in np.load(x)]
+    assert list(map(str, holding)) == ["records/backbone.npz"]
+    assert package.Run(run).model().predict(["a1 awful"]) == ["neg"]
+    shutil.copy(backbone_runs["unigram"] / "records/backbone.npz", run / "records")
+    with pytest.raises(package.InputError, match="is not the backbone that"):
+        package.Run(run).model()
 
 
 @pytest.mark.parametrize(("layers", "step"), [(0, 30), (1, 45)])

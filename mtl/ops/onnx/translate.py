@@ -4,15 +4,19 @@ The model is thereby written once. tf2onnx would do in principle, but can write 
 without an error. Each export is compared with the trained model, which checks these rules.
 """
 
-from collections.abc import Sequence
-from typing import Any
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from mtl.backend import tf
+from mtl.files import Arrays
+from mtl.ops.onnx.fusing import Fused, fused_in
 
 OPSET = 18
+ONNXRUNTIME = "com.microsoft"  # the domain of onnxruntime's own ops
 IR_VERSION = 8
 # These ops differ only in name. Integer division rounds alike in TensorFlow and ONNX for operands
 # that are not negative, and only such results are used.
@@ -54,14 +58,36 @@ _REDUCTIONS = {
 }
 
 
-def translate(inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> Any:
+class Translated(NamedTuple):
+    """An ONNX model without its large weights."""
+
+    model: Any
+    weights: Arrays  # by the names of its external initializers
+
+    def whole(self) -> Any:
+        """Return a copy of the model that holds its weights."""
+        model = type(self.model)()
+        model.CopyFrom(self.model)
+        for tensor in model.graph.initializer:
+            if tensor.name in self.weights:
+                tensor.CopyFrom(numpy_helper.from_array(self.weights[tensor.name], tensor.name))
+        return model
+
+
+def translate(
+    inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor], large: Arrays
+) -> Translated:
     """Return an ONNX model that computes `outputs` from the placeholders `inputs`.
 
-    Its inputs and outputs have the names of those tensors' ops.
+    Its inputs and outputs have the names of those tensors' ops. `large` has the values of the
+    other placeholders, as `Constants` gives them.
     """
-    graph = _Graph({tensor.name: tensor.op.name for tensor in inputs})
-    for op in _needed_ops(outputs):
-        if op.type not in ("Placeholder", "Const"):
+    graph = OnnxGraph({tensor.name: tensor.op.name for tensor in inputs}, large)
+    fused = fused_in(outputs[0].graph)
+    for op in _needed_ops(outputs, fused):
+        if op in fused:
+            graph.names[fused[op].result.name] = fused[op].rule(graph)
+        elif op.type not in ("Placeholder", "Const"):
             graph.add(op)
     for output in outputs:
         graph.nodes.append(
@@ -75,17 +101,35 @@ def translate(inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> Any:
         initializer=graph.constants,
     )
     opsets = [helper.make_opsetid("", OPSET)]
-    return helper.make_model(body, producer_name="mtl", ir_version=IR_VERSION, opset_imports=opsets)
+    if fused:
+        opsets.append(helper.make_opsetid(ONNXRUNTIME, 1))
+    model = helper.make_model(
+        body, producer_name="mtl", ir_version=IR_VERSION, opset_imports=opsets
+    )
+    return Translated(model, graph.external)
 
 
-def _needed_ops(outputs: Sequence[tf.Tensor]) -> list[tf.Operation]:
+def _needed_ops(
+    outputs: Sequence[tf.Tensor], fused: dict[tf.Operation, Fused]
+) -> list[tf.Operation]:
     """Return the ops that `outputs` depend on, in the order in which they were made."""
     ops = outputs[0].graph.get_operations()
     needed = {output.op for output in outputs}
     for op in reversed(ops):
         if op in needed:
-            needed.update(tensor.op for tensor in op.inputs)
+            needed.update(tensor.op for tensor in fused.get(op, op).inputs)
     return [op for op in ops if op in needed]
+
+
+def _without_values(name: str, array: np.ndarray) -> Any:
+    """Return an external initializer. A session is given its values when it starts."""
+    return TensorProto(
+        name=name,
+        dims=array.shape,
+        data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
+        data_location=TensorProto.EXTERNAL,
+        external_data=[{"key": "location", "value": "memory"}],
+    )
 
 
 def _value_info(tensor: tf.Tensor) -> Any:
@@ -108,7 +152,7 @@ def _static(tensor: tf.Tensor) -> Any:
     return tf.get_static_value(tensor).tolist()
 
 
-class _Graph:
+class OnnxGraph:
     """An ONNX graph while it is built.
 
     A method that is named after a TensorFlow op is the rule for that op. It takes the op and its
@@ -116,10 +160,13 @@ class _Graph:
     if there are several.
     """
 
-    def __init__(self, names: dict[str, str]) -> None:
+    def __init__(self, names: dict[str, str], large: Arrays) -> None:
         self.names = names  # from a TensorFlow tensor's name to its name in ONNX
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        self.external: Arrays = {}  # the values that some of the constants lack
+        self._large = large
+        self._numbers = itertools.count()
 
     def add(self, op: tf.Operation) -> None:
         """Add the nodes for `op`, and note the names of its results."""
@@ -146,18 +193,48 @@ class _Graph:
             return value
         if tf.is_tensor(value):
             if value.name not in self.names:
-                self.names[value.name] = self.name(tf.make_ndarray(value.op.get_attr("value")))
+                self.names[value.name] = self._constant(value.op)
             return self.names[value.name]
         array = np.asarray(value, np.int64 if isinstance(value, int | list) else None)
         self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
         return self.constants[-1].name
 
+    def _constant(self, op: tf.Operation) -> str:
+        if op.name not in self._large:
+            return self.name(tf.make_ndarray(op.get_attr("value")))
+        array = self._large[op.name]
+        if array.size <= 1:
+            return self.name(array)
+        self.constants.append(_without_values(op.name, array))
+        self.external[op.name] = array
+        return op.name
+
     def node(self, kind: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
         """Add a node, and return the name of its result, or a list if it has several `outputs`."""
         arguments = list(map(self.name, inputs))
-        results = [f"n{len(self.nodes)}_{i}" for i in range(outputs)]
+        results = [f"n{next(self._numbers)}" for _ in range(outputs)]
         self.nodes.append(helper.make_node(kind, arguments, results, **attributes))
         return results[0] if outputs == 1 else results
+
+    def kernel(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        """Add a node of one of onnxruntime's own ops, and return the name of its result."""
+        return self.node(kind, *inputs, domain=ONNXRUNTIME, **attributes)
+
+    def for_each_text(self, tokens: str, lengths: Any, rule: Callable[[str], str]) -> str:
+        """Add a loop over the texts whose float rows lie end to end in `tokens`.
+
+        `rule` adds the nodes for one text's rows. Its results are put end to end again.
+        """
+        texts = self.node("SplitToSequence", tokens, lengths)
+        outside, self.nodes = self.nodes, []
+        text = f"n{next(self._numbers)}"
+        given, result = (
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, None])
+            for name in (text, rule(text))
+        )
+        body = helper.make_graph(self.nodes, "text", [given], [result])
+        self.nodes = outside
+        return self.node("ConcatFromSequence", self.node("SequenceMap", texts, body=body), axis=0)
 
     def long(self, x: Any) -> str:
         """Add a cast of `x` to int64, which ONNX wants for shapes, and return its name."""

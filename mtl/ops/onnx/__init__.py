@@ -1,0 +1,1 @@
+"""From a graph of TensorFlow ops to one that onnxruntime runs."""
