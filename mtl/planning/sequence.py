@@ -42,6 +42,7 @@ class Effort(NamedTuple):
 
 _USUAL = {JOINT: Effort(4000, 3, 20), FINETUNE: Effort(500, 2, 8), ALONE: Effort(2000, 3, 20)}
 _WITH_HEAD_START = Effort(600, 3, 10)
+_WITH_HEAD_START_ON_A_BACKBONE = Effort(300, 3, 10)  # there are no word vectors to learn
 _OF_TUNING = Effort(150, 1, 5)
 # Here the n-grams or a backbone carry the mix, and a network that trains longer adds nothing to it.
 _BRIEF_ON_LONG_TEXTS = Effort(1500, 2, 20)
@@ -124,7 +125,7 @@ class PhasePlanner:
         if networks[0].tunes_backbone:
             effort = _OF_TUNING
         elif len(members) > 1 and train.head_start:
-            effort = _WITH_HEAD_START
+            effort = _WITH_HEAD_START_ON_A_BACKBONE if self._config.backbone else _WITH_HEAD_START
             head_start = float(train.head_start)
         else:
             effort = self._effort(kind, members)
