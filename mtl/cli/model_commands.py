@@ -14,6 +14,7 @@ from mtl.errors import InputError
 _FORMATS = click.Choice(["pb", "savedmodel", "onnx"])
 _SHARE = click.FloatRange(0, 1)
 _COUNT = click.IntRange(1, 10_000)
+_FEW_ROWS = 500
 _threshold = click.option(
     "--threshold", type=_SHARE, default=0.0, help="Give no label below this probability."
 )
@@ -118,6 +119,11 @@ def _print_cost(scores: dict[str, Any], *, old: str, new: str, how: str) -> None
         both = f"{scores[old]:.4f}, and {scores[new]:.4f} {how}"
         change = f"{100 * (scores[new] - scores[old]):+.2f} points"
         click.echo(f"Dev {scores['metric']}: {both} ({change}).")
+        if scores["examples"] < _FEW_ROWS and scores[old] != scores[new]:
+            click.echo(
+                f"That is on only {scores['examples']} rows, of which each is worth about "
+                f"{100 / scores['examples']:.1f} points. `mtl diff` compares two exports on more."
+            )
 
 
 @click.command()

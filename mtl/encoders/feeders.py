@@ -23,8 +23,8 @@ from mtl.text.inputs import PIECE_INPUTS, word_inputs
 from mtl.text.rows import Rows
 
 log = logging.getLogger(__name__)
-BATCH_TOKENS = 1_000  # with padding. On a CPU, larger batches only fall out of the cache.
-TIMED_TOKENS = 2_000  # for each thread, to tell how long encoding will take
+BATCH_TOKENS = 500  # with padding. On a CPU, larger batches only fall out of the cache.
+TIMED_TOKENS = 1_500  # for each thread, to tell how long encoding will take
 SAVE_EVERY_SECONDS = 5
 _ROOM = 1.05  # what the store's file takes for each byte of vectors
 _TO_NEED_LESS = "lower a task's max_train, or the `max_tokens` that the model reads"

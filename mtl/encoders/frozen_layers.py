@@ -12,6 +12,7 @@ from mtl.encoders.transformer import Transformer
 from mtl.files import Arrays
 from mtl.ops import tracing
 from mtl.ops.constants import Constants
+from mtl.ops.onnx.fusing import GraphToTranslate
 from mtl.runtime.session import Session
 from mtl.text.inputs import PIECE_INPUTS
 
@@ -51,7 +52,7 @@ class OnOnnxruntime:
         from mtl.ops.onnx.translate import translate
 
         constants = Constants()
-        with tf.Graph().as_default():
+        with GraphToTranslate().as_default():
             inputs = {x: tf.compat.v1.placeholder(tf.int32, [None], x) for x in PIECE_INPUTS}
             weights = {name: constants.add(x, name) for name, x in transformer.weights.items()}
             vectors = transformer.with_weights(weights).graph_frozen(inputs)[VECTORS]

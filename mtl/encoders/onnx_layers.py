@@ -1,8 +1,8 @@
 """A transformer's layer once more, in onnxruntime's fused kernels.
 
-Each function takes an `OnnxGraph`, and returns the name of its result. A token's numbers never
-depend on the other texts in its batch, to the last bit. In int8 that matters: a difference in the
-last bit could round a value the other way, and the later layers would magnify that.
+Each function adds nodes to an `OnnxGraph`, and returns the name of its result. A token's numbers
+never depend on the other texts in its batch, to the last bit. In int8 that matters: a difference
+in the last bit could round a value the other way, and the later layers would magnify that.
 """
 
 from typing import TYPE_CHECKING, Any, Protocol
@@ -29,7 +29,7 @@ class Attention(Protocol):
 
 
 def layer(
-    graph: "OnnxGraph", weights: Weights, name: str, x: Any, attention: "Attention", epsilon: float
+    weights: Weights, name: str, x: Any, attention: Attention, epsilon: float, graph: "OnnxGraph"
 ) -> str:
     """Add what `transformer_layers.layer` computes."""
 
@@ -38,7 +38,7 @@ def layer(
 
     def added_and_normalised(dense: str, product: str, x: Any) -> str:
         total = graph.node("Add", graph.node("Add", product, weights[f"{name}/{dense}/bias"]), x)
-        return normalise(graph, weights, f"{name}/{dense}_norm", total, epsilon)
+        return normalise(weights, f"{name}/{dense}_norm", total, epsilon, graph)
 
     attended = _attend(graph, product("attention", x), weights[f"{name}/attention/bias"], attention)
     x = added_and_normalised("mix", product("mix", attended), x)
@@ -47,13 +47,13 @@ def layer(
     return added_and_normalised("narrow", product("narrow", wide, _ROOT_OF_TWO), x)
 
 
-def normalise(graph: "OnnxGraph", weights: Weights, name: str, x: Any, epsilon: float) -> str:
+def normalise(weights: Weights, name: str, x: Any, epsilon: float, graph: "OnnxGraph") -> str:
     """Add what `transformer_layers.normalise` computes."""
     scale, bias = weights[f"{name}/scale"], weights[f"{name}/bias"]
     return graph.node("LayerNormalization", x, scale, bias, epsilon=epsilon)
 
 
-def _attend(graph: "OnnxGraph", projected: str, bias: Any, attention: "Attention") -> str:
+def _attend(graph: "OnnxGraph", projected: str, bias: Any, attention: Attention) -> str:
     """Each text attends by itself, so nothing is padded."""
 
     def of_one_text(text: str) -> str:

@@ -1,12 +1,14 @@
 """A transformer's layers in graph ops. Tokens lie end to end, and are padded only for attention."""
 
+from functools import partial
+
 import numpy as np
 
 from mtl.backend import tf
 from mtl.core.module import Weights
 from mtl.encoders import onnx_layers
 from mtl.ops.convolution import Packed, longest_of, padded_positions
-from mtl.ops.onnx.fusing import fuse
+from mtl.ops.onnx.fusing import fused, is_translated
 from mtl.ops.pooling import mean_by_text
 from mtl.ops.quantise import rows_of
 
@@ -49,23 +51,21 @@ class Attention:
 
 
 def layer(
-    weights: Weights, name: str, given: tf.Tensor, attention: Attention, epsilon: float
+    weights: Weights, name: str, x: tf.Tensor, attention: Attention, epsilon: float
 ) -> tf.Tensor:
     """Return the tokens' vectors after the layer `name`."""
-    attended = attention(_dense(weights, f"{name}/attention", given))
-    x = given + _dense(weights, f"{name}/mix", attended)
+    if is_translated(x):
+        inputs = [x, attention.lengths]
+        if attention.by_distance is not None:
+            inputs.append(attention.by_distance)
+        return fused(inputs, partial(onnx_layers.layer, weights, name, x, attention, epsilon))
+    attended = attention(_dense(weights, f"{name}/attention", x))
+    x += _dense(weights, f"{name}/mix", attended)
     x = normalise(weights, f"{name}/mix_norm", x, epsilon)
     # GELU, without its constant factors: reading the model has moved them into the kernels.
     wide = _dense(weights, f"{name}/widen", x)
     x += _dense(weights, f"{name}/narrow", (tf.math.erf(wide) + 1) * wide)
-    x = normalise(weights, f"{name}/narrow_norm", x, epsilon)
-
-    inputs = [given, attention.lengths]
-    if attention.by_distance is not None:
-        inputs.append(attention.by_distance)
-    return fuse(
-        x, inputs, lambda graph: onnx_layers.layer(graph, weights, name, given, attention, epsilon)
-    )
+    return normalise(weights, f"{name}/narrow_norm", x, epsilon)
 
 
 def _by_distance(distances: tf.Tensor, steps: tf.Tensor, head: np.ndarray) -> tf.Tensor:
@@ -82,14 +82,13 @@ def _dense(weights: Weights, name: str, x: tf.Tensor) -> tf.Tensor:
     return tf.nn.bias_add(product, weights[f"{name}/bias"])
 
 
-def normalise(weights: Weights, name: str, given: tf.Tensor, epsilon: float) -> tf.Tensor:
+def normalise(weights: Weights, name: str, x: tf.Tensor, epsilon: float) -> tf.Tensor:
     """Return the vectors after the layer norm `name`."""
-    x = given - tf.reduce_mean(given, 1, keepdims=True)
+    if is_translated(x):
+        return fused([x], partial(onnx_layers.normalise, weights, name, x, epsilon))
+    x -= tf.reduce_mean(x, 1, keepdims=True)
     x *= tf.math.rsqrt(tf.reduce_mean(tf.square(x), 1, keepdims=True) + epsilon)
-    x = tf.nn.bias_add(x * weights[f"{name}/scale"], weights[f"{name}/bias"])
-    return fuse(
-        x, [given], lambda graph: onnx_layers.normalise(graph, weights, name, given, epsilon)
-    )
+    return tf.nn.bias_add(x * weights[f"{name}/scale"], weights[f"{name}/bias"])
 
 
 def pool(vectors: tf.Tensor, batch: Packed, pooling: str) -> tf.Tensor:

@@ -10,6 +10,7 @@ from mtl.export.model_ops import add_model
 from mtl.model.kept import KeptModel
 from mtl.ops.constants import Constants
 from mtl.ops.convolution import convolve_by_gathers
+from mtl.ops.onnx.fusing import GraphToTranslate
 from mtl.ops.onnx.translate import Translated, translate
 from mtl.text.inputs import CHARACTERS, FEATURE_VALUES, WORD_INPUTS, of_field
 
@@ -27,7 +28,7 @@ def translated(kept: KeptModel) -> Translated:
         *(of_field(name, field) for field in kept.encoded_fields for name in of_encoder),
     ]
     constants = Constants()
-    with tf.Graph().as_default():
+    with GraphToTranslate().as_default():
         inputs = {name: tf.compat.v1.placeholder(tf.int32, [None], name) for name in names}
         if kept.reads_features:
             shape = [None, sum(feature.width for feature in kept.features)]

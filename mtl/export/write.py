@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -39,7 +38,8 @@ AWKWARD = (
     "请问，这个怎么用？ひらがな 한국어 ไทย 👍🏽",
     "nul\0byte zero\u200bwidth\u2028line",
     "z" * 300,
-    "a text that runs on, and on; " * 150 + "to its end",
+    "a text that runs on, and on; " * 60
+    + "to its end",  # past the 400 tokens that are read at once
 )
 
 
@@ -82,15 +82,13 @@ def write_export(
     sides = [AWKWARD, AWKWARD[::-1]] if kept.input.pair else [AWKWARD]
     rows = [*dev, *zip(*sides, *[AWKWARD_CELLS] * len(kept.features), strict=True)]
     trained = TrainedModel(kept.map_modules(dequantise))
+    expected = trained.respond(rows)
     with ExitStack() as stack:
-        # Building the file takes one core, and the trained model's answers can have another.
-        answering = stack.enter_context(ThreadPoolExecutor(1)).submit(trained.respond, rows)
         file = path
         if format == "savedmodel":  # TensorFlow Serving loads a version as soon as it sees one
             file = stack.enter_context(atomic_folder(path)) / SAVED_MODEL
         scratch = stack.enter_context(atomic(file))
         scratch.write_bytes(_BUILDERS[format](kept).SerializeToString(deterministic=True))
-        expected = answering.result()
         tolerance = _verify(scratch, format, rows, expected, path)
     if vectors is not None:
         header = {"format_version": meta.format_version, "task": kept.task, "labels": meta.labels}

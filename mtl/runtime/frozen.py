@@ -47,6 +47,10 @@ class FrozenModel(Model):
         self._unstarted: Any = graph_def  # None once a session has the graph
         self._start()
 
+    @property
+    def pads(self) -> bool:  # type: ignore[override]
+        return self.info.backbone is not None
+
     def __getstate__(self) -> dict[str, Any]:
         graph_def = self._unstarted
         if graph_def is None:

@@ -96,7 +96,7 @@ def output_scope(number: int) -> str:
 class Model(ABC):
     """A model of raw texts, or of pairs of them."""
 
-    pads = False  # whether it pads a batch to its longest text even without a backbone
+    pads = False  # whether it pads a batch to its longest text
     quick = False  # whether a few rows take less time than handing them to a thread
 
     def __init__(self, info: ExportMeta) -> None:
@@ -195,7 +195,7 @@ class Model(ABC):
             raise InputError("Give a list of rows, not one string: predict([text]).")
         found = texts_in(rows, self.info.columns, self.input.names, self.features)
         checked = (self._checked(row, number) for number, row in enumerate(found))
-        run = self._by_length if self.info.backbone or self.pads else self._respond
+        run = self._by_length if self.pads else self._respond
         parts = [run(batch) for batch in batches(checked, lambda row: row)]
         if parts:
             return Response.joined(parts)

@@ -41,6 +41,7 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = self._threads or thread_count()
+        options.enable_mem_pattern = False  # it would plan anew for each size of a batch
         # Between runs, idle threads would keep the cores from the rest of the program.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(x) for x in self._weights.values()]

@@ -46,7 +46,7 @@ def export(
     """Export a task's model from the run at `path` to `out`, or only one `output` of it.
 
     Returns a `metric`. With `parts` or `int8`, it also has that metric's value on dev before and
-    after each.
+    after each, and the number of those `examples`.
     """
     run = RunFolder(path)
     task = run.task(task)
@@ -98,6 +98,8 @@ def export(
         if scored:
             scored["int8"] = scored["float32"].in_int8()
     cost: dict[str, Any] = {"metric": metric}
+    if scored:
+        cost["examples"] = records.tasks[task].rows("dev")
     for name in list(scored):  # each is let go once it is scored, to free its memory
         cost[name] = _dev_score(scored.pop(name), records, metric, output)
     if output is not None:

@@ -5,24 +5,29 @@ from typing import Any, NamedTuple
 
 from mtl.backend import tf
 
-_COLLECTION = "fused"
-
 
 class Fused(NamedTuple):
-    """A tensor, and how ONNX computes it."""
+    """How ONNX computes a tensor."""
 
-    result: tf.Tensor
     inputs: list[tf.Tensor]  # all that the rule reads, other than weights
     rule: Callable[[Any], str]  # adds nodes to an `OnnxGraph`, and returns the name of the result
 
 
-def fuse(result: tf.Tensor, inputs: list[tf.Tensor], rule: Callable[[Any], str]) -> tf.Tensor:
-    """Return `result`. If its graph is translated, `rule` replaces the ops from `inputs` to it."""
-    if tf.is_symbolic_tensor(result):
-        result.graph.add_to_collection(_COLLECTION, Fused(result, inputs, rule))
+class GraphToTranslate(tf.Graph):
+    """A graph that is built only for `translate`, and never runs."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fused: dict[tf.Operation, Fused] = {}  # by the placeholder that stands for the result
+
+
+def is_translated(tensor: tf.Tensor) -> bool:
+    """Return whether the tensor belongs to a `GraphToTranslate`."""
+    return tf.is_symbolic_tensor(tensor) and isinstance(tensor.graph, GraphToTranslate)
+
+
+def fused(inputs: list[tf.Tensor], rule: Callable[[Any], str]) -> tf.Tensor:
+    """Return a tensor like the first of the `inputs`, which `rule` will compute from them."""
+    result = tf.compat.v1.placeholder(inputs[0].dtype, inputs[0].shape)
+    result.graph.fused[result.op] = Fused(inputs, rule)
     return result
-
-
-def fused_in(graph: tf.Graph) -> dict[tf.Operation, Fused]:
-    """Return what `fuse` has noted in a graph, by the op that gives each result."""
-    return {fused.result.op: fused for fused in graph.get_collection(_COLLECTION)}

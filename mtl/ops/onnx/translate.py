@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from mtl.backend import tf
 from mtl.files import Arrays
-from mtl.ops.onnx.fusing import Fused, fused_in
+from mtl.ops.onnx.fusing import Fused
 
 OPSET = 18
 ONNXRUNTIME = "com.microsoft"  # the domain of onnxruntime's own ops
@@ -79,14 +79,14 @@ def translate(
 ) -> Translated:
     """Return an ONNX model that computes `outputs` from the placeholders `inputs`.
 
-    Its inputs and outputs have the names of those tensors' ops. `large` has the values of the
-    other placeholders, as `Constants` gives them.
+    All are of a `GraphToTranslate`. The model's inputs and outputs have the names of those tensors'
+    ops. `large` has the values of the weights' placeholders, as `Constants` gives them.
     """
     graph = OnnxGraph({tensor.name: tensor.op.name for tensor in inputs}, large)
-    fused = fused_in(outputs[0].graph)
+    fused = outputs[0].graph.fused
     for op in _needed_ops(outputs, fused):
         if op in fused:
-            graph.names[fused[op].result.name] = fused[op].rule(graph)
+            graph.names[op.outputs[0].name] = fused[op].rule(graph)
         elif op.type not in ("Placeholder", "Const"):
             graph.add(op)
     for output in outputs:
