@@ -2,8 +2,8 @@
 
     python benchmarks/waiting.py                          every part
     python benchmarks/waiting.py runs --suite finance
-    taskset -c 0 python benchmarks/waiting.py answers     on one core, after `runs --suite reviews`
-    taskset -c 0 python benchmarks/waiting.py pairs       likewise, after `runs --suite sick`
+    taskset -c 0 python benchmarks/waiting.py predict answers    after `runs --suite reviews`
+    taskset -c 0 python benchmarks/waiting.py pairs              after `runs --suite sick`
 
 Run nothing else meanwhile.
 """
@@ -12,6 +12,7 @@ import argparse
 import contextlib
 import shutil
 import time
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -26,7 +27,7 @@ from mtl.files import read_json
 from mtl.workflows.export import export
 from side_by_side import CODE, check_out_release, in_process, loaded, print_rates, server, timed
 
-OUT, ROUNDS = common.OUT / "waiting", 25
+OUT, ROUNDS = common.OUT / "waiting", 11
 
 
 def runs(suites: list[str]) -> None:
@@ -44,22 +45,31 @@ def runs(suites: list[str]) -> None:
             print(f"reviews, the TF-IDF fit: {time.perf_counter() - began:.1f} s", flush=True)
 
 
-def answers(_: object) -> None:
+def reviews() -> tuple[dict[str, Path], Records, list[str]]:
+    """Each version's export of one domain, and the unlabeled texts of all domains."""
     models = {version: OUT / "reviews" / version / "export/books.pb" for version in CODE}
-    export(OUT / "reviews/now", "books", ngrams := OUT / "ngrams.pb", parts="ngrams")
-    export(OUT / "reviews/now", "books", onnx := OUT / "books.onnx")
     records = Records(OUT / "reviews/now/records")
     texts = [text for task in records.tasks for (text,) in records.texts(task, "unlabeled")]
     np.random.default_rng(0).shuffle(texts)
+    return models, records, texts
+
+
+def predict(_: object) -> None:
+    models, _, texts = reviews()
     for version, path in models.items():
-        predict = version, "-m", "mtl", "predict", path
-        timed(*predict, given="\n".join(texts[:64]))  # numba compiles once
-        one = [timed(*predict, given=texts[n]) for n in range(3)]
+        command = version, "-m", "mtl", "predict", path
+        timed(*command, given="\n".join(texts[:64]))  # numba compiles once
+        one = [timed(*command, given=texts[n]) for n in range(3)]
         seconds, peak = map(median, zip(*one, strict=True))
-        whole = timed(*predict, given="\n".join(texts))[0]
+        whole = timed(*command, given="\n".join(texts))[0]
         rate = len(texts) / (whole - seconds)
         print(f"mtl predict, {version}: {seconds:.2f} s, {peak:.0f} MB; then {rate:.0f} a second")
 
+
+def answers(_: object) -> None:
+    models, records, texts = reviews()
+    export(OUT / "reviews/now", "books", ngrams := OUT / "ngrams.pb", parts="ngrams")
+    export(OUT / "reviews/now", "books", onnx := OUT / "books.onnx")
     scikit = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), LinearSVC())
     scikit.fit(
         [text for (text,) in records.texts("books", "train")], records.rows("books", "train").labels
@@ -92,7 +102,7 @@ def pairs(_: object) -> None:
 
 
 def main() -> None:
-    parts = {"runs": runs, "answers": answers, "pairs": pairs}
+    parts = {"runs": runs, "predict": predict, "answers": answers, "pairs": pairs}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -12,11 +12,12 @@ import numpy as np
 from mtl.core.objectives.objective import Answer
 from mtl.core.outline import StoredOutput
 from mtl.core.task import Cells
+from mtl.files import Arrays
 from mtl.runtime.calibration import calibrated
 from mtl.runtime.compiled_parts import COMPILED_PARTS, Constants, Tokenized
 from mtl.runtime.constants import Sealed
 from mtl.runtime.decoding import decoded_together
-from mtl.runtime.familiarity import familiarity_of, word_likeness
+from mtl.runtime.familiarity import CONFIDENCE_WIDTH, SCORE_WIDTH, confidence_of
 from mtl.runtime.kernels import INTERPRETED, compiled_kernels
 from mtl.runtime.meta import ExportMeta
 from mtl.runtime.model import Model, Response
@@ -43,7 +44,9 @@ class CompiledModel(Model):
         self._asked = [x.name for x in seal.outline.outputs if not x.hidden]
         self._joints = [(x.settings["outputs"], x.weights(arrays)) for x in seal.outline.joints]
         familiarity = seal.outline.familiarity
-        self._familiarity = None if familiarity is None else familiarity.weights(arrays)
+        self._familiarity = (
+            None if familiarity is None else _Familiarity(familiarity.weights(arrays))
+        )
         self._interpretable = INTERPRETED_TOKENS if lazy else 0
         if not lazy:
             self.answers([""])
@@ -66,9 +69,23 @@ class CompiledModel(Model):
         ]
         if not self._familiarity:
             return Response(answers, None)
-        likeness = word_likeness(self._familiarity["usage"], *batch.packed)
         prob = [answer.prob for x, answer in zip(self.outputs, answers, strict=True) if x.labels]
-        return Response(answers, familiarity_of(self._familiarity, likeness, prob))
+        return Response(answers, self._familiarity(kernels, batch, prob))
+
+
+class _Familiarity:
+    def __init__(self, weights: Arrays) -> None:
+        likeness = weights["likeness"][:, 0]
+        self._usage = weights["usage"]
+        self._knots = np.stack([likeness, weights.get("confidence", likeness), weights["scores"]])
+        self._widths = np.array([weights["width"][0], CONFIDENCE_WIDTH, SCORE_WIDTH])
+        self._powers = np.array([weights["powers"][0], "confidence" in weights], float)
+
+    def __call__(self, kernels: Any, batch: Tokenized, prob: list[np.ndarray]) -> np.ndarray:
+        confidence = confidence_of(prob) if prob else np.zeros(len(batch.rows), np.float32)
+        return kernels.familiarities(
+            *batch.packed, self._usage, confidence, self._knots, self._widths, self._powers
+        )
 
 
 class _Output:

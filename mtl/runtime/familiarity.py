@@ -24,7 +24,7 @@ def rank(values: np.ndarray, knots: np.ndarray, width: float | np.ndarray) -> np
 
 def confidence_of(probabilities: Sequence[np.ndarray]) -> np.ndarray:
     """Return how sure a model is of each row, given the `prob` of its outputs that have labels."""
-    return np.asarray(sum(prob.max(1) for prob in probabilities)) / max(len(probabilities), 1)
+    return np.asarray(sum(prob.max(1) for prob in probabilities)) / len(probabilities)
 
 
 def joined_signs(

@@ -10,11 +10,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from mtl.runtime.familiarity import LEAST_RANK, UNKNOWN_WORDS
 from mtl.text.ngram_keys import CHARACTERS, LONGEST, MULTIPLIER, PRIME
 from mtl.text.vocabulary import VARIANTS
 
 BUCKET_BITS = 12  # keys that differ only in so many low bits are looked for together
 _SPACE = ord(" ")
+_FAR = 20  # so many widths from a knot, a rank has risen wholly or not at all
 
 
 def max_responses(
@@ -194,8 +196,52 @@ def ngram_margins(
     return margins
 
 
+def familiarities(
+    ids: np.ndarray,
+    lengths: np.ndarray,
+    usage: np.ndarray,
+    confidence: np.ndarray,
+    knots: np.ndarray,
+    widths: np.ndarray,
+    powers: np.ndarray,
+) -> np.ndarray:
+    """Return what `familiarity_of` gives for the `word_likeness` of texts that lie end to end.
+
+    `knots` and `widths` have an entry for the likeness, the confidence and the joined signs.
+    `powers` says how much the first two count.
+    """
+    found = np.zeros(len(lengths), np.float32)
+    values = np.zeros(3)
+    start = 0
+    for text in range(len(lengths)):
+        usual = 0.0
+        for place in range(start, start + lengths[text]):
+            usual += usage[min(ids[place], len(usage) - 1)]
+        start += lengths[text]
+        values[0] = usual / (lengths[text] + UNKNOWN_WORDS)
+        values[1] = confidence[text]
+        values[2] = 0
+        for sign in range(3):
+            below = 0.0
+            for knot in knots[sign]:
+                distance = (values[sign] - knot) / widths[sign]
+                if distance > _FAR:
+                    below += 1
+                elif distance > -_FAR:
+                    below += 1 / (1 + math.exp(-distance))
+            rank = below / knots.shape[1]
+            if sign < 2:
+                values[2] += powers[sign] * math.log(rank + LEAST_RANK)
+            else:
+                found[text] = rank
+    return found
+
+
 INTERPRETED = SimpleNamespace(
-    max_responses=max_responses, ngram_keys=ngram_keys, ngram_margins=ngram_margins
+    familiarities=familiarities,
+    max_responses=max_responses,
+    ngram_keys=ngram_keys,
+    ngram_margins=ngram_margins,
 )
 
 

@@ -40,7 +40,7 @@ class Response(NamedTuple):
 
     def below(self, min_familiarity: float) -> np.ndarray:
         """Return a mask of the rows that are less familiar than this."""
-        if self.familiarity is None:
+        if self.familiarity is None or not min_familiarity:
             return np.zeros(len(self.answers[0].prob), bool)
         return self.familiarity.astype(float) < min_familiarity
 
