@@ -9,8 +9,7 @@ OLDEST := build/oldest-tensorflow
 demo: $(READY)
 	$(BIN)/python benchmarks/get_demo_corpus.py
 	$(BIN)/mtl train configs/demo.yaml --out runs/demo
-	@echo; cat data/demo_reviews.txt; echo
-	$(BIN)/mtl predict runs/demo/export/rotten_tomatoes.pb data/demo_reviews.txt
+	@$(BIN)/python benchmarks/end_demo.py
 
 test: $(READY) $(if $(MTL_ALL_TESTS),heavy)
 	$(BIN)/pytest -n 2 tests/unit

@@ -26,6 +26,9 @@ def on_no_labels(task: TrainingTask) -> str:
     )
 
 
+FEW_TASKS = 4  # so many get their sentences each
+
+
 def _rows(verdict: Verdict) -> str:
     rows = {
         "test": "test rows",
@@ -66,6 +69,50 @@ def on_the_table(verdict: Verdict, task: TrainingTask) -> str:
         f"{verdict.task} has {which} and {last} right in {verdict.score:.1%} "
         f"({_interval(verdict)}) of {_rows(verdict)}."
     )
+
+
+def on_several_tasks(verdict: Verdict, plan: Plan) -> list[str]:
+    """Sum up a run without a target. Of many tasks, only those that fail get a sentence."""
+    tasks = verdict.tasks or {}
+    found = []
+    if verdict.score is not None:
+        lowest, *_, highest = sorted(tasks.values(), key=lambda each: each.score or 0)
+        mean, low, high = (as_text(x.score or 0, x.metric) for x in (verdict, lowest, highest))
+        found.append(
+            f"The {len(tasks)} tasks have a mean {METRIC_NAMES[verdict.metric]} of {mean}, from "
+            f"{low} ({lowest.task}) to {high} ({highest.task})."
+        )
+    if len(tasks) <= FEW_TASKS or verdict.score is None:
+        found += [" ".join(each.sentences) for each in tasks.values()]
+    else:
+        found += _on_many_tasks(verdict)
+    if plan.config.model.sharing != "none":
+        found.append("`mtl compare` tells whether sharing helped.")
+    found.append(
+        "Next: if one task matters most, name it with `--target`. The run is then tuned for it."
+    )
+    return found
+
+
+def _on_many_tasks(verdict: Verdict) -> list[str]:
+    tasks = verdict.tasks or {}
+    found = []
+    if verdict.split == "dev":
+        found.append("Dev rows chose the models, so their scores are optimistic. Set `test`.")
+    level = [
+        name
+        for name, each in tasks.items()
+        if each.interval and each.majority is not None and each.interval[0] <= each.majority
+    ]
+    if level:
+        found.append(f"These are not clearly better than one constant answer: {some(level, 10)}.")
+    leaked = sum(each.leaked or 0 for each in tasks.values())
+    if leaked:
+        found.append(
+            f"{leaked:,} of the {verdict.examples:,} scored rows have a copy or near copy in "
+            "training, which flatters the scores."
+        )
+    return found
 
 
 def on_an_output(name: str, verdict: Verdict) -> str:
@@ -206,7 +253,7 @@ def next_steps(plan: Plan, verdict: Verdict, label_maps: LabelMaps) -> list[str]
             f"The rows suggest that {task} and {verdict.task} have labels in common, but do not "
             f"prove it. If they mean the same, train a new run with: --set {shlex.quote(setting)}"
         )
-    stored = plan.tasks[verdict.task].stored
+    stored = plan.tasks[str(verdict.task)].stored
     if not stored.holds_out:
         return [
             "Next: fill in the sheet that `mtl suggest RUN FILE --out sheet.csv` writes, and train "

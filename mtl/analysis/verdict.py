@@ -1,5 +1,6 @@
 """What a run comes to, in figures and in sentences. The terminal and the report both show it."""
 
+from collections.abc import Mapping
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -115,6 +116,30 @@ def judge(
     return verdict
 
 
+def judge_tasks(
+    plan: Plan, records: Records, held_out: Mapping[str, HeldOut], metrics: Metrics
+) -> Verdict:
+    """Return the verdict on a run of several tasks, of which none is the target."""
+    quick = sum(map(records.tokens, plan.tasks)) <= MOST_BASELINE_TOKENS
+    by_task = {}
+    for name, task in plan.tasks.items():
+        split = "test" if "test" in held_out[name].answers else "dev"
+        judge = _Judge(plan, records, held_out[name], split, with_baseline=quick)
+        report = metrics.tasks[name][split]
+        by_task[name] = judge.table(report) if task.is_table else judge.only_output(report)
+    each = list(by_task.values())
+    alike = len({verdict.metric for verdict in each}) == 1
+    verdict = Verdict(
+        split="test" if all(verdict.split == "test" for verdict in each) else "dev",
+        examples=sum(verdict.examples for verdict in each),
+        metric=each[0].metric if alike else "score",
+        score=fmean(verdict.score or 0 for verdict in each) if alike else None,
+        tasks=by_task,
+    )
+    verdict.sentences = sentences.on_several_tasks(verdict, plan)
+    return verdict
+
+
 def _without_dev(plan: Plan, records: Records, held_out: HeldOut, metrics: Metrics) -> Verdict:
     task = plan.tasks[held_out.task]
     scored = "test" in held_out.answers
@@ -134,7 +159,16 @@ def _without_dev(plan: Plan, records: Records, held_out: HeldOut, metrics: Metri
 class _Judge:
     """Judges one task's answers for the rows of one split."""
 
-    def __init__(self, plan: Plan, records: Records, held_out: HeldOut, split: str) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        records: Records,
+        held_out: HeldOut,
+        split: str,
+        *,
+        with_baseline: bool = True,
+    ) -> None:
+        self._with_baseline = with_baseline
         self._task = task = plan.tasks[held_out.task]
         self._chosen_by = plan.config.train.metric
         self._records = records
@@ -224,7 +258,12 @@ class _Judge:
             suggested=int(self._suggested.sum()) or None,
         )
         has_rows = self._task.stored.holds_out
-        if has_rows and self._records.tokens(output.task) <= MOST_BASELINE_TOKENS:
+        quick = (
+            has_rows
+            and self._with_baseline
+            and self._records.tokens(output.task) <= MOST_BASELINE_TOKENS
+        )
+        if quick:
             baseline = _baseline(self._records, output, self._held_out, self._split)
             verdict.baseline = ours._replace(predicted=baseline).score()
             verdict.baseline_lead = list(ours.lead_over(baseline))

@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from mtl.api.estimator import Estimator
-from mtl.api.targets import ONE, Classes, class_columns, columns_in, values_in
+from mtl.api.targets import INDICATORS, ONE, Classes, class_columns, columns_in, values_in
 from mtl.core.cells import listed
 
 
@@ -38,7 +39,8 @@ class MultiTaskClassifier(ClassifierMixin, Estimator):
     Attributes
     ----------
     classes_ : array, or a list with one for each of y's columns
-        The labels of the target or the only task; otherwise those of all tasks.
+        The labels of the target or the only task; otherwise those of all tasks. For an indicator
+        matrix of two columns it has each column's 0 and 1, as scikit-learn's scorers need.
     task_classes_ : dict
         Each task's labels, in the order of the columns of `predict_proba`.
     """
@@ -62,9 +64,18 @@ class MultiTaskClassifier(ClassifierMixin, Estimator):
             is_table = rows.columns[0].name is not None
             self.task_classes_[task] = names if is_table else names[0]
             self._forms[task] = forms if is_table else forms[0]
-        classes = [self.task_classes_[task] for task in self._main]
-        self.classes_ = classes[0] if len(classes) == 1 else _union(classes)
         return self
+
+    @property
+    def classes_(self) -> Any:
+        check_is_fitted(self)
+        classes = [self.task_classes_[task] for task in self._main]
+        names = classes[0] if len(classes) == 1 else _union(classes)
+        forms = [self._forms.get(task) for task in self._main]
+        if len(names) == 2 and all(form == INDICATORS for form in forms):
+            # scikit-learn takes any two names for the classes of a binary classifier.
+            return np.array([[0, 1], [0, 1]])
+        return names
 
     def predict_proba(self, X: Any, task: Any = None) -> Any:
         """Return the probabilities as [rows, classes], in the order of `task_classes_[task]`.

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,6 @@ PATH = click.Path(path_type=Path)
 inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=PATH)
 _set = partial(click.option, "--set", "overrides", multiple=True, metavar="KEY=VALUE")
 settings = _set(help="Override a config key. Repeatable.")
-reading = _set(help="How to read the file: text, text_b, label, encoding, delimiter, header, ...")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace --out, whatever it holds.")
 target = click.option("--target", metavar="TASK", help="The task that matters.")
@@ -66,6 +65,20 @@ def out(meaning: str, *, required: bool = True) -> Any:
 def echo(*lines: str) -> None:
     """Print lines on standard output, with their control characters spelled out."""
     click.echo("\n".join(map(printable, lines)))
+
+
+def reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the `--set` for a file that is read by itself, and word the command's remedies for it."""
+
+    @wraps(command)
+    def offering(*arguments: Any, **named: Any) -> None:
+        from mtl.config.remedies import offering_flags
+
+        with offering_flags(None, []):
+            command(*arguments, **named)
+
+    meaning = "How to read the file: text, text_b, label, encoding, delimiter, header, ..."
+    return _set(help=meaning)(offering)
 
 
 def show(result: dict[str, Any], as_json: bool, as_text: Callable[[Any], Iterable[str]]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from mtl.config.column_flags import ColumnFlags, set_columns
 from mtl.config.safe_yaml import Lines, parse_yaml, read_yaml
-from mtl.config.schema import Config, Reading, Task, safe_name
+from mtl.config.schema import Config, Output, Reading, Task, safe_name
 from mtl.config.validation import validate
 from mtl.core.cells import listed
 from mtl.errors import InputError
@@ -19,6 +19,13 @@ ENCODER = "hf:"
 _PATH_KEYS = (*SPLITS, "label_file")  # the keys of a task that can hold paths
 _HELD_OUT_NAME = re.compile(r"(^|[._ -])(dev|test|val|valid|validation|eval)(set)?\d*($|[._ -])")
 RASA = re.compile(r"^\ufeff?nlu:", re.MULTILINE)  # YAML with this key is Rasa data, not a config
+
+
+_SETS_A_COLUMN = re.compile(r"tasks\.[^.=]+\.(text|text_b|label|features|objective)=")
+# An output is named after its column, whose name may have dots.
+_OF_AN_OUTPUT = re.compile(
+    rf"(tasks)\.([^.]+)\.(outputs)\.(.+?)\.((?:{'|'.join(Output.model_fields)})(?:\..*)?)"
+)
 
 
 def load_config(
@@ -39,6 +46,8 @@ def load_config(
         lines[changed] = f"--set {override}"
     if columns is not None and any(columns):
         set_columns(raw, columns)
+        for override in filter(_SETS_A_COLUMN.match, overrides):  # a pasted remedy must win
+            _override(raw, override)
     return checked_config(raw, lines)
 
 
@@ -236,6 +245,8 @@ def set_key(raw: dict[str, Any], key: str, value: Any, place: str) -> tuple[str,
     Missing sections are created. `place` says where the setting came from, for the error message.
     """
     path = tuple(key.strip().split("."))
+    if found := _OF_AN_OUTPUT.fullmatch(key.strip()):
+        path = (*found.groups()[:-1], *found[5].split("."))
     *parents, last = path
     node = raw
     for part in parents:

@@ -11,9 +11,24 @@ from mtl.core.unicode import normalize
 WHOLE_NUMBER = re.compile(r"([-+]?\d+)\.0+(e\+00)?", re.IGNORECASE)
 
 
+# Marks of direction, spaces without width and the like, which come along when a word is pasted.
+INVISIBLE = (
+    "\u00ad\u061c\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e"
+    "\u2060\u2066\u2067\u2068\u2069\ufeff"
+)
+_UNSEEN = re.compile(f"[{INVISIBLE}\u200c\u200d\ufe0e\ufe0f]")  # these four belong to their word
+
+
+def trimmed(cell: str) -> str:
+    """Return the cell without the spaces and the invisible marks at its ends."""
+    return cell.strip().strip(INVISIBLE).strip()
+
+
 def label_key(spelling: str) -> str:
-    """Return the same key for spellings that differ only in case, in spaces, or as 1 and 1.0."""
+    """Return one key for spellings that differ only in case, in what is unseen, or as 1 and 1.0."""
     key = "".join(normalize("NFKC", spelling).casefold().split())
+    if not key.isascii():
+        key = _UNSEEN.sub("", key)
     whole = WHOLE_NUMBER.fullmatch(key)
     return whole[1] if whole else key
 

@@ -10,12 +10,17 @@ from typing import Literal
 Decimal = Literal[".", ","]  # the mark before the fraction
 
 UNITS = "[$€£¥￥₹₩₽₺₪₫฿¢%％]"
-SPACING = "[ \t\r\n\u00a0\u2009\u202f'’]"  # around a number, or between its thousands
+SPACING = (
+    "[ \t\r\n\u00a0\u2009\u200b\u200e\u200f\u202f'’]"  # around a number, or between its thousands
+)
 MINUS = "\u2212"
 LONGEST = 30  # TensorFlow parses no longer number
 OTHER_MARK: dict[Decimal, Decimal] = {".": ",", ",": "."}
-# What people write where they have no number.
-_GAPS = {"", "-", "--", "–", "—", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
+# What people, databases, data frames and spreadsheets write for a missing value, in lower case.
+MISSING_MARKS = {"-", "--", "–", "—", "?", "??", "nan", "<na>", "null", "(null)", "\\n", "(blank)"}
+MISSING_MARKS |= {"#n/a", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
+# Where a number should stand, these say so too.
+_GAPS = {"", "na", "n/a", "none", *MISSING_MARKS}
 
 
 def _form(decimal: Decimal) -> str:

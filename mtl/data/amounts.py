@@ -1,10 +1,10 @@
 """Label cells that hold numbers or grades: telling that they do, and reading them."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from mtl.config.remedies import remedy
 from mtl.config.schema import Reading
 from mtl.core.labels import label_key
 from mtl.core.numbers import Decimal, decimal_of, is_gap, number_in, reads_two_ways, unit_of
@@ -72,6 +72,11 @@ def holds_amounts(spellings: Spellings) -> bool:
     return len(numbers) > FEW_VALUES and any(number % 1 for number in numbers)
 
 
+def _is_amount(cell: str) -> bool:
+    number = number_in(cell)
+    return number is not None and abs(number) < LARGEST
+
+
 def read_numbers(spellings: Spellings, fallback: Decimal | None = None) -> Numbers:
     """Return each spelling's number, after `label_map`. Raise if a cell holds something else."""
     reading: Reading = spellings.reading
@@ -82,11 +87,12 @@ def read_numbers(spellings: Spellings, fallback: Decimal | None = None) -> Numbe
     for cell, place in zip(cells, spellings.places, strict=True):
         if is_gap(cell):
             continue
-        if not abs(number_in(cell) or 0) < LARGEST or number_in(cell) is None:
-            skip = json.dumps({cell[:40]: None}, ensure_ascii=False)
+        if not _is_amount(cell):
+            odd = [x for x in cells if not is_gap(x) and not _is_amount(x)][:10]
+            skipping = remedy("label_map", reading.label_map | dict.fromkeys(odd))
             raise InputError(
                 f"{place}: {cell!r:.40} is no number that a model can learn. Write it in digits, "
-                f"or skip it with `label_map: {skip}`. If the column holds no amounts, set "
+                f"or skip it with {skipping}. If the column holds no amounts, set "
                 "`objective: classes`; --objective COLUMN=regression is about one column only."
             )
         places.setdefault(cell, place)

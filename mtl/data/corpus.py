@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from mtl.config.load import SPLITS, label_files_of, paths_of
+from mtl.config.remedies import offering_flags
 from mtl.config.schema import Column, Config, Reading, Task, safe_name
 from mtl.core.labels import label_key
 from mtl.data.combinations import add_combinations, on_combinations
@@ -129,7 +130,8 @@ def read_source(
     A source is one task, or one for each value in its `split_by` column. `pair` says whether its
     rows are pairs, and is None where the first file decides.
     """
-    return _SourceReader(source, settings, corpus, visit, pair).read()
+    with offering_flags(f"tasks.{source}", corpus.warnings):
+        return _SourceReader(source, settings, corpus, visit, pair).read()
 
 
 class _SourceReader:
@@ -174,7 +176,7 @@ class _SourceReader:
             extra=_extra_columns(settings, split),
             argument=f"tasks.{self._source}.{split}",
             known=_named_labels(settings),
-            outputs=_output_readings(settings, split),
+            outputs=_output_readings(self._source, settings, split),
         ) as reader:
             if self._hint is None:
                 columns = reader.layout.used()
@@ -252,12 +254,12 @@ def _extra_columns(settings: Task, split: str) -> dict[str, Column | None]:
     return extra
 
 
-def _output_readings(settings: Task, split: str) -> dict[str, OutputReading]:
+def _output_readings(source: str, settings: Task, split: str) -> dict[str, OutputReading]:
     """Return how a file of this split holds the task's `outputs`, if it has any."""
     if split == "unlabeled":
         return {}
     return {
-        name: OutputReading(own, _named_labels(own))
+        name: OutputReading(own, _named_labels(own), scope=f"tasks.{source}.outputs.{name}")
         for name, own in settings.each_output().items()
         if name is not None
     }

@@ -13,6 +13,9 @@ from mtl.core.cells import cell_of
 from mtl.core.labels import label_key
 
 _PYTHON_LIST = re.compile(r"""\[\s*(['"]).*\1\s*\]|\[(?:[\d\s,.]|True|False)*\]""", re.DOTALL)
+# A tuple or a set of numbers, an SQL array, or R's c(...): items between commas, quoted or not.
+_ITEM = r"""\s*(?:"([^"]*)"|'([^']*)'|([^,"\[\](){}]*))\s*"""
+_WITH_COMMAS = re.compile(r"c?\((.*,.*)\)|\{(.*,.*)\}|\[(.*,.*)\]", re.DOTALL)
 _PYTHON_TUPLE_OR_SET = re.compile(r"""[({](\s*('[^']*'|"[^"]*"),?)+\s*[)}]""")
 _IN_BRACKETS = re.compile(r"(?:set)?[\[({]([^\[\](){}]*)[\])}]")
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)"|(\d+(?:\.\d+)?|True|False)""")
@@ -43,7 +46,7 @@ def as_cell(labels: Collection[str]) -> str:
 
 def items_of(cell: str) -> list[str] | None:
     """Return the items of a list as JSON, Python or Label Studio spells it, or else None."""
-    if cell[:1] not in ("[", "{", "("):
+    if not cell.startswith(("[", "{", "(", "c(")):
         return None
     with suppress(ValueError, RecursionError):
         value = json.loads(cell, parse_int=str, parse_float=str)
@@ -55,7 +58,20 @@ def items_of(cell: str) -> list[str] | None:
     if _PYTHON_LIST.fullmatch(cell) or _PYTHON_TUPLE_OR_SET.fullmatch(cell):
         items = ["".join(groups).strip() for groups in _QUOTED.findall(cell)]
         return [item for item in items if item]
-    return None
+    found = _WITH_COMMAS.fullmatch(cell)
+    return _between_commas("".join(found.groups(""))) if found else None
+
+
+def _between_commas(text: str) -> list[str] | None:
+    """Return the items of a list without its brackets, or None if it is no such list."""
+    items = []
+    end = 0
+    for found in re.finditer(f"{_ITEM},", f"{text},"):
+        if found.start() != end:
+            return None
+        end = found.end()
+        items.append("".join(found.groups("")).strip())
+    return [item for item in items if item] if end > len(text) else None
 
 
 def _split(pattern: str, cell: str) -> list[str]:
@@ -88,7 +104,7 @@ def seeming_labels(cell: str, alone: set[str]) -> list[str]:
         return items
     for pattern in (_SURE, *_DOUBTFUL):
         if _separates(pattern, cell, alone):
-            return _split(pattern, cell)
+            return _split(pattern, _bare(cell))
     return [cell]
 
 
@@ -110,6 +126,14 @@ def labels_in(cell: str, separator: str) -> list[str]:
     """Return the items of a cell that is a list, or else its parts between `separator`s."""
     items = items_of(cell)
     return _split(separator, _bare(cell)) if items is None else items
+
+
+def as_list(cell: str) -> list[str] | None:
+    """Return the items of a cell in brackets, in a column whose other cells are lists."""
+    items = items_of(cell)
+    if items is None and _bare(cell) != cell:
+        return _split(_SURE, _bare(cell))
+    return items
 
 
 def _bare(cell: str) -> str:

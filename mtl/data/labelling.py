@@ -5,6 +5,7 @@ import shlex
 import numpy as np
 
 from mtl.config.load import SPLITS, paths_of
+from mtl.config.remedies import offering_flags
 from mtl.config.schema import Task
 from mtl.core.labels import label_key
 from mtl.core.numbers import is_gap
@@ -32,10 +33,11 @@ def label_rows(task: TaskCorpus, corpus: Corpus) -> None:
     for output in task.outputs:
         trained = np.unique(output.spelling[(task.given == TRAIN) & ~weightless])
         spellings = trained[trained != NO_LABEL].tolist()
-        if _is_number(task, output, corpus.notes):
-            _read_numbers(task, output, spellings, corpus.warnings)
-        else:
-            _read_labels(task, output, spellings, corpus)
+        with offering_flags(output.key, corpus.warnings):
+            if _is_number(task, output, corpus.notes):
+                _read_numbers(task, output, spellings, corpus.warnings)
+            else:
+                _read_labels(task, output, spellings, corpus)
         _number_rows(output)
     answered = np.any([output.filled for output in task.outputs], 0) | (task.given == UNLABELED)
     task.split = np.where(answered & ~weightless, task.given, UNUSED)

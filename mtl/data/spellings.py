@@ -8,10 +8,12 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from mtl.config.remedies import remedy
 from mtl.config.schema import Reading
 from mtl.core.labels import WHOLE_NUMBER, label_key
-from mtl.core.numbers import is_gap, number_in
+from mtl.core.numbers import MISSING_MARKS, is_gap, number_in
 from mtl.data.label_cells import (
+    as_list,
     from_flags,
     items_of,
     labels_in,
@@ -24,9 +26,9 @@ from mtl.data.readers.table import MAX_LABEL_CHARACTERS, MAX_LABELS
 from mtl.errors import InputError, counted, some
 
 Meaning = tuple[Any, ...] | None  # a cell's labels or its one number; None to skip it
-# What people write for "no label".
-_NEVER_LABELS = {"-", "--", "–", "—", "?", "??"}
-_SELDOM_LABELS = {"-1", "n/a", "#n/a", "nan"}
+# Besides MISSING_MARKS, these stand for "no label" where few rows have them.
+_SELDOM_LABELS = {"-1", "n/a"}
+_SIGNS = {"-", "--", "–", "—", "?", "??", "-1"}
 
 
 @dataclass
@@ -141,7 +143,7 @@ class Spellings:
             # Where some cell has several labels, a list of one is read as a list too.
             if any(len(parts) > 1 for parts in found.values()):
                 for cell in doubtful:
-                    if (items := items_of(cell)) is not None:
+                    if (items := as_list(cell)) is not None:
                         found[cell] = items
         return [found.get(cell, [cell]) for cell in self.numbers]
 
@@ -233,17 +235,17 @@ class Spellings:
         ]
 
     def _placeholders(self, meant: list[Meaning], listed: dict[str, str]) -> list[str]:
-        """Return a warning for each mark for "no label" that would become a class."""
+        """Return a warning if any marks for "no label" would become classes."""
         rows, first = self._tally(meant)
-        warnings = []
-        for label, count in rows.items():
-            if label_key(label) not in listed and _is_placeholder(label, rows):
-                warnings.append(
-                    f"{first[label]}: {counted(count, 'row has', 'rows have')} the label "
-                    f"{label!r}, which may only mark a missing one. "
-                    f'To skip such rows, set `label_map: {{"{label}": null}}`.'
-                )
-        return warnings
+        marks = [x for x in rows if label_key(x) not in listed and _is_placeholder(x, rows)]
+        if not marks:
+            return []
+        count = counted(sum(rows[mark] for mark in marks), "row has", "rows have")
+        skipping = self.reading.label_map | dict.fromkeys(marks)
+        return [
+            f"{first[marks[0]]}: {count} the label {some(marks)}, which may only mark a missing "
+            f"one. To skip such rows, set {remedy('label_map', skipping)}."
+        ]
 
 
 def _meaning(parts: list[str], mode: str, renamed: dict[str, str | None]) -> Meaning:
@@ -265,10 +267,10 @@ def _usual_spelling(spellings: list[str], rows: Counter[str]) -> str:
 
 def _is_placeholder(label: str, rows: Counter[str]) -> bool:
     """Return whether the label seems to mark a missing one. `rows` counts each label's rows."""
-    if "+" in rows:  # beside it, a minus is a real label
-        return False
     key = label_key(label)
-    if key in _NEVER_LABELS:
+    if "+" in rows and key in _SIGNS:  # beside a plus, these are real labels
+        return False
+    if key in MISSING_MARKS:
         return True
     if key not in _SELDOM_LABELS:
         return False

@@ -151,11 +151,6 @@ def on_the_errors(scores: Part) -> list[str]:
     return objective_behind(scores).on_the_errors(scores)
 
 
-def main_scores(data: Part, split: str) -> list[float]:
-    """Return the `main_score` of each task that has this split."""
-    return [main_score(t["scores"][split]) for t in data["tasks"].values() if split in t["scores"]]
-
-
 def worst_first(scores: Part) -> list[tuple[str, Part]]:
     """Return each class with its scores, by its F1. One without rows has none, and comes last."""
     return sorted(scores["classes"].items(), key=lambda x: (not x[1]["examples"], x[1]["f1"]))

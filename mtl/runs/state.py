@@ -119,9 +119,9 @@ class RunState(Stored):
 
 
 class Verdict(Stored):
-    """How well the model does on the target, or on the only task, in numbers and in sentences."""
+    """How well a model does, in numbers and in sentences. A run without a target has `tasks`."""
 
-    task: str = key("task")
+    task: str | None = key("task", None)
     split: str = key("split")  # test, dev or folds; or unlabeled, and then there is no score
     examples: int = key("examples")
     metric: str = key("metric")
@@ -136,6 +136,7 @@ class Verdict(Stored):
     leaked: int | None = key("leaked", None)  # how many have a near copy in the training rows
     sentences: list[str] = key("sentences", [])
     outputs: dict[str, "Verdict"] | None = key("outputs", None)  # of a table, by name
+    tasks: dict[str, "Verdict"] | None = key("tasks", None)
 
 
 class Overview(Stored):

@@ -15,8 +15,9 @@ _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)*")  # such as 10, or 1.10
 
 def _folder_version(path: Path) -> int | None:
     """Return the number of a version's folder, as TensorFlow Serving lays them out, or None."""
-    name = path.absolute().name
-    if name.isascii() and name.isdigit() and (path / SAVED_MODEL).is_file():
+    folder = path.absolute().parent if path.name == SAVED_MODEL else path.absolute()
+    name = folder.name
+    if name.isascii() and name.isdigit() and (folder / SAVED_MODEL).is_file():
         return int(name)
     return None
 
@@ -59,29 +60,22 @@ def load_versions(paths: Sequence[Path]) -> dict[str, Versions]:
     the order of `oldest_first`, unless their folders number them.
     """
     by_task: dict[str, dict[Path, Model]] = {}
-    found_in_folders: set[Path] = set()
     for given in paths:
-        children = sorted(path for path in given.glob("*") if _folder_version(path) is not None)
-        found_in_folders.update(children)
+        children = sorted(path for path in given.glob("*/") if _folder_version(path) is not None)
         for path in children or [given]:
             model = load(path)
             models = by_task.setdefault(model.task, {})
             if any(real_path(path) == real_path(other) for other in models):
                 raise InputError(f"{path} is given twice. Leave one out.")
             models[path] = model
-    return {task: _numbered(task, models, found_in_folders) for task, models in by_task.items()}
+    return {task: _numbered(task, models) for task, models in by_task.items()}
 
 
-def _numbered(task: str, models: dict[Path, Model], found_in_folders: set[Path]) -> Versions:
-    """Return one task's models by version number.
-
-    `found_in_folders` has the paths that were not given themselves, but lie in a folder that was.
-    """
+def _numbered(task: str, models: dict[Path, Model]) -> Versions:
+    """Return one task's models by version number."""
     paths = oldest_first(list(models))
     numbers = [number for number in map(_folder_version, paths) if number is not None]
-    # A version folder that is given alone answers as version 1, like any lone model.
-    given_alone = len(paths) == 1 and paths[0] not in found_in_folders
-    if not numbers or given_alone:
+    if not numbers:
         numbers = list(range(1, len(paths) + 1))
     if len(set(numbers)) < len(paths):
         raise InputError(

@@ -176,7 +176,7 @@ def _reopen(run: RunFolder, pinned: Plain) -> None:
 def _publish(plan: "Plan", records: "Records", run: RunFolder, found: "Predictions | None") -> None:
     """Write the exports, the verdict and the report. `found` is the trial's, if it just ran."""
     from mtl.analysis.learning_curve import learning_curves
-    from mtl.analysis.verdict import judge
+    from mtl.analysis.verdict import judge, judge_tasks
     from mtl.model.held_out import HeldOut
     from mtl.report.data import report_data
     from mtl.report.pages import write_run_page
@@ -187,8 +187,10 @@ def _publish(plan: "Plan", records: "Records", run: RunFolder, found: "Predictio
     export_tasks(run, records)
     try:
         found = found or {task: HeldOut.of(run, records, task) for task in plan.tasks}
-        if plan.judged is not None:
-            metrics = Metrics.read(run.metrics)
+        metrics = Metrics.read(run.metrics)
+        if plan.judged is None:
+            metrics.verdict = judge_tasks(plan, records, found, metrics)
+        else:
             if records.manifest.backbone and plan.phases and metrics.tasks.get(str(plan.main)):
                 task = plan.tasks[str(plan.main)]
                 metric = task.counted(plan.config.train.metric)
@@ -196,7 +198,7 @@ def _publish(plan: "Plan", records: "Records", run: RunFolder, found: "Predictio
             metrics.curves = learning_curves(plan, records, plan.tasks[plan.judged]) or None
             label_maps = run.state().label_maps
             metrics.verdict = judge(plan, records, found[plan.judged], metrics, label_maps)
-            metrics.write(run.metrics)
+        metrics.write(run.metrics)
         data = report_data(plan, records, run, found)
         write_run_page(data | {"audit": short_audit(run, records, plan.main)}, run.report)
     except Exception as error:  # whatever it is, the models must stay usable

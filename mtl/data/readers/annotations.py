@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mtl.config.remedies import remedy
 from mtl.config.schema import Reading
 from mtl.core.cells import listed
+from mtl.data.readers.label_objects import LEVELS
 from mtl.data.readers.table import SAMPLE_ROWS
 from mtl.errors import InputError, counted, some
 
@@ -101,7 +103,7 @@ def _label_studio(rows: list[Row], reading: Reading, path: Path | str) -> _Tool 
     if reading.label is None and len(controls) > 1:
         raise InputError(
             f"{path}: its annotations answer the questions {some(controls, 12)}. Choose one, as "
-            f"with `label: {next(iter(controls))}`."
+            f"with {remedy('label', next(iter(controls)))}."
         )
     control = str(listed(reading.label)[0]) if reading.label else next(iter(controls))
     return _Tool(partial(_agreed, control=control, reading=reading), control)
@@ -135,7 +137,7 @@ def _choices(annotation: Row) -> dict[str, list[str]]:
         kind = result.get("type")
         value = result.get("value")
         if kind in ("choices", "taxonomy", "rating") and isinstance(value, dict):
-            names = (" > ".join(map(str, listed(choice))) for choice in listed(value.get(kind)))
+            names = (LEVELS.join(map(str, listed(choice))) for choice in listed(value.get(kind)))
             found.setdefault(str(result.get("from_name")), []).extend(names)
     return found
 

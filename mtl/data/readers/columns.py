@@ -1,14 +1,14 @@
 """Which columns hold the texts and the label: as set, by their names, or by what is in them."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from mtl.config.remedies import remedy
 from mtl.config.schema import Column, Reading
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
@@ -24,11 +24,12 @@ from mtl.data.readers.conventions import (
     SIDES,
     SUGGESTED,
     TEXT_NAMES,
-    TIME,
+    are_times,
     is_known_name,
     is_number,
     normal,
 )
+from mtl.data.readers.label_objects import objects_in, values_at
 from mtl.data.readers.table import Record
 from mtl.errors import InputError, some, suggest
 
@@ -65,6 +66,8 @@ class Roles:
     label: int | None
     # In place of `label`: a column for each label, or the name of an object with a key for each.
     indicators: list[int] | str | None = None
+    slots: tuple[int, ...] = ()  # further columns beside `label`, each with one more label
+    path: str | None = None  # if the label's cells list objects: where in each the label is
 
 
 class Columns:
@@ -98,6 +101,47 @@ class Columns:
     def has(self, column: Column) -> bool:
         """Return whether `column` stands for just one column, or for a nested object."""
         return len(self.matches(column)) == 1 or bool(self.inside(column))
+
+    def has_labels(self, column: Column) -> bool:
+        """Return whether `column` can stand for the labels: also as slots, or inside objects."""
+        return bool(self.matches(column) or self.inside(column) or self._within_objects(column))
+
+    def objects(self, column: int) -> list[dict[str, Any]]:
+        """Return all the objects that the column's first cells list."""
+        cells = (record.cells[column] for record in self._sample if column < len(record.cells))
+        return [item for cell in cells for item in objects_in(cell)]
+
+    def _within_objects(self, name: Column) -> tuple[int, str] | None:
+        """Return the column and the path that `name` stands for, as `labels.name` does."""
+        for column, own in enumerate(self.names or ()):
+            if own and str(name).startswith(f"{own}."):
+                path = str(name).removeprefix(f"{own}.")
+                if values_at(self.objects(column), path):
+                    return column, path
+        return None
+
+    def _slots(self, name: Column) -> list[int]:
+        """Return all the columns of this name. pandas numbers the later ones, as in `Labels.1`."""
+        found = self.matches(name)
+        numbered = re.compile(rf"{re.escape(str(name))}\.\d+")
+        if found and self.names:
+            found += [c for c, own in enumerate(self.names) if numbered.fullmatch(own)]
+        return found
+
+    def _given_label(self, given: list[Column], key: str) -> Roles:
+        """Return the roles of the columns that the setting `key` names, which hold names."""
+        columns = self._slots(given[0]) if len(given) == 1 else [self.find(x, key) for x in given]
+        if columns:
+            return Roles([], [], columns[0], slots=tuple(columns[1:]))
+        column, path = self._within_objects(given[0]) or (self.find(given[0], key), None)
+        return Roles([], [], column, path=path)
+
+    def _repeated_label_name(self) -> str | None:
+        """Return a usual name for labels that several columns have, as in Jira's exports."""
+        for name in self.names or ():
+            if normal(name) in LABEL_NAMES[0] and len(self._slots(name)) > 1:
+                return name
+        return None
 
     def find(self, column: Column, key: str) -> int:
         """Return the position of `column`, or raise `InputError` about the setting `key`."""
@@ -147,7 +191,7 @@ class Columns:
             return True
         usual = (self.values[c] for c in filled if 2 * len(self.values[c]) >= len(self._sample))
         recurring = (values for values in usual if len(set(values)) <= 0.9 * len(values))
-        return not all(len(v) > 5 and TIME.fullmatch(v) for values in recurring for v in values)
+        return not all(map(are_times, recurring))
 
     def could_be_label(self, column: int) -> bool:
         """Return whether the column has a label's name or recurring values, and no texts."""
@@ -183,13 +227,13 @@ class Columns:
         indicators = self._indicators(reading, set())
         if indicators:
             return Roles([], [], None, indicators)
-        return Roles([], [], self.find(listed(reading.label)[0], "outputs"))
+        return self._given_label(listed(reading.label), "outputs")
 
     def positions(self, roles: Roles) -> list[int]:
         """Return all the columns that have one of these roles."""
         flags = roles.indicators or []
         flags = self.inside(flags) if isinstance(flags, str) else flags
-        return [*roles.text, *roles.text_b, *listed(roles.label), *flags]
+        return [*roles.text, *roles.text_b, *listed(roles.label), *roles.slots, *flags]
 
     def roles(
         self,
@@ -214,11 +258,14 @@ class Columns:
             taken = taken | set(columns)
             found = self.roles(reading, taken, labelled=False, pair=pair, reserved=reserved)
             return replace(found, indicators=indicators)
-        if labelled and reading.label is not None:
-            label = self.find(listed(reading.label)[0], "label")
+        given = Roles([], [], None)
+        named = listed(self._repeated_label_name() if reading.label is None else reading.label)
+        if labelled and named:
+            given = self._given_label(named, "label")
+            label = given.label
         elif labelled and self.suggested == self.width - 2:
             label = self.width - 1
-        used = {*text, *text_b, *reserved, label, self.suggested}
+        used = {*text, *text_b, *reserved, label, *given.slots, self.suggested}
         free = [c for c in range(self.width) if c not in used]
         unnamed = labelled and label is None and self._named(free, LABEL_NAMES) is None
         if unnamed and self._has_lists(free, reading):
@@ -237,7 +284,7 @@ class Columns:
             label = self._label([c for c in free if c not in {*text, *text_b}])
         if labelled and label in {*text, *text_b}:
             raise InputError(f"{self.place}: the label's column is also a text's. Change `label`.")
-        return Roles(text, text_b, label if labelled else None)
+        return replace(given, text=text, text_b=text_b, label=label if labelled else None)
 
     def _usable(self, free: list[int], taken: set[int]) -> list[int]:
         """Return the `free` columns that may get a role without being set."""
@@ -278,7 +325,12 @@ class Columns:
         """
         given = listed(reading.label)
         if len(given) > 1:
-            return [self.find(column, "label") for column in given]
+            columns = [self.find(column, "label") for column in given]
+            # Columns that hold the labels' names are slots.
+            are_slots = any(self.values[c] for c in columns) and not any(
+                map(self._flag_share, columns)
+            )
+            return [] if are_slots else columns
         if given:
             return str(given[0]) if self.inside(given[0]) and not self.matches(given[0]) else []
         free = [c for c in range(self.width) if c not in taken]
@@ -382,8 +434,7 @@ class Columns:
         found = free if len(free) == 1 else [c for c in free if self._is_categorical(c)]
         if len(found) != 1:
             flags = [self.name(c) for c in found if self._flag_share(c) > 0.8]  # some may be odd
-            spelled = json.dumps(flags, ensure_ascii=False)
-            more = f", or `label: {spelled:.300}` if each is a label" if len(flags) > 1 else ""
+            more = f", or {remedy('label', flags)} if each is a label" if len(flags) > 1 else ""
             if len(found) > 1:
                 more += ". To answer several, give each with --label, or list them as `outputs`"
             self._ambiguous("label", "the label", found, more)
@@ -403,7 +454,7 @@ class Columns:
             any(c.isalpha() for c in v[:50]) and (" " in v or len(UNSPACED.findall(v[:50])) > 3)
             for v in values
         )
-        if wordy >= 0.5 and all(len(v) < 60 and TIME.fullmatch(v) for v in values):
+        if wordy >= 0.5 and are_times(values):
             return False
         return wordy >= 0.5 and (len(set(values)) > len(values) / 4 or self._length(column) > 30)
 

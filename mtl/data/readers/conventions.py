@@ -1,6 +1,7 @@
 """What people usually call their columns, and how they write numbers, times, and yes or no."""
 
 import re
+from collections.abc import Sequence
 
 # In LABEL_NAMES and TEXT_NAMES, an earlier group of names wins over a later one.
 LABEL_NAMES = (
@@ -36,6 +37,7 @@ TIME = re.compile(
     rf"(?=.*\d\d)(?:\b{MONTH_OR_DAY}[a-z]{{0,6}}\b|\b(?:[A-Z]{{1,3}}T|UTC|at|of)\b|(?i:[ap]m)\b"
     r"|(?<=\d)(?:st|nd|rd|th|[TZ年月日时時分秒])|[\d\s:/.,+()-])++"
 )
+_CLOCK = re.compile(r"\d[:.]\d\d:\d\d|\d{4}.*\d:\d\d")
 INDICATORS = dict.fromkeys(("1", "true", "yes", "y", "x"), True)
 INDICATORS |= dict.fromkeys(("0", "false", "no", "n", ""), False)
 _KNOWN = set().union(*LABEL_NAMES, *TEXT_NAMES, *PAIR_NAMES[:5], [SUGGESTED])
@@ -59,6 +61,19 @@ def is_label_name(name: str) -> bool:
     known = ALL_LABEL_NAMES | _LIKELY_LABELS
     words = re.split(r"[\W_]+", name.casefold())
     return normal(name) in known or not known.isdisjoint(words)
+
+
+def are_times(values: Sequence[str]) -> bool:
+    """Return whether a column holds dates or times, in whatever language and zone.
+
+    Words that `TIME` does not know count if nothing but the digits changes from row to row.
+    """
+    if not values or max(map(len, values)) > 70:
+        return False
+    if all(len(value) > 5 and TIME.fullmatch(value) for value in values):
+        return True
+    wordings = {re.sub(r"[\d\W]", "", value) for value in values}
+    return 3 * len(wordings) <= len(set(values)) and all(map(_CLOCK.search, values))
 
 
 def is_number(cell: str) -> bool:

@@ -15,6 +15,7 @@ from mtl.data.readers.conventions import is_known_name
 from mtl.data.readers.encodings import Encodings
 from mtl.data.readers.folders import read_folder
 from mtl.data.readers.json_rows import read_json
+from mtl.data.readers.other_files import refuse_other_bytes, refuse_other_text
 from mtl.data.readers.rasa import read_rasa
 from mtl.data.readers.table import MAX_COLUMNS, SAMPLE_ROWS, Record, Table
 from mtl.errors import InputError
@@ -53,6 +54,7 @@ def open_table(
         elif archive := archive_kind(start):
             raise InputError(f"{path}: a {archive} archive. Unpack it, and give the file inside.")
         else:
+            refuse_other_bytes(path, start)
             table = _read_text(path, encodings, reading, may_be_plain)
             table.encoding = encodings.of(path)
             table.is_sound = encodings.are_sound
@@ -82,6 +84,8 @@ def _read_text(path: Path, encodings: Encodings, reading: Reading, may_be_plain:
     suffix = _suffix(path)
     with decoding.open_text(path, encoding) as file:
         start = file.read(1 << 20).lstrip("\ufeff")
+    if reading.delimiter is None:
+        refuse_other_text(path, start)
     if suffix in (".yml", ".yaml") and RASA.search(start):
         return read_rasa(path, encoding)
     head = start.split("\n")[:SAMPLE_ROWS]
@@ -115,7 +119,7 @@ def _read_lines(path: Path, encoding: str, reading: Reading, may_be_plain: bool)
     filled = [line for _, line in sample if line.strip()]
     may_lack_labels = reading.multi_label == "all" and not tabular
     if reading.delimiter is None and lines.is_fasttext(filled, may_lack_labels=may_lack_labels):
-        return lines.read_fasttext(numbered)
+        return lines.read_fasttext(numbered, filled)
     if reading.delimiter == "first_space":
         return lines.read_label_first(numbered)
     if reading.delimiter == "none" or not filled:

@@ -6,11 +6,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mtl.config.schema import Reading
+from mtl.core.numbers import is_gap
 from mtl.data.readers.columns import filled_cells, named_columns
-from mtl.data.readers.conventions import is_known_name, is_number, normal
+from mtl.data.readers.conventions import are_times, is_known_name, is_number, normal
 from mtl.data.readers.table import Record
 
 MAX_TITLE_ROWS = 20
+MAX_MORE_ROWS = 2  # of a header, below its names
+FEWEST_TYPED = 4  # so many numbers or times show that a column holds nothing else
+# What Qualtrics and SurveyMonkey write below the columns' names.
+_SURVEY_MARK = re.compile(r'\{"ImportId":.*|Response|Open-Ended Response', re.DOTALL)
 
 
 class Header(NamedTuple):
@@ -39,6 +44,8 @@ def find_header(sample: Sequence[Record], reading: Reading) -> Header | None:
     if reading.header:
         return Header(index)
     below = [record for _, record in rows if record.line > first.line]
+    if _is_a_forms_header(sample[index:]):
+        return Header(index)
     if not below or not all(map(_could_be_name, first.cells)) or _recurs(first, below):
         return None
     if _has_word_above_numbers(first, below):
@@ -46,6 +53,54 @@ def find_header(sample: Sequence[Record], reading: Reading) -> Header | None:
     if usual > 1 and _looks_like_names(first, below):
         return Header(index, guessed=True)
     return None
+
+
+def more_header_rows(header: Record, below: Sequence[Record]) -> int:
+    """Return how many of the records below a header belong to it too.
+
+    Survey tools write each question's wording or its id there, and merged cells span two rows.
+    """
+    typed = _typed_columns(below[MAX_MORE_ROWS:], len(header.cells))
+    more = 0
+    for count, record in enumerate(below[:MAX_MORE_ROWS], 1):
+        cells = [cell.strip() for cell in record.cells]
+        in_typed = [cells[column] for column in typed if column < len(cells)]
+        if any(is_number(cell) or are_times([cell]) for cell in in_typed):
+            break
+        if record.cells == header.cells:  # the reader reports that
+            break
+        words = sum(not is_gap(cell) for cell in in_typed)
+        names = sum(
+            bool(a) and normal(a) == normal(b) for a, b in zip(cells, header.cells, strict=False)
+        )
+        marks = sum(bool(_SURVEY_MARK.fullmatch(cell)) for cell in cells)
+        if words >= 2 or names >= 2 or (words and names) or (marks and (typed or marks >= 2)):
+            more = count
+    return more
+
+
+def _typed_columns(records: Sequence[Record], width: int) -> dict[int, str]:
+    """Return the columns that hold only "numbers" or only "times", in most of the records."""
+    typed = {}
+    for column in range(width):
+        values = filled_cells(records, column)
+        if len(values) >= max(FEWEST_TYPED, len(records) / 2):
+            if all(map(is_number, values)):
+                typed[column] = "numbers"
+            elif are_times(values):
+                typed[column] = "times"
+    return typed
+
+
+def _is_a_forms_header(records: Sequence[Record]) -> bool:
+    """Return whether the first record has names above times, or whole questions above numbers."""
+    first, *below = (record for record in records if record.filled)
+    typed = _typed_columns(below[more_header_rows(first, below) :], len(first.cells))
+    above = [first.cells[column].strip() for column in typed]
+    if not typed or any(is_gap(cell) or is_number(cell) or are_times([cell]) for cell in above):
+        return False
+    asks = any(cell.endswith(("?", "？", ":")) for cell in above)
+    return asks or "times" in typed.values()
 
 
 def _by_known_names(

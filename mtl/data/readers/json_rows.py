@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mtl.config.remedies import remedy
 from mtl.config.schema import Reading
 from mtl.core.cells import MISSING, Literal, Several, cell_of, listed
 from mtl.data.readers.annotations import Item, settled
@@ -172,7 +173,7 @@ def _unwrap(document: dict[str, Any], path: Path, line: int) -> Iterable[Item]:
     if len(lists) > 1:
         raise InputError(
             f"{path}: holds several lists of rows ({some(lists)}). Choose one, as with "
-            f"`rows: {next(iter(lists)):.60}`."
+            f"{remedy('rows', next(iter(lists)))}."
         )
     if lists:
         [rows] = lists.values()

@@ -3,14 +3,23 @@
 import re
 from collections.abc import Collection
 
+from mtl.config.remedies import remedy
 from mtl.config.schema import Column, Reading
 from mtl.core.cells import MISSING, Several
-from mtl.core.labels import label_key
+from mtl.core.labels import INVISIBLE, label_key, trimmed
 from mtl.data.label_cells import as_cell, items_of
 from mtl.data.readers.columns import Columns, Roles
 from mtl.data.readers.conventions import INDICATORS
+from mtl.data.readers.label_objects import (
+    are_names,
+    likeliest_path,
+    objects_in,
+    only_key,
+    values_at,
+)
 from mtl.data.readers.label_studio import annotation_column
 from mtl.data.readers.table import Table
+from mtl.errors import InputError, some
 
 NO_CLASS = "-1"  # in a column that has class names
 NONE_APPLIES = "none"  # in a sheet for several labels a row, where an empty cell is not filled in
@@ -34,6 +43,7 @@ class LabelColumns:
         self._names = {str(number): name for number, name in enumerate(names)}
         if self._names.keys() & set(known) and not set(names) & set(known):
             self._names = {}  # the config or the model knows the labels by their numbers
+        self._path = roles.path or self._only_path()
         self._annotation = annotation_column(columns)
         self._none_applies = False
         if columns.suggested and self._as_list:
@@ -41,6 +51,21 @@ class LabelColumns:
                 x for cell in columns.values[columns.suggested] for x in items_of(cell) or ()
             ]
             self._none_applies = NONE_APPLIES not in map(label_key, [*known, *offered])
+
+    def _only_path(self) -> str | None:
+        """Return where the label is in the column's objects, if it lists any. Raise if in doubt."""
+        column = self._roles.label
+        objects = [] if column is None else [x for x in self._columns.objects(column) if x]
+        if column is None or not objects:
+            return None
+        if are_names(objects):
+            return only_key(objects)
+        name = self._columns.name(column)
+        raise InputError(
+            f"{self._columns.place}: the labels in the column {name!r} are objects, with the keys "
+            f"{some(objects[0])}. Say which to take, as with "
+            f"{remedy('label', f'{name}.{likeliest_path(objects)}')}."
+        )
 
     @property
     def has_room_for_several(self) -> bool:
@@ -50,6 +75,12 @@ class LabelColumns:
     def used(self) -> Column | list[Column] | None:
         """Return the setting `label` that would select its columns."""
         roles, name = self._roles, self._columns.name
+        if roles.label is not None and roles.path:
+            return f"{name(roles.label)}.{roles.path}"
+        if roles.label is not None and roles.slots:
+            slots = [roles.label, *roles.slots]
+            names = [self._columns.names[c] for c in slots] if self._columns.names else slots
+            return names[0] if len(set(names)) == 1 else [name(column) for column in slots]
         if roles.label is not None:
             return name(roles.label)
         if isinstance(roles.indicators, list):
@@ -91,17 +122,30 @@ class LabelColumns:
         if self._roles.indicators:
             flags = self._flags(cells)
             return as_cell([name for name, flag in flags if INDICATORS.get(label_key(flag))])
-        cell = "" if self._roles.label is None else cells[self._roles.label]
+        cell = self._whole_cell(cells)
         if self._none_applies and label_key(cell) == NONE_APPLIES:
             return as_cell([])
         if not isinstance(cell, Several):
-            return self._names.get(cell, cell).strip()
-        items = [self._names.get(item, item) for item in cell.items]
+            return trimmed(self._names.get(cell, cell))
+        items = [self._names.get(item, item).strip(INVISIBLE) for item in cell.items]
         return as_cell(items) if self._as_list else ";".join(items).strip()
+
+    def _whole_cell(self, cells: list[str]) -> str:
+        """Return the label's cell, with the labels of its slots or of its objects as its items."""
+        if self._roles.label is None:
+            return ""
+        cell = cells[self._roles.label]
+        if self._roles.slots:
+            slots = [cell, *(cells[column] for column in self._roles.slots)]
+            return Several.of(dict.fromkeys(filter(None, map(trimmed, slots))))
+        objects = objects_in(cell) if self._path else []
+        if self._path and (objects or cell == "[]"):
+            return Several.of(values_at(objects, self._path))
+        return cell
 
     def fault(self, cells: list[str]) -> str:
         """Return why the row's labels cannot be used, or an empty string if they can."""
-        cell = "" if self._roles.label is None else cells[self._roles.label]
+        cell = self._whole_cell(cells)
         if isinstance(cell, Several):
             for item in cell.items:
                 if isinstance(item, Several) and len(item.keys or ()) > 1:

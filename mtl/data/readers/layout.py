@@ -6,17 +6,18 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from mtl.config.remedies import offering_flags
 from mtl.config.schema import Column, Reading
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
 from mtl.data.readers.columns import Columns, Roles
 from mtl.data.readers.conventions import SUGGESTED, is_label_name
 from mtl.data.readers.guards import is_own_table
-from mtl.data.readers.header import find_header, may_be_header
+from mtl.data.readers.header import find_header, may_be_header, more_header_rows
 from mtl.data.readers.label_columns import LabelColumns
 from mtl.data.readers.label_studio import chosen_column
 from mtl.data.readers.table import MAX_ROW_CHARACTERS, SAMPLE_ROWS, Record, Table
-from mtl.errors import InputError, some
+from mtl.errors import InputError, counted, some
 
 SCORED_GROUP = "scored_group"  # among a layout's `extra` columns: `group`, where it may be absent
 
@@ -27,6 +28,7 @@ class OutputReading(NamedTuple):
     reading: Reading  # its `label` names the column
     known: Collection[str] = ()  # the labels that the config or the model names
     required: bool = True  # whether the file must have the column
+    scope: str | None = None  # where its settings stand in the config
 
 
 class Layout:
@@ -84,14 +86,17 @@ class Layout:
                     "header. Set `header` to true or false to settle it."
                 )
         self.labels = LabelColumns(table, self.columns, self.roles, reading, known)
-        self.outputs = [
-            LabelColumns(table, self.columns, self._output_roles[name], own, {*had, *own.label_map})
-            for name, (own, had, _) in outputs.items()
-        ]
+        self.outputs = [self._output_columns(name, each) for name, each in outputs.items()]
         # Whether mtl wrote the table, and so put apostrophes before some of its cells.
         self.guarded = False
         if self.header:
             self.guarded = bool(self.columns.suggested) or is_own_table(self.header)
+
+    def _output_columns(self, name: str, output: OutputReading) -> LabelColumns:
+        known = {*output.known, *output.reading.label_map}
+        with offering_flags(output.scope, self.warnings):
+            roles = self._output_roles[name]
+            return LabelColumns(self.table, self.columns, roles, output.reading, known)
 
     def _first_records(self) -> list[Record]:
         """Take a sample off the table: SAMPLE_ROWS records, or fewer where they are large."""
@@ -135,7 +140,14 @@ class Layout:
                 f"{self.path}:{self._first_line}: this is the header, and {titles} rows "
                 "above it were passed over. If they are data, set `header: false`."
             )
-        return sample[header.position + 1 :]
+        below = sample[header.position + 1 :]
+        more = more_header_rows(sample[header.position], below)
+        if more:
+            self.warnings.append(
+                f"{self.path}:{below[0].line}: passed over {counted(more, 'row')} that the header "
+                f"goes on in, beginning with {some(filter(None, below[0].cells), 3)}."
+            )
+        return below[more:]
 
     def _no_rows(self, sample: list[Record]) -> InputError:
         reasons = [f"line {record.line}: {record.fault}" for record in sample if record.fault]
@@ -200,8 +212,8 @@ class Layout:
 
     def _find_outputs(self) -> list[int]:
         """Find the columns of each output, and return them all."""
-        for name, (reading, _, required) in self._outputs.items():
-            if required or all(map(self.columns.has, listed(reading.label))):
+        for name, (reading, _, required, _) in self._outputs.items():
+            if required or all(map(self.columns.has_labels, listed(reading.label))):
                 self._output_roles[name] = self.columns.label_roles(reading)
         found = [self.columns.positions(roles) for roles in self._output_roles.values()]
         if found and not any(found):
@@ -230,7 +242,8 @@ class Layout:
             return reading
         for key in ("text", "text_b", "label"):
             hinted = getattr(hint, key)
-            if getattr(reading, key) is None and all(map(self.columns.has, listed(hinted))):
+            has = self.columns.has_labels if key == "label" else self.columns.has
+            if getattr(reading, key) is None and all(map(has, listed(hinted))):
                 reading = reading.model_copy(update={key: hinted})
         if reading.text is None:
             self._refuse_lacking(listed(hint.text), "text", unless_all=True)

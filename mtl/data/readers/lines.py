@@ -15,6 +15,8 @@ from mtl.files import require_file
 
 Lines = Iterable[tuple[int, str]]
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)(?: , )?")
+_MARK = "__label__"
+_LABEL_COLUMN = re.compile(r"(?<![^\t]) *__label__([^\t]+)")
 # Words that hardly begin a sentence. Any other first word needs `delimiter: first_space`.
 _LABEL_LIKE = re.compile(r"[-+]?\d{1,3}|\w+([:_][\w:]+)|[A-Z]{3,}|(?i:pos|neg|neu)|spam|ham")
 
@@ -25,17 +27,39 @@ def is_fasttext(sample: Sequence[str], *, may_lack_labels: bool) -> bool:
     With `may_lack_labels`, one such line is enough.
     """
     marked = sum(
-        bool(_FASTTEXT_LABEL.search(x)) and not re.match(r"__label__\w+[,;]\S", x) for x in sample
+        bool(_FASTTEXT_LABEL.search(x)) and not re.match(r"__label__\w+[,;](?!__label__)\S", x)
+        for x in sample
     )
     return 2 * marked > len(sample) or (may_lack_labels and marked > 0)
 
 
-def read_fasttext(lines: Lines) -> Table:
+def _names_in(marks: str) -> list[str]:
+    """Return the labels in a stretch of marks, whatever stands between those."""
+    names = (name.strip(" ,;") for name in marks.split(_MARK))
+    return [name for name in names if name]
+
+
+def _has_label_column(sample: Sequence[str]) -> bool:
+    """Return whether the marks stand between tabs, so that a space does not end a label.
+
+    Unlike a text that follows its mark, what stands there then recurs.
+    """
+    marked = [line for line in sample if _MARK in line]
+    fields = [x for line in marked for x in line.split("\t") if x.lstrip().startswith(_MARK)]
+    names = [name for field in fields for name in _names_in(field)]
+    if not names or not all("\t" in line for line in marked):
+        return False
+    return len(set(names)) < len(names) or all(len(name.split()) <= 3 for name in names)
+
+
+def read_fasttext(lines: Lines, sample: Sequence[str]) -> Table:
     """Return a table of each line's `__label__` marks, and of its text without them."""
+    pattern = _LABEL_COLUMN if _has_label_column(sample) else _FASTTEXT_LABEL
 
     def record(number: int, line: str) -> Record:
-        labels = Several.of(_FASTTEXT_LABEL.findall(line))
-        return Record(number, [labels, _FASTTEXT_LABEL.sub("", line)])
+        own = pattern if "\t" in line else _FASTTEXT_LABEL
+        labels = Several.of(name for marks in own.findall(line) for name in _names_in(marks))
+        return Record(number, [labels, own.sub("", line)])
 
     return Table("fastText", itertools.starmap(record, lines), ["label", "text"])
 

@@ -12,7 +12,7 @@ from mtl.data.readers.table import Record, Table
 from mtl.errors import InputError
 
 # [text](entity), [text]{"entity": ...} and [text][{"entity": ...}, ...]
-_ENTITY = re.compile(r"\[([^\[\]]+)\](?:\([^()]+\)|\{[^{}]+\}|\[\{[^\[\]]+\}\])")
+_ENTITY = re.compile(r"\[([^\[\]]+)\](?:\([^()]+\)|\{[^{}]+\}|\[\s*\{[^\[\]]+\}\s*\])")
 
 
 def read_rasa(path: Path, encoding: str) -> Table:
@@ -28,21 +28,24 @@ def read_rasa(path: Path, encoding: str) -> Table:
             if isinstance(entry, dict) and "intent" in entry:
                 place = places.get(("nlu", str(number), "examples"), ":1")
                 first_line = int(place.rpartition(":")[2])
-                for line, text in _examples(entry.get("examples"), first_line):
-                    yield Record(line, [_ENTITY.sub(r"\1", text), cell_of(entry["intent"])])
+                for line, text, fault in _examples(entry.get("examples"), first_line):
+                    cells = [_ENTITY.sub(r"\1", text), cell_of(entry["intent"])]
+                    yield Record(line, cells, fault)
 
     return Table("Rasa", records(), ["text", "intent"])
 
 
-def _examples(examples: Any, line: int) -> Iterator[tuple[int, str]]:
-    """Yield the line and the text of each of an intent's examples, which start at `line`.
+def _examples(examples: Any, line: int) -> Iterator[tuple[int, str, str]]:
+    """Yield the line, the text and any fault of an intent's examples, which start at `line`.
 
     They are a block of lines, or a list whose items have a `text` beside their metadata.
     """
     if isinstance(examples, list):
         for item in examples:
-            yield line, cell_of(item.get("text") if isinstance(item, dict) else item)
+            yield line, cell_of(item.get("text") if isinstance(item, dict) else item), ""
         return
     for number, text in enumerate(cell_of(examples).split("\n"), line + 1):
         if text.strip().startswith("-"):
-            yield number, text.strip()[1:]
+            yield number, text.strip()[1:], ""
+        elif text.strip():  # Rasa skips it too
+            yield number, text, "an example must begin with `- `"

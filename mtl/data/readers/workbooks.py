@@ -5,9 +5,11 @@ import itertools
 import re
 import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from mtl.core.cells import cell_of
 from mtl.data.readers.table import Record, Table, check_unpacked, readable
@@ -16,12 +18,21 @@ from mtl.errors import InputError, some, suggest
 _Rows = Callable[[], Iterable[Sequence[Any]]]
 # Excel's escape for a character, such as _x000D_. That of an underscore guards a literal one.
 _ESCAPE = re.compile("_x(?![Dd][89A-Fa-f])([0-9A-Fa-f]{4})_")
+_MERGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 # Strict Open XML is the same format under other namespaces.
 _STRICT = {
     b"purl.oclc.org/ooxml/spreadsheetml/": b"schemas.openxmlformats.org/spreadsheetml/2006/",
     b"purl.oclc.org/ooxml/officeDocument/": b"schemas.openxmlformats.org/officeDocument/2006/",
     b' conformance="strict"': b"",
 }
+
+
+class Merged(NamedTuple):
+    """A cell that spans rows or columns. Its value stands in its first. All count from 0."""
+
+    first_row: int
+    end: int  # the row after its last
+    column: int
 
 
 def read_xlsx(file: IO[bytes], path: Path, sheet: str | int | None) -> Table:
@@ -32,7 +43,16 @@ def read_xlsx(file: IO[bytes], path: Path, sheet: str | int | None) -> Table:
 
     def rows_of(worksheet: Any) -> _Rows:
         worksheet.reset_dimensions()  # some writers state a wrong size
-        return lambda: (list(map(_unescaped, _trimmed(row))) for row in worksheet.values)
+
+        def rows() -> Iterator[Sequence[Any]]:
+            cells = (list(map(_unescaped, _trimmed(row))) for row in worksheet.values)
+            return _unmerged(cells, merged(worksheet._worksheet_path))
+
+        return rows
+
+    @cache
+    def merged(member: str) -> list[Merged]:
+        return _merged_in(archive, member)
 
     with readable(path, ".xlsx workbook"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which are not read
@@ -48,6 +68,39 @@ def read_xlsx(file: IO[bytes], path: Path, sheet: str | int | None) -> Table:
         sheets = {s.title: rows_of(s) for s in book.worksheets}
         hidden = {s.title for s in book.worksheets if s.sheet_state != "visible"}
     return _sheet_table("xlsx", sheets, hidden, sheet, path)
+
+
+def _merged_in(archive: zipfile.ZipFile, member: str) -> list[Merged]:
+    """Return a sheet's merged cells. openpyxl reads those only if it may hold the whole sheet."""
+    from openpyxl.utils.cell import range_boundaries
+
+    ranges = set()
+    with archive.open(member) as sheet:
+        tail = b""
+        while block := sheet.read(1 << 20):
+            ranges.update(_MERGE.findall(tail + block))
+            tail = block[-100:]
+    bounds = (range_boundaries(cells.decode()) for cells in ranges)
+    return [Merged(first - 1, last, column - 1) for column, first, _, last in bounds]
+
+
+def _unmerged(rows: Iterable[list[Any]], merged: Iterable[Merged]) -> Iterator[Sequence[Any]]:
+    """Yield the rows with a merged cell's value in each row that it spans, unless that is blank."""
+    beginning = defaultdict(list)
+    for cell in merged:
+        if cell.end > cell.first_row + 1:
+            beginning[cell.first_row].append(cell)
+    spanning: dict[Merged, Any] = {}
+    for number, row in enumerate(rows):
+        spanning = {cell: value for cell, value in spanning.items() if number < cell.end}
+        if spanning and any(value not in (None, "") for value in row):
+            for cell, value in spanning.items():
+                row += [None] * (cell.column + 1 - len(row))
+                row[cell.column] = value
+        for cell in beginning.get(number, ()):
+            if cell.column < len(row):
+                spanning[cell] = row[cell.column]
+        yield row
 
 
 def _load_workbook(file: IO[bytes]) -> Any:
@@ -114,11 +167,12 @@ def read_xls(file: IO[bytes], path: Path, sheet: str | int | None) -> Table:
         return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
 
     def rows_of(worksheet: Any) -> _Rows:
-        return lambda: (list(map(value, row)) for row in worksheet.get_rows())
+        merged = [Merged(first, end, column) for first, end, column, _ in worksheet.merged_cells]
+        return lambda: _unmerged((list(map(value, row)) for row in worksheet.get_rows()), merged)
 
     with readable(path, ".xls workbook"):
         book = xlrd.open_workbook(
-            file_contents=file.read(), logfile=io.StringIO(), ragged_rows=True
+            file_contents=file.read(), logfile=io.StringIO(), ragged_rows=True, formatting_info=True
         )
     sheets = {s.name: rows_of(s) for s in book.sheets()}
     hidden = {s.name for s in book.sheets() if s.visibility}
@@ -133,7 +187,7 @@ def _sheet_table(
         last = 0
         with readable(path, f".{kind} workbook"):
             for number, row in enumerate(sheets[name](), 1):
-                if row:
+                if any(value not in (None, "") for value in row):
                     yield from (Record(blank, []) for blank in range(last + 1, number))
                     yield Record(number, ["" if value is None else cell_of(value) for value in row])
                     last = number

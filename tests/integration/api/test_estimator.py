@@ -2,10 +2,12 @@ import pickle
 import pickletools
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import metrics
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -40,6 +42,7 @@ def pairs(tmp_path_factory):
         "check_estimator_cloneable",
         "check_estimator_repr",
         "check_estimator_tags_renamed",
+        "check_estimators_unfitted",
         "check_get_params_invariance",
         "check_mixin_order",
         "check_no_attributes_set_in_init",
@@ -49,9 +52,11 @@ def pairs(tmp_path_factory):
         "check_valid_tag_types",
     ],
 )
-def test_scikit_learns_checks_that_need_no_numeric_rows(check):
-    assert is_classifier(mtl.MultiTaskClassifier())
-    getattr(estimator_checks, check)("MultiTaskClassifier", mtl.MultiTaskClassifier())
+@pytest.mark.parametrize("name", ["MultiTaskClassifier", "MultiTaskRegressor"])
+def test_scikit_learns_checks_that_need_no_numeric_rows(check, name):
+    estimator = getattr(mtl, name)()
+    assert is_classifier(estimator) == (name == "MultiTaskClassifier")
+    getattr(estimator_checks, check)(name, estimator)
 
 
 @pytest.mark.parametrize(
@@ -188,3 +193,36 @@ def test_heavier_rows_win_a_conflict(texts, ngrams):
         assert fitted.predict(["thing1 lovely"]).tolist() == [expected]
     with pytest.raises(ValueError, match="`sample_weight` a number from 0 up"):
         quick().fit(X, y, sample_weight=[1, 2])
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_scorers_take_an_indicator_matrix_for_what_it_is(texts, columns):
+    flags = [texts.label == "pos", texts.text.str.len() > 50, texts.text.str.contains("thing1")]
+    y = np.column_stack(flags[:columns]).astype(int)
+    fitted = pickle.loads(pickle.dumps(quick().fit(texts.text, y)))
+    prob = fitted.predict_proba(texts.text)
+    expected = {
+        "roc_auc": metrics.roc_auc_score(y, prob),
+        "average_precision": metrics.average_precision_score(y, prob),
+        "f1_macro": metrics.f1_score(y, fitted.predict(texts.text), average="macro"),
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that the probabilities do not add up to 1
+        expected["neg_log_loss"] = -metrics.log_loss(y, prob)
+        found = {x: metrics.get_scorer(x)(fitted, texts.text, y) for x in expected}
+    assert found == pytest.approx(expected)
+
+
+def test_scorers_work_on_two_classes_and_on_numbers(texts):
+    fitted = quick().fit(texts.text, texts.label)
+    positive = fitted.predict_proba(texts.text)[:, 1]
+    found = metrics.get_scorer("neg_log_loss")(fitted, texts.text, texts.label)
+    assert found == pytest.approx(-metrics.log_loss(texts.label == "pos", positive))
+    lengths = texts.text.str.len().astype(float)
+    regressor = mtl.MultiTaskRegressor(**quick().get_params()).fit(texts.text, lengths)
+    errors = np.abs(regressor.predict(texts.text) - lengths)
+    found = metrics.get_scorer("neg_mean_absolute_error")(regressor, texts.text, lengths)
+    assert found == pytest.approx(-errors.mean())
+    assert metrics.get_scorer("r2")(regressor, texts.text, lengths) == regressor.score(
+        texts.text, lengths
+    )

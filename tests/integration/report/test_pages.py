@@ -8,6 +8,7 @@ import pytest
 from support import config_for, history, mtl, two_tasks, write_texts
 
 MARKUP = "<img src=x onerror=document.title=1></svg><script>alert(1)</script>"
+LONG = "balance_not_updated_after_cheque_or_cash_deposit"
 SECTIONS = ["verdict", "tasks", "curves", "sharing", "warnings", "config"]
 
 
@@ -36,8 +37,8 @@ def test_a_report_has_every_part_and_the_runs_own_figures(mixed_run):
     page, metrics = Page(mixed_run), json.loads((mixed_run / "metrics.json").read_text("utf-8"))
     assert list(page.sections) == SECTIONS
     assert page.links <= {"data:,", "#warnings"}
-    mean = sum(task["dev"]["accuracy"] for task in metrics["tasks"].values()) / 3
-    assert f"right on {mean:.1%} of their dev rows" in page.sections["verdict"]
+    mean = sum(task.get("test", task["dev"])["accuracy"] for task in metrics["tasks"].values()) / 3
+    assert f"The 3 tasks have a mean accuracy of {mean:.1%}" in page.sections["verdict"]
     assert "optimistic" in page.sections["verdict"]
     best = history(mixed_run, "dev")[-1]["best"]["step"]
     stop = f"best at step {best}; stopped at step 150 (train.max_steps was reached)"
@@ -92,7 +93,7 @@ def test_a_model_no_better_than_guessing_is_called_so(tmp_path):
 def test_16_tasks_and_150_chinese_classes_fit_a_browser(tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
-    labels = [MARKUP, *(f"查询{chr(0x4E00 + n)}类账户的余额与明细" for n in range(149))]
+    labels = [MARKUP, LONG, *(f"查询{chr(0x4E00 + n)}类账户的余额与明细" for n in range(148))]
     cues = [[f"cue{n // 2}"] for n in range(150)]
     tasks = {"意图": {"train": write_texts(tmp_path / "z.tsv", 900, labels=labels, cues=cues)}}
     tasks["意图"]["dev"] = 300
@@ -122,9 +123,21 @@ def test_16_tasks_and_150_chinese_classes_fit_a_browser(tmp_path):
         for width in (1280, 390):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+            lines = page.locator("table bdi", has_text=LONG).evaluate_all(
+                "x => x.map(e => e.getClientRects().length)"
+            )
+            assert set(lines) == {1}
         clipped = """x => x.filter(e => {
             const a = e.getBoundingClientRect(), b = e.closest("svg").getBoundingClientRect();
             return a.left < b.left - 2 || a.right > b.right + 2 || a.top < b.top - 2;
         }).map(e => e.textContent)"""
         assert page.locator("svg text").evaluate_all(clipped) == []
         browser.close()
+
+
+def test_a_run_without_a_target_has_a_verdict_on_each_task(mixed_run):
+    verdict = json.loads((mixed_run / "metrics.json").read_bytes())["verdict"]
+    splits = {name: each["split"] for name, each in verdict["tasks"].items()}
+    assert splits == {"films": "test", "hotels": "dev", "match": "dev"}
+    assert "always answering" in verdict["sentences"][1]
+    assert "--target" in verdict["sentences"][-1]

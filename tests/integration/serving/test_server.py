@@ -176,7 +176,8 @@ def test_versions_count_from_1_unless_their_folders_number_them(mixed_run, tmp_p
         ([first, shutil.copy(first, tmp_path)], [1, 2]),
         ([folder], [7, 12]),
         ([folder / "7", folder / "12"], [7, 12]),
-        ([folder / "7"], [1]),
+        ([folder / "7"], [7]),
+        ([folder / "7/saved_model.pb"], [7]),
     ]:
         assert list(load_versions(list(map(Path, paths)))["films"]) == expected
     assert "a version number each" in refusal("serve", first, folder / "7")

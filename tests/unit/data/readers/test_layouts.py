@@ -336,7 +336,7 @@ def test_a_separator_that_the_rows_do_not_prove_is_offered(tmp_path, mark):
 
 def test_objects_are_no_labels(tmp_path):
     path = with_cells(tmp_path, [{"name": "a", "id": 1}], [{"name": "b", "id": 2}])
-    assert "labels are objects" in refusal("check", config(tmp_path, path, multi_label="all"))
+    assert "`label: label.name`" in refusal("check", config(tmp_path, path, multi_label="all"))
 
 
 def test_a_dot_in_a_number_is_part_of_a_label(tmp_path):
