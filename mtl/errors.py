@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 
 on_command_line = ContextVar("on_command_line", default=False)
+_ONLY_IN_THE_WHOLE = ("tensorflow", "sklearn", "scipy", "gensim", "onnx", "jinja2", "safetensors")
 
 
 class InputError(ValueError):
@@ -61,9 +62,9 @@ def printable_json(text: str) -> str:
     return re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def require_whole_install(what: str) -> None:
-    """In the light install, raise an `InputError` that says that `what` needs the whole one."""
-    if importlib.util.find_spec("tensorflow") is None:
+def require_whole_install(what: str, modules: Iterable[str] = _ONLY_IN_THE_WHOLE) -> None:
+    """If a module is missing, raise an `InputError` that says that `what` needs all of mtl."""
+    if not all(map(importlib.util.find_spec, modules)):
         raise InputError(
             f"{what} needs the whole of mtl, and this is its light install. Replace it: "
             "pip uninstall --yes mtl-text-light, and then in mtl's checkout pip install '.[serve]'."

@@ -170,7 +170,15 @@ def keep_apart(corpus: Corpus, config: Config, helpful: Collection[str]) -> None
         _sample(task, corpus, config, passed=task.name in helpful)
 
 
-def _can_be_tried(corpus: Corpus, config: Config, task: TaskCorpus) -> bool:
+def on_a_sample(task: TaskCorpus, used: int, rows: int, reason: str) -> str:
+    """Return the sentence that says why only some of a task's training rows are used."""
+    return (
+        f"{task.name}: a sample of {used:,} of its {rows:,} training rows is used, since {reason}. "
+        f"Set tasks.{task.source}.max_train to choose the number yourself."
+    )
+
+
+def _has_a_judge(corpus: Corpus, config: Config, task: TaskCorpus) -> bool:
     """Return whether the target has labelled rows that can tell if this task helps it."""
     target = corpus.tasks.get(str(config.target))
     return target is not None and not (target.labels_from or target.from_names or task.labels_from)
@@ -186,21 +194,14 @@ def _sample(task: TaskCorpus, corpus: Corpus, config: Config, *, passed: bool) -
     most = _worth_encoding(corpus, config, task)
     if most is None:
         return
-    remedy = f"Set tasks.{task.source}.max_train to choose the number yourself."
-    if len(rows) > 2 * TRIAL_ROWS and not passed and _can_be_tried(corpus, config, task):
+    if len(rows) > 2 * TRIAL_ROWS and not passed and _has_a_judge(corpus, config, task):
         most = TRIAL_ROWS
-        corpus.on_trial.append(task.name)
-        corpus.notes.append(
-            f"{task.name}: the backbone encodes {most:,} of its {len(rows):,} training rows, and "
-            f"more only if those help {config.target}. {remedy}"
-        )
-    elif len(rows) > most:
-        corpus.warnings.append(
-            f"{task.name}: a sample of {most:,} of its {len(rows):,} training rows is used, "
-            f"since the backbone must encode each. {remedy}"
-        )
-    else:
+        if task.pair == corpus.tasks[str(config.target)].pair:
+            corpus.on_trial[task.name] = len(rows)
+    if len(rows) <= most:
         return
+    if task.name not in corpus.on_trial:
+        corpus.warnings.append(on_a_sample(task, most, len(rows), "the backbone must encode each"))
     _cut(task, rows, most, config.split_seed)
     if settings.dev is None and not task.labels_from:
         _cut(task, np.flatnonzero(task.split == DEV), wanted_rows(None, most), config.split_seed)

@@ -138,7 +138,8 @@ class Corpus:
     tasks: dict[str, TaskCorpus] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was decided from the rows, and advice
-    on_trial: list[str] = field(default_factory=list)  # large tasks that are cut to a small sample
+    # The large tasks that are cut to a sample until that has helped, with their training rows.
+    on_trial: dict[str, int] = field(default_factory=dict)
     reads_names: bool = False  # whether its labels' names can make up for too few rows
 
     def hashes(self, *splits: int) -> np.ndarray:

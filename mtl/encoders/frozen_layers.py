@@ -11,7 +11,7 @@ from mtl.backend import refuse_after_fork, tf
 from mtl.encoders.transformer import Transformer
 from mtl.files import Arrays
 from mtl.ops import tracing
-from mtl.ops.constants import Constants
+from mtl.ops.graph_weights import GraphWeights
 from mtl.ops.onnx.fusing import GraphToTranslate
 from mtl.runtime.session import Session
 from mtl.text.inputs import PIECE_INPUTS
@@ -51,7 +51,7 @@ class OnOnnxruntime:
     def __init__(self, transformer: Transformer) -> None:
         from mtl.ops.onnx.translate import translate
 
-        constants = Constants()
+        constants = GraphWeights()
         with GraphToTranslate().as_default():
             inputs = {x: tf.compat.v1.placeholder(tf.int32, [None], x) for x in PIECE_INPUTS}
             weights = {name: constants.add(x, name) for name, x in transformer.weights.items()}

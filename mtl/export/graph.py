@@ -13,8 +13,8 @@ from mtl.export.model_ops import add_model
 from mtl.export.onnx import translated
 from mtl.model.kept import KeptModel
 from mtl.network import layers
-from mtl.ops.constants import Constants
 from mtl.ops.convolution import convolve
+from mtl.ops.graph_weights import GraphWeights
 from mtl.runtime.compiled_parts import COMPILED_PARTS
 from mtl.runtime.constants import digest_of
 from mtl.runtime.seal import SEAL, TWIN, Seal
@@ -32,7 +32,7 @@ def freeze(kept: KeptModel) -> Any:
 
 
 def _frozen(kept: KeptModel) -> _Frozen:
-    constants = Constants()
+    constants = GraphWeights()
     with tf.Graph().as_default() as graph:
         texts = placeholders(kept)
         tf.constant(json.dumps(kept.meta().to_json()), name="meta")

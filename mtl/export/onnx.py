@@ -8,8 +8,8 @@ import onnx
 from mtl.backend import tf
 from mtl.export.model_ops import add_model
 from mtl.model.kept import KeptModel
-from mtl.ops.constants import Constants
 from mtl.ops.convolution import convolve_by_gathers
+from mtl.ops.graph_weights import GraphWeights
 from mtl.ops.onnx.fusing import GraphToTranslate
 from mtl.ops.onnx.translate import Translated, translate
 from mtl.text.inputs import CHARACTERS, FEATURE_VALUES, WORD_INPUTS, of_field
@@ -27,7 +27,7 @@ def translated(kept: KeptModel) -> Translated:
         *(of_field(name, field) for field in fields for name in names),
         *(of_field(name, field) for field in kept.encoded_fields for name in of_encoder),
     ]
-    constants = Constants()
+    constants = GraphWeights()
     with GraphToTranslate().as_default():
         inputs = {name: tf.compat.v1.placeholder(tf.int32, [None], name) for name in names}
         if kept.reads_features:

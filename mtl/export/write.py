@@ -28,8 +28,9 @@ log = logging.getLogger(__name__)
 _BUILDERS = {"pb": freeze, "savedmodel": saved_model, "onnx": to_onnx}
 TOLERANCE = 1e-5
 FAMILIARITY_TOLERANCE = 1e-2  # ranks magnify the rounding of what they rank
-# Integer products round each token's values. On average, they may move a row's answer this far.
-MOST_ROUNDING = 0.1
+# Integer products round each token's values. That may move the rows' answers so far: on average,
+# and in any one row.
+MEAN_ROUNDING, MOST_ROUNDING = 0.1, 0.4
 AWKWARD = (
     "",
     " \t\r\n",
@@ -102,7 +103,7 @@ def _verify(
 ) -> float:
     """Run the export in `file`, which is to stand at `path`, as clients will and as mtl will.
 
-    Returns the tolerance that a client's answers can be held to.
+    Returns the tolerance that a client's answers can be held to, on either engine.
     """
     if format != "onnx":
         _compare(open_export(file, on_tensorflow=True).respond(rows), expected, path)
@@ -114,12 +115,15 @@ def _verify(
         _compare(found, expected, path)
         return TOLERANCE
     gaps = _gaps(found, expected)
-    if not gaps.mean() <= MOST_ROUNDING:
+    means = [gaps.mean()]
+    if expected.familiarity is not None:
+        means.append(np.abs(found.familiarity - expected.familiarity).mean())
+    if not (np.max(means) <= MEAN_ROUNDING and gaps.max() <= MOST_ROUNDING):
         raise InputError(
-            f"{path} was not written: in int8, this backbone's answers move by {gaps.mean():.2f} "
-            f"on average. Leave {option('int8')} out."
+            f"{path} was not written: in int8, this backbone's answers move by {np.max(means):.2f} "
+            f"on average, and by up to {gaps.max():.2f}. Leave {option('int8')} out."
         )
-    return max(2 * float(gaps.max()), TOLERANCE) if format == "onnx" else TOLERANCE
+    return max(2 * float(gaps.max()), TOLERANCE)
 
 
 def _compare(found: Response, expected: Response, path: Path) -> None:

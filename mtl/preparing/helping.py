@@ -10,7 +10,7 @@ from mtl.console import OnStep
 from mtl.core.intervals import is_gain
 from mtl.core.task import Input, TaskSpec
 from mtl.data.folds import Folds
-from mtl.data.holding_out import TRIAL_ROWS
+from mtl.data.holding_out import TRIAL_ROWS, on_a_sample
 from mtl.data.records.draft import Draft, WordedDraft
 from mtl.encoders.feeders import feeder_for
 from mtl.encoders.transformer import Transformer
@@ -54,12 +54,9 @@ def helpful_tasks(
     """Return those of the tasks on trial whose samples help the target.
 
     A sample helps if the margins of its linear model, as further features, lower the loss of the
-    target's. A task of pairs cannot be tried beside one of single texts, and keeps its sample.
+    target's.
     """
-    pair = draft.tasks[target].pair
-    tried = [task for task in draft.corpus.on_trial if draft.tasks[task].pair == pair]
-    if not tried:
-        return []
+    tried = list(draft.corpus.on_trial)
     samples = _samples(draft, [target, *tried], transformer, on_step)
     own = samples[target]
     groups = np.concatenate([sample.rows.groups for sample in own])
@@ -71,12 +68,17 @@ def helpful_tasks(
         gains = alone - np.concatenate(helped)
         if is_gain(gains, groups, STANDARD_ERRORS):
             helpful.append(task)
-            outcome = "helps %s, so more of its rows are used"
-        else:
-            outcome = "does not clearly help %s, so no more of its rows are encoded"
-        change = -gains.sum() / max(alone.sum(), 1e-12)
-        log.info(f"%s: its sample {outcome} (loss %+.1f%%).", task, target, 100 * change)
+            log.info("%s: its sample helps %s, so more of its rows are used.", task, target)
     return helpful
+
+
+def on_failed_trials(draft: Draft, target: str) -> list[str]:
+    """Return a warning for each task that is left with its sample, once the trial is over."""
+    tasks, reason = draft.corpus.tasks, f"those do not clearly help {target}"
+    return [
+        on_a_sample(tasks[name], draft.tasks[name].rows("train"), rows, reason)
+        for name, rows in draft.corpus.on_trial.items()
+    ]
 
 
 def _samples(

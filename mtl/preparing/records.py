@@ -45,7 +45,7 @@ def _build(config: Config, inputs: Plain, folder: Path, on_step: OnStep | None) 
 
     from mtl.data.records.writing import Additions, write_records
     from mtl.preparing.backbone import backbone_by_language, fit_backbone
-    from mtl.preparing.helping import helpful_tasks
+    from mtl.preparing.helping import helpful_tasks, on_failed_trials
     from mtl.preparing.vectors import choose_words
 
     notes = []
@@ -59,6 +59,7 @@ def _build(config: Config, inputs: Plain, folder: Path, on_step: OnStep | None) 
             helpful = helpful_tasks(draft, str(config.target), transformer, on_step)
             if helpful:
                 draft = Draft.read(config, seen, folder, helpful)
+            notes += on_failed_trials(draft, str(config.target))
     teacher = None
     if config.teacher is not None:
         from mtl.preparing.teachers.teaching import find_teacher, teach, teacher_warnings

@@ -12,6 +12,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
+from mtl.runtime.model import not_a_model
 from mtl.runtime.seal import SEAL, SEAL_VERSION, TWIN, WEIGHTS
 from mtl.text.vocabulary import Vocabulary
 
@@ -85,13 +86,16 @@ def _classes() -> dict[str, Any]:
 
 
 def read_sealed(path: Path, *, saved_model: bool) -> Sealed | None:
-    """Read a graph with an unbroken seal. Returns None for any other file."""
+    """Read a graph with an unbroken seal. Returns None for any other graph."""
     parse = {name: kind.FromString for name, kind in _classes().items()}
     try:
         if saved_model:
             graph = parse["SavedModel"](path.read_bytes()).meta_graphs[0].graph_def
         else:
             graph = parse["Graph"](path.read_bytes())
+    except (DecodeError, IndexError):
+        raise not_a_model(path, "it is cut short, or no graph") from None
+    try:
         last = parse["Node"](graph.node[-1])
         if last.name != SEAL:
             return None

@@ -44,7 +44,7 @@ def open_export(path: Path, *, lazy: bool = False, on_tensorflow: bool = False) 
             return OnnxModel(sealed, path)
         if sealed:
             return CompiledModel(sealed, path, lazy=lazy)
-    require_whole_install(f"{path} is an earlier release's export, or was changed. It")
+    require_whole_install(f"{path} is another release's export, or was changed. It", ["tensorflow"])
     from mtl.runtime.frozen import FrozenModel, read_graph
 
     return FrozenModel(read_graph(path, saved_model=saved_model), path)

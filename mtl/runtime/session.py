@@ -10,7 +10,7 @@ from mtl.files import Arrays
 from mtl.runtime.forks import keep_in_forks
 
 
-def thread_count() -> int:
+def allowed_threads() -> int:
     """Return how many threads a model may use. Spark, Ray and Dask set OMP_NUM_THREADS."""
     given = os.environ.get("OMP_NUM_THREADS", "")
     if given.isdecimal() and int(given) > 0:
@@ -40,7 +40,7 @@ class Session:
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
-        options.intra_op_num_threads = self._threads or thread_count()
+        options.intra_op_num_threads = self._threads or allowed_threads()
         options.enable_mem_pattern = False  # it would plan anew for each size of a batch
         # Between runs, idle threads would keep the cores from the rest of the program.
         options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -86,6 +86,11 @@ def check(config: Config) -> dict[str, Any]:
 
     before = EarlierRun(config.start_from).folder.seen() if config.start_from else NOTHING_SEEN
     corpus = read_corpus(config, visit, before, must_split=False)
+    corpus.notes += [
+        f"{task}: a backbone tries a sample of its {rows:,} training rows, and encodes more only "
+        f"if those help {config.target}."
+        for task, rows in corpus.on_trial.items()
+    ]
     warnings = corpus.warnings + [finding.message for finding in find_faults(corpus)]
     covered = _words_with_vectors(config, tokenizer, seen, warnings)
     tasks: dict[str, dict[str, Any]] = {name: {} for name in corpus.tasks}

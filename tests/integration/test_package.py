@@ -93,7 +93,9 @@ def test_the_light_install_predicts_and_serves_and_else_says_what_to_install(
 
     whole = "pip install '.[serve]'"
     pd.DataFrame({"text": ["good"]}).to_parquet(tmp_path / "rows.parquet")
+    (tmp_path / "cut.pb").write_bytes(on_backbone.read_bytes()[:50_000])
     lacking = [
+        ([command, "predict", "cut.pb", DATA / "products.csv"], "cut short"),
         ([command, "train", DATA / "products.csv", "--out", "run"], whole),
         ([command, "predict", ROOT / "tests/stored/v1/int8.pb", DATA / "products.csv"], whole),
         ([command, "predict", on_backbone, "rows.parquet"], "pip install pyarrow"),

@@ -80,7 +80,7 @@ def translate(
     """Return an ONNX model that computes `outputs` from the placeholders `inputs`.
 
     All are of a `GraphToTranslate`. The model's inputs and outputs have the names of those tensors'
-    ops. `large` has the values of the weights' placeholders, as `Constants` gives them.
+    ops. `large` has the values of the weights' placeholders, as `GraphWeights` gives them.
     """
     graph = OnnxGraph({tensor.name: tensor.op.name for tensor in inputs}, large)
     fused = outputs[0].graph.fused

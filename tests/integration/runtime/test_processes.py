@@ -12,7 +12,7 @@ import pytest
 
 import mtl as package
 from mtl.runtime import travel
-from mtl.runtime.session import thread_count
+from mtl.runtime.session import allowed_threads
 from support import ROOT
 
 SCRIPT = """
@@ -97,9 +97,9 @@ def test_a_model_that_arrives_again_is_not_started_again(mixed_run, backbone_run
 
 def test_a_worker_takes_only_the_threads_that_its_engine_gives_it(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
-    assert thread_count() == 7
+    assert allowed_threads() == 7
     monkeypatch.setenv("OMP_NUM_THREADS", "")
-    assert 1 <= thread_count() <= os.cpu_count()
+    assert 1 <= allowed_threads() <= os.cpu_count()
 
 
 def test_the_dask_recipe_labels_as_one_process_does(backbone_runs, tmp_path):

@@ -95,19 +95,19 @@ def test_frozen_layers_are_equal_on_both_engines_and_close_in_integers(tmp_path,
     assert 0.001 < np.abs(in_integers - in_floats).max() < 0.1
 
 
-def test_int8_prints_what_the_written_file_scores_and_its_test_vectors_hold(
-    backbone_runs, tmp_path
-):
-    options = "--int8", "--out", tmp_path / "a.onnx", "--test-vectors", tmp_path / "cases.json"
+@pytest.mark.parametrize("name", ["a.pb", "a.onnx"])
+def test_int8_prints_its_cost_and_its_test_vectors_hold(backbone_runs, tmp_path, name):
+    options = "--int8", "--out", tmp_path / name, "--test-vectors", tmp_path / "cases.json"
     assert " in int8 (" in mtl("export", backbone_runs["wordpiece"], *options).stdout
     vectors = json.loads((tmp_path / "cases.json").read_bytes())
-    found = package.load(tmp_path / "a.onnx").predict_proba([x["text"] for x in vectors["cases"]])
+    found = package.load(tmp_path / name).predict_proba([x["text"] for x in vectors["cases"]])
     gap = np.abs(found - [case["prob"] for case in vectors["cases"]]).max()
     assert 1e-5 < gap < vectors["tolerance"] < 0.1
 
 
-def test_a_backbone_that_int8_would_spoil_is_refused(backbone_runs, tmp_path, monkeypatch):
-    monkeypatch.setattr(write, "MOST_ROUNDING", 1e-7)
+@pytest.mark.parametrize("limit", ["MEAN_ROUNDING", "MOST_ROUNDING"])
+def test_a_backbone_that_int8_would_spoil_is_refused(backbone_runs, tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(write, limit, 1e-7)
     message = refusal("export", backbone_runs["wordpiece"], "--int8", "--out", tmp_path / "a.pb")
     assert "Leave --int8 out" in message
     assert not (tmp_path / "a.pb").exists()

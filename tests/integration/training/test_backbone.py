@@ -129,7 +129,8 @@ def test_a_large_task_is_encoded_whole_only_if_its_sample_helps(tmp_path, monkey
     config = config_for(tmp_path, tasks, target="mine", backbone=write_model(tmp_path / "model"))
     said = mtl("prepare", config, "--out", tmp_path / "run").stderr
     assert "same: its sample helps mine" in said
-    assert "noise: its sample does not clearly help mine" in said
+    assert "noise: a sample of 200 of its 900 training rows is used, since those do not" in said
+    assert "pairs: a sample of 200 of its 900 training rows is used, since the backbone" in said
     tasks = Records(tmp_path / "run/records").tasks
     sizes = {name: (task.rows("train"), task.rows("dev")) for name, task in tasks.items()}
     assert sizes == {"same": (900, 100), "noise": (200, 40), "pairs": (200, 40), "mine": (48, 12)}

@@ -8,7 +8,7 @@ from mtl.files import Arrays
 _LARGE_BYTES = 4_096
 
 
-class Constants:
+class GraphWeights:
     """Adds arrays to the current graph. A large one is a placeholder, to be filled in later."""
 
     def __init__(self) -> None:
