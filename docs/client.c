@@ -1,4 +1,11 @@
-/* Run an export with TensorFlow's C API: client MODEL.pb TEXT [TEXT_B] */
+/* Run an export with TensorFlow's C API: client MODEL.pb TEXT [TEXT_B]
+ *
+ * On Linux it builds against the TensorFlow wheel:
+ *
+ *   TF=$(python -c 'import tensorflow; print(tensorflow.__path__[0])')
+ *   cc docs/client.c -o client -I "$TF/include" -L "$TF" -Wl,-rpath,"$TF" \
+ *      -l:libtensorflow_cc.so.2 -l:libtensorflow_framework.so.2
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,11 @@
-"""The linear baselines that a run and a comparison are held against. They read whole texts."""
+"""The linear baselines that a run and a comparison are held against. They read whole texts.
+
+- `ten_lines`: sublinear TF-IDF of 1 and 2 words and of 2 to 5 characters, and logistic regression
+  with C = 10 and balanced classes, on the task's own rows. Punctuation marks count as words.
+- `tfidf`: TF-IDF of 1 and 2 words. For texts it is a linear SVM, with naive-Bayes scaling for two
+  classes, fitted on a pool's tasks together. For pairs it is a logistic regression on products,
+  differences and overlaps. It trains on dev too where there is a test set.
+"""
 
 import itertools
 from collections import Counter

@@ -1,7 +1,18 @@
 """Which rows are copies or near copies of each other, found in time linear in the rows.
 
-Two texts are near copies if their plain words are equal, or if they share most of their bigrams.
-docs/inputs.md states the rule for users.
+Two texts are near copies in these cases, and two pairs are if both their texts are:
+
+- They have the same words, apart from case, punctuation, emoji, links, mentions, hashtags at the
+  end, a leading `RE:`, `Fwd:` or `RT`, and a `Hi` or `Thanks`.
+- One has at least 8 words, and the other adds two or more to its ends; from 12 words on, one will
+  do. It must not more than double the text, except with a common footer.
+- Both have at least 16 words. They share 70% of the shorter one's pairs of neighbouring words, and
+  half of the longer one's.
+
+Words that stand in more than 50 texts, or in more than ten and a tenth of a task's, are
+boilerplate. Sharing that makes no near copies, unless it is nearly all that they have, as in a form
+letter. Near copies that would make up more than ten texts and a third of a task's count as
+different texts, so that neither one form nor a chain of small changes makes one group of a corpus.
 """
 
 from collections.abc import Iterator, Sequence

@@ -4,6 +4,14 @@
 2. Each character is replaced by what the library makes of it alone, spaces included.
 3. The library's WordPiece or Unigram model cuts each word into pieces.
 4. A long text keeps its head and its tail, and all stand between the model's special pieces.
+
+The ids are the library's, except in these cases:
+
+- A special token such as `[SEP]`, or one that was added to the vocabulary, is read as plain text.
+- A letter with two combining accents, as in decomposed Vietnamese, is read as the composed letter.
+  The library's Unigram tokenizers lose the second accent.
+- Other combining marks and joiners that form no single letter may be cut differently.
+- Unigram reads a word of more than 1,000 characters in parts.
 """
 
 import json

@@ -1,4 +1,16 @@
-"""Checkpoints, and the weights of the evaluations that may still be wanted."""
+"""Checkpoints, and the weights of the evaluations that may still be wanted.
+
+A checkpoint has one flat variable for each parameter group, whose weights `Architecture.roles`
+lists:
+
+- `embedding`: the word table.
+- `standard`: what standardises a transformer's vectors, and any bias by distance.
+- `backbone`: its fine-tuned layers.
+- `shared` and `shared_alignment`: the shared CNN with its bottleneck, and its weights for pairs.
+- `task/TASK`: the task's private CNN, and its outputs' heads.
+- `pool/N`: the head of pool N.
+- `discriminator`, `discriminator/memory` and `optimizer/...`: what only training needs.
+"""
 
 import logging
 from collections.abc import Callable, Iterable

@@ -2,6 +2,9 @@
 
 A schedule gives a policy: the probability of each stage. The draw is a function of the seed and
 the step, and whatever a schedule learns is in `state`, which checkpoints hold.
+
+A new one subclasses `Schedule`, and keeps what it learns in its `state`, which checkpoints store.
+Name it in `schedule_for` and in the schema.
 """
 
 import math

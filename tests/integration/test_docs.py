@@ -20,8 +20,8 @@ OWN_FILES = {
     "new.csv": "tickets.csv",
     "tickets.csv": "tickets.csv",
 }
-# Setting up, the C client and a cluster, which .ci/run and other tests cover.
-NOT_RUN = re.compile(r"make |pip |eval |TF=|cc |export TF_CONFIG|mtl .* /shared/")
+# Setting up and a cluster, which .ci/run and other tests cover.
+NOT_RUN = re.compile(r"make |pip |eval |export TF_CONFIG|mtl .* /shared/")
 
 
 def blocks(page, languages):

@@ -1,4 +1,10 @@
-"""Choosing each label's threshold from held-out rows, where a row has any number of labels."""
+"""Choosing each label's threshold from held-out rows, where a row has any number of labels.
+
+1. A common threshold is chosen for the best micro-F1.
+2. Each label gets the threshold that is best for micro-F1 and macro-F1 together.
+3. That is pulled back towards the common one, since a few rows would choose it by luck. A label
+   with 30 held-out rows ends halfway between the two.
+"""
 
 import numpy as np
 
