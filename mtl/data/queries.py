@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from mtl.config.remedies import with_flags
 from mtl.config.schema import Reading
 from mtl.core.cells import MISSING, joined_fields, listed
 from mtl.core.task import INPUTS, Cells, Input, Texts
@@ -121,7 +122,7 @@ def _file_items(
             counted(lacking, "row"),
         )
     for warning in reader.warnings:
-        log.warning("%s", warning)
+        log.warning("%s", with_flags(warning, None))
 
 
 def _names(layout: Layout, width: int) -> list[str]:

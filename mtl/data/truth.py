@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mtl.config.remedies import with_flags
 from mtl.config.schema import Reading
 from mtl.core.objectives.objective import Objective
 from mtl.data.amounts import read_numbers
@@ -77,7 +78,7 @@ class Truth:
         `whose` names the model or models in messages.
         """
         for warning in reader.warnings:
-            log.warning("%s", warning)
+            log.warning("%s", with_flags(warning, None))
         found = [self._of_output(number, whose) for number in range(len(self._outputs))]
         if all(meaning is None for each in found for meaning in each):
             raise InputError(
@@ -99,7 +100,7 @@ class Truth:
         else:
             meaning, _, warnings = read_numbers(spellings, output.columns.get("decimal"))
         for warning in warnings:
-            log.warning("%s", warning)
+            log.warning("%s", with_flags(warning, None))
         if output.labels:
             _check_new_labels(output.labels, meaning, spellings, whose)
         return [None if x is None else meaning[x] for x in self._spelled[number]]

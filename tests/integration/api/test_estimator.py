@@ -10,7 +10,7 @@ import pytest
 from sklearn import metrics
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks
@@ -211,6 +211,15 @@ def test_scorers_take_an_indicator_matrix_for_what_it_is(texts, columns):
         expected["neg_log_loss"] = -metrics.log_loss(y, prob)
         found = {x: metrics.get_scorer(x)(fitted, texts.text, y) for x in expected}
     assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_cross_validation_predicts_an_indicator_matrix_column_by_column(texts, columns):
+    flags = [texts.label == "pos", texts.label == "neg", texts.text.str.contains("thing1")]
+    y = np.column_stack(flags[:columns]).astype(int)
+    prob = cross_val_predict(quick(), texts.text, y, cv=2, method="predict_proba")
+    assert np.shape(prob) == y.shape
+    assert metrics.roc_auc_score(y[:, :2], prob[:, :2]) > 0.9
 
 
 def test_scorers_work_on_two_classes_and_on_numbers(texts):
