@@ -101,7 +101,8 @@ def doubted(spec: TaskSpec, answered: Answered) -> Iterator[tuple[int, dict[str,
     for row in wrong[np.argsort(own[wrong], kind="stable")].tolist():
         label, suggested = objective.names(np.stack([targets[row], decided[row]]), spec.labels)
         found = {"label": label, "suggested": suggested}
-        yield row, found | {"prob": float(own[row]), "suggested_prob": float(other[row])}
+        suggested_prob = float(other[row]) if spec.labels else None  # no one number has any
+        yield row, found | {"prob": float(own[row]), "suggested_prob": suggested_prob}
 
 
 def confused_labels(spec: TaskSpec, answered: Answered) -> list[dict[str, Any]]:

@@ -15,7 +15,7 @@ from mtl.runs.state import Overview
 TYPICAL_ROWS, MOST_CHARACTERS, SHOWN_CHARACTERS = 3, 300, 70
 MOST_SHOWN_LABELS, MOST_PAIRS = 12, 10
 LEAST_SHARE = 0.1  # of an even share: a label with less attracts nothing
-NEAREST_ROWS, LEAST_FIT = 5, 0.7  # nor does one whose nearest rows are much farther than others'
+NEAREST_ROWS, LEAST_FIT = 5, 0.7  # a name is in doubt if its nearest rows are this much farther
 ALIKE = 0.9  # the correlation from which two names draw the same rows
 FEWEST_ROWS_A_LABEL = 5  # to tell either
 
@@ -86,10 +86,16 @@ def on_an_overview(name: str, found: Overview) -> list[str]:
         sentences.append(f"  {found.shares[label]:4.0%} {some([label])}  {rows}".rstrip())
     if len(commonest) > MOST_SHOWN_LABELS:
         sentences.append(f"  The report has the other {len(commonest) - MOST_SHOWN_LABELS} labels.")
-    if found.idle:
+    unused = [x for x in found.idle if found.shares[x] < LEAST_SHARE / len(found.shares)]
+    if unused:
         sentences.append(
-            f"Hardly a row fits {some(found.idle, 10)}, whatever the share. If the rows have such "
-            "cases, describe the label in their words (`descriptions`). If not, remove it."
+            f"Hardly a row gets {some(unused, 10)}. If the rows have such cases, describe the "
+            "label in their words (`descriptions`). If not, remove it."
+        )
+    if far := [label for label in found.idle if label not in unused]:
+        sentences.append(
+            f"No row is worded much like {some(far, 10)}, so read the rows that get it. If they "
+            "fit, all is well. If not, describe the label (`descriptions`) or remove it."
         )
     if found.alike:
         pairs = "; ".join(" and ".join(some([label]) for label in pair) for pair in found.alike)

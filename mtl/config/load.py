@@ -22,9 +22,11 @@ RASA = re.compile(r"^\ufeff?nlu:", re.MULTILINE)  # YAML with this key is Rasa d
 
 
 _SETS_A_COLUMN = re.compile(r"tasks\.[^.=]+\.(text|text_b|label|features|objective)=")
-# An output is named after its column, whose name may have dots.
-_OF_AN_OUTPUT = re.compile(
-    rf"(tasks)\.([^.]+)\.(outputs)\.(.+?)\.((?:{'|'.join(Output.model_fields)})(?:\..*)?)"
+# An output is named after its column, whose name may have dots and equals signs.
+_OUTPUT_KEY = "|".join(Output.model_fields)
+_OF_AN_OUTPUT = re.compile(rf"(tasks)\.([^.]+)\.(outputs)\.(.+?)\.((?:{_OUTPUT_KEY})(?:\..*)?)")
+_SETS_AN_OUTPUT = re.compile(
+    rf"(?P<key>tasks\.[^.=]+\.outputs\..+?\.(?:{_OUTPUT_KEY})(?:\.[^=]*)?)=(?P<value>.*)"
 )
 
 
@@ -227,6 +229,8 @@ def _tasks_of(paths: Sequence[Path]) -> dict[str, Any]:
 def _override(raw: dict[str, Any], override: str) -> tuple[str, ...]:
     """Apply one `key=value` to a config dict, and return the parts of the dotted key."""
     key, equals, text = override.partition("=")
+    if not text.startswith("{") and (found := _SETS_AN_OUTPUT.fullmatch(override)):
+        key, text = found["key"], found["value"]
     if not equals or not key:
         raise InputError(f"--set {override}: write it as key=value, such as train.patience=6.")
     last_part = key.strip().rpartition(".")[2]

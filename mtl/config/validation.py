@@ -23,7 +23,11 @@ def validate(schema: type[_Schema], raw: Any, lines: Lines) -> _Schema:
     # A misspelt key also makes its rightful one missing; the misspelling is the cause.
     fault = next((f for f in faults if f["type"] == "extra_forbidden"), faults[0])
     key, _ = _key_of(schema, fault["loc"])
-    raise InputError(f"{_place_of(key, lines)}: {_message_for(fault, faults, schema)}")
+    message = _message_for(fault, faults, schema)
+    tasks = raw.get("tasks")
+    if isinstance(tasks, dict) and len(tasks) == 1:
+        message = message.replace("tasks.NAME.", f"tasks.{next(iter(tasks))}.")
+    raise InputError(f"{_place_of(key, lines)}: {message}")
 
 
 def _message_for(fault: _Fault, faults: Sequence[_Fault], schema: type[BaseModel]) -> str:

@@ -13,8 +13,8 @@ WHOLE_NUMBER = re.compile(r"([-+]?\d+)\.0+(e\+00)?", re.IGNORECASE)
 
 # Marks of direction, spaces without width and the like, which come along when a word is pasted.
 INVISIBLE = (
-    "\u00ad\u061c\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e"
-    "\u2060\u2066\u2067\u2068\u2069\ufeff"
+    "\u00ad\u061c\u180e\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e"
+    "\u2060\u2061\u2062\u2063\u2064\u2066\u2067\u2068\u2069\ufeff"
 )
 _UNSEEN = re.compile(f"[{INVISIBLE}\u200c\u200d\ufe0e\ufe0f]")  # these four belong to their word
 

@@ -21,6 +21,7 @@ MISSING_MARKS = {"-", "--", "–", "—", "?", "??", "nan", "<na>", "null", "(nu
 MISSING_MARKS |= {"#n/a", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
 # Where a number should stand, these say so too.
 _GAPS = {"", "na", "n/a", "none", *MISSING_MARKS}
+_MISSING_CODE = re.compile(r"(-9|-?9{1,5}[789])(\.0)?")
 
 
 def _form(decimal: Decimal) -> str:
@@ -56,6 +57,18 @@ def number_in(cell: str, decimal: Decimal = ".") -> float | None:
 def is_gap(cell: str) -> bool:
     """Return whether the cell says that there is no number."""
     return cell.strip().casefold() in _GAPS
+
+
+def missing_codes(cells: Collection[str]) -> list[str]:
+    """Return a survey's codes for no answer, such as -99, if they stand apart from the numbers."""
+    filled = [cell for cell in cells if not is_gap(cell)]
+    codes = [cell for cell in filled if _MISSING_CODE.fullmatch(cell.strip())]
+    others = [number_in(cell) for cell in filled if cell not in codes] if codes else []
+    numbers = [number for number in others if number is not None]
+    if len(numbers) < max(len(others), 2):
+        return []
+    largest = max(map(abs, numbers))
+    return [x for x in codes if abs(float(x)) > 5 * largest or float(x) < 0 <= min(numbers)]
 
 
 def reads_two_ways(cell: str) -> bool:

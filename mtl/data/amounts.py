@@ -7,7 +7,15 @@ from typing import NamedTuple
 from mtl.config.remedies import remedy
 from mtl.config.schema import Reading
 from mtl.core.labels import label_key
-from mtl.core.numbers import Decimal, decimal_of, is_gap, number_in, reads_two_ways, unit_of
+from mtl.core.numbers import (
+    Decimal,
+    decimal_of,
+    is_gap,
+    missing_codes,
+    number_in,
+    reads_two_ways,
+    unit_of,
+)
 from mtl.data.readers.columns import FEW_VALUES, MOSTLY
 from mtl.data.spellings import Spellings
 from mtl.errors import InputError, counted, some
@@ -91,8 +99,8 @@ def read_numbers(spellings: Spellings, fallback: Decimal | None = None) -> Numbe
             odd = [x for x in cells if not is_gap(x) and not _is_amount(x)][:10]
             skipping = remedy("label_map", reading.label_map | dict.fromkeys(odd))
             raise InputError(
-                f"{place}: {cell!r:.40} is no number that a model can learn. Write it in digits, "
-                f"or skip it with {skipping}. If the column holds no amounts, set "
+                f"{place}: {cell!r:.40} is no number that a model can learn. Write it in the "
+                f"digits 0 to 9, or skip it with {skipping}. If the column holds no amounts, set "
                 "`objective: classes`; --objective COLUMN=regression is about one column only."
             )
         places.setdefault(cell, place)
@@ -108,6 +116,9 @@ def read_numbers(spellings: Spellings, fallback: Decimal | None = None) -> Numbe
             f"{spellings.place(gaps[0])}: {counted(rows, 'row has', 'rows have')} {some(gaps)} in "
             "place of a number, which counts as no answer."
         )
+    if codes := missing_codes([x for x in spellings.numbers if label_key(x) not in renamed]):
+        rows = sum(spellings.counts[spellings.numbers[cell]] for cell in codes)
+        warnings.append(spellings.on_marks(codes, rows, spellings.place(codes[0])))
     return Numbers([None if x is None else (x,) for x in numbers], decimal, warnings)
 
 
@@ -126,7 +137,8 @@ def grade_numbers(labels: Sequence[str], decimal: Decimal | None) -> list[float]
 
 def advice_on_whole_numbers(labels: Sequence[str]) -> str | None:
     """Return the objective that would suit classes which look like grades or amounts."""
-    numbers = grade_numbers([label for label in labels if not is_gap(label)], None)
+    codes = missing_codes(labels)
+    numbers = grade_numbers([x for x in labels if not is_gap(x) and x not in codes], None)
     if numbers is None or len(numbers) < 3:
         return None
     span = max(numbers) - min(numbers)

@@ -46,6 +46,8 @@ def as_cell(labels: Collection[str]) -> str:
 
 def items_of(cell: str) -> list[str] | None:
     """Return the items of a list as JSON, Python or Label Studio spells it, or else None."""
+    if cell == "character(0)":  # R's empty list
+        return []
     if not cell.startswith(("[", "{", "(", "c(")):
         return None
     with suppress(ValueError, RecursionError):

@@ -100,8 +100,8 @@ def _file_items(
     open_file: Callable[[], AbstractContextManager[Reader]], name: Path, width: int, features: int
 ) -> Iterator[Item]:
     """Yield each row with exactly `width` cells, and log the file's warnings after the last."""
-    lacking = 0
-    first_lacking = 0
+    lacking = empty = 0
+    first_lacking = first_empty = 0
     with open_file() as reader:
         for row in reader.every_row():
             padded = row.cells + [MISSING] * width
@@ -112,6 +112,9 @@ def _file_items(
                 lacking += 1
                 if not first_lacking:
                     first_lacking = row.line
+            elif not any(text.strip() for text in item.texts):
+                empty += 1
+                first_empty = first_empty or row.line
             yield item
     if lacking:
         log.warning(
@@ -121,6 +124,9 @@ def _file_items(
             first_lacking,
             counted(lacking, "row"),
         )
+    if empty:
+        message = "%s:%d: %s an empty text, so the answer there rests on no word."
+        log.warning(message, name, first_empty, counted(empty, "row has", "rows have"))
     for warning in reader.warnings:
         log.warning("%s", with_flags(warning, None))
 

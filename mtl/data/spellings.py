@@ -11,7 +11,7 @@ from typing import Any
 from mtl.config.remedies import remedy
 from mtl.config.schema import Reading
 from mtl.core.labels import WHOLE_NUMBER, label_key
-from mtl.core.numbers import MISSING_MARKS, is_gap, number_in
+from mtl.core.numbers import MISSING_MARKS, is_gap, missing_codes, number_in
 from mtl.data.label_cells import (
     as_list,
     from_flags,
@@ -237,15 +237,21 @@ class Spellings:
     def _placeholders(self, meant: list[Meaning], listed: dict[str, str]) -> list[str]:
         """Return a warning if any marks for "no label" would become classes."""
         rows, first = self._tally(meant)
-        marks = [x for x in rows if label_key(x) not in listed and _is_placeholder(x, rows)]
+        codes = missing_codes(rows)
+        unlisted = [label for label in rows if label_key(label) not in listed]
+        marks = [x for x in unlisted if x in codes or _is_placeholder(x, rows)]
         if not marks:
             return []
-        count = counted(sum(rows[mark] for mark in marks), "row has", "rows have")
+        return [self.on_marks(marks, sum(rows[mark] for mark in marks), first[marks[0]])]
+
+    def on_marks(self, marks: list[str], rows: int, place: str) -> str:
+        """Return the warning for cells that may stand for no answer, the first at `place`."""
         skipping = self.reading.label_map | dict.fromkeys(marks)
-        return [
-            f"{first[marks[0]]}: {count} the label {some(marks)}, which may only mark a missing "
-            f"one. To skip such rows, set {remedy('label_map', skipping)}."
-        ]
+        labels = "label" if len(marks) == 1 else "labels"
+        return (
+            f"{place}: {counted(rows, 'row has', 'rows have')} the {labels} {some(marks)}, which "
+            f"may only mark a missing one. To skip such rows, set {remedy('label_map', skipping)}."
+        )
 
 
 def _meaning(parts: list[str], mode: str, renamed: dict[str, str | None]) -> Meaning:

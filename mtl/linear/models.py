@@ -108,8 +108,8 @@ def fit_svm(
     kernel = np.zeros((matrix.shape[1], classes), np.float32)
     bias = np.full(classes, -2.0, np.float32)
     bias[present] = 0
-    if len(present) > 1:
-        used = np.flatnonzero(matrix.getnnz(0))
+    used = np.flatnonzero(matrix.getnnz(0))  # none, for a field that is empty or only identifiers
+    if len(present) > 1 and len(used):
         svm = LinearSVC(
             C=0.4 if classes <= 3 else 1, dual=True, tol=1e-2, max_iter=200, random_state=0
         )

@@ -193,7 +193,7 @@ class _Routes:
         versions = self._batchers[name]
         version = request.path_params.get("version") or next(iter(versions))
         if version not in versions:
-            raise Refusal(404, f"{name!r} has only the versions {', '.join(versions)}.")
+            raise Refusal(404, f"{name!r} has no such version, only {', '.join(versions)}.")
         return _Addressed(name, version, versions[version])
 
 

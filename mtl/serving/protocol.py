@@ -122,6 +122,8 @@ def _named(value: Any, names: Sequence[str], place: str, model: Model) -> list[A
     message = f"{place} must be an object with exactly the keys {' and '.join(wanted)}"
     if _column_names(model) not in ([], list(wanted)):
         message += f", or with the columns {some(_column_names(model), 25)}"
+        if isinstance(value, dict) and value.keys() & set(_column_names(model)):
+            message += f". It lacks {some(x for x in _column_names(model) if x not in value)}"
     raise Refusal(400, f"{message}.")
 
 

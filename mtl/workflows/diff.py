@@ -208,7 +208,7 @@ def _unseen(file: Path | str, rows: Sketches, opened: dict[Path, Opened]) -> np.
     trained, tuned = np.zeros((2, len(rows)), bool)
     for path, (model, run) in opened.items():
         seen = run.seen() if run else NOTHING_SEEN
-        if run is None or not len(seen.trained):
+        if run is None or seen is NOTHING_SEEN:
             log.warning("%s has no run's records, so rows that it trained on go unnoticed.", path)
             continue
         matches = seen.match(rows)

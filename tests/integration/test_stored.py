@@ -10,6 +10,7 @@ import pytest
 import mtl as package
 from mtl.config.load import load_config
 from mtl.data.records.store import Records
+from stored.write import printed
 from support import ROOT, as_json, contents, history, mtl, refusal, write_texts
 
 VERSIONS = sorted(path.name for path in (ROOT / "tests/stored").glob("v*"))
@@ -27,7 +28,7 @@ def assert_answers(model, stored, task, name=None, within=1e-5):
 
 
 def test_every_version_is_there():
-    assert VERSIONS == ["v1", "v2"]
+    assert VERSIONS == ["v1", "v2", "v3"]
 
 
 def test_exports_and_the_estimator_answer_as_they_did(stored):
@@ -40,6 +41,7 @@ def test_exports_and_the_estimator_answer_as_they_did(stored):
     assert fitted.predict(["good"]).tolist() == [True]
 
 
+@pytest.mark.parametrize("stored", ["v1", "v2"], indirect=True)
 def test_an_export_has_no_familiarity_until_it_is_exported_again(stored, tmp_path):
     old = stored / "run/export/texts.pb"
     assert "familiarity" not in mtl("predict", old, stdin="good\n").stdout
@@ -80,9 +82,9 @@ def test_a_run_of_version_1_goes_on_as_it_began(tmp_path):
     )
 
 
+@pytest.mark.parametrize("stored", VERSIONS[1:], indirect=True)
 @pytest.mark.parametrize("task", ["tags", "inbox"])
-def test_runs_with_several_labels_a_row_or_on_a_backbone_open_and_train_on(task, tmp_path):
-    stored = shutil.copytree(ROOT / "tests/stored/v2", tmp_path / "stored")
+def test_runs_with_several_labels_a_row_or_on_a_backbone_open_and_train_on(task, stored):
     run = package.Run(stored / task)
     old, new = package.load(run.path / f"export/{task}.pb"), run.model(task)
     assert_answers(old, stored, task)
@@ -92,6 +94,41 @@ def test_runs_with_several_labels_a_row_or_on_a_backbone_open_and_train_on(task,
     assert "Resuming from step 12" in mtl("train", *longer).stderr
 
 
+def flat(answer):
+    """The keys and values of a JSON answer in one list, which `approx` can compare."""
+    if isinstance(answer, dict):
+        return flat([list(item) for item in answer.items()])
+    if isinstance(answer, list):
+        return [value for item in answer for value in flat(item)]
+    return [answer]
+
+
+@pytest.mark.parametrize("stored", VERSIONS[2:], indirect=True)
+def test_every_export_prints_its_whole_answers_and_the_regressor_its_numbers(stored):
+    expected = json.loads((stored / "expected.json").read_text(encoding="utf-8"))
+    for name, answers in expected["printed"].items():
+        # Integer products round differently on other processors.
+        within = 0.05 if "int8" in name else 1e-3
+        found = printed(stored / name, package.load(stored / name).task)
+        assert flat(found) == pytest.approx(flat(answers), abs=within), name
+    fitted = pickle.loads((stored / "regressor.pickle").read_bytes())
+    numbers = fitted.predict(expected["asked"]["texts"])
+    assert numbers == pytest.approx(expected["answers"]["regressor"], abs=1e-4)
+
+
+@pytest.mark.parametrize("stored", VERSIONS[2:], indirect=True)
+@pytest.mark.parametrize("task", ["table", "named"])
+def test_runs_of_a_table_or_from_names_export_again_and_train_on(task, stored, tmp_path):
+    run = package.Run(stored / task)
+    old = printed(run.path / f"export/{task}.pb", task)
+    new = printed(run.export(task, tmp_path / "new.pb"), task)
+    assert flat(new) == pytest.approx(flat(old), abs=1e-3)
+    longer = ["--set", "train.max_steps=15"] if task == "table" else []  # names take no steps
+    mtl("train", run.path / "config.yaml", "--out", run.path, *longer)
+    assert "<h1" in run.report.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("stored", ["v1", "v2"], indirect=True)
 def test_a_run_knows_its_rows_and_only_a_new_run_splits_them_anew(stored):
     run = stored / "run"
     (rows,) = (x for x in (run / "inputs").iterdir() if "text_b" not in x.read_text("utf-8"))
@@ -116,11 +153,16 @@ def test_a_run_takes_a_new_task(stored, tmp_path):
     assert_answers(package.load(run.path / "export/pairs.pb"), stored, "pairs")
 
 
-def test_a_comparison_opens_without_training(stored):
-    folder = stored / "compare"
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_comparison_opens_without_training(version, tmp_path):
+    folder = shutil.copytree(ROOT / "tests/stored" / version / "compare", tmp_path / "compare")
     before = json.loads((folder / "compare.json").read_text(encoding="utf-8"))
     result = mtl("compare", folder / "data/config.yaml", "--out", folder, "--seeds", 1, "--json")
     assert "Phase" not in result.stderr
+    assert "Learning curves" in (folder / "report.html").read_text(encoding="utf-8")
+    if version not in ("v1", "v2"):
+        assert json.loads(result.stdout)["tasks"] == before["tasks"]
+        return
     # The stored intervals were wrong: six rows cannot prove that two models are exactly as good.
     texts = before["tasks"]["texts"]
     texts["metric"] = "accuracy"
@@ -130,4 +172,3 @@ def test_a_comparison_opens_without_training(stored):
         variant["interval"] = pytest.approx(interval)
     texts["variants"]["majority"]["seconds"] = 0  # it is worked out anew, and not timed
     assert json.loads(result.stdout)["tasks"] == before["tasks"]
-    assert "Learning curves" in (folder / "report.html").read_text(encoding="utf-8")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from statistics import fmean
 from typing import Any, NoReturn
 
@@ -29,7 +30,7 @@ from mtl.data.readers.conventions import (
     is_number,
     normal,
 )
-from mtl.data.readers.label_objects import objects_in, values_at
+from mtl.data.readers.label_objects import likeliest_path, objects_in, values_at
 from mtl.data.readers.table import Record
 from mtl.errors import InputError, some, suggest
 
@@ -121,12 +122,36 @@ class Columns:
         return None
 
     def _slots(self, name: Column) -> list[int]:
-        """Return all the columns of this name. pandas numbers the later ones, as in `Labels.1`."""
+        """Return the columns of this name, and any that go on with its labels."""
         found = self.matches(name)
-        numbered = re.compile(rf"{re.escape(str(name))}\.\d+")
-        if found and self.names:
-            found += [c for c, own in enumerate(self.names) if numbered.fullmatch(own)]
-        return found
+        if len(found) != 1 or isinstance(name, int):
+            return found
+        return found + (self._numbered_after(found[0]) or self._options_after(found[0]))
+
+    def _numbered_after(self, first: int) -> list[int]:
+        """Return the columns that had the name of `first` until pandas made it `Labels.1`.
+
+        A survey's `Q1.1` is another question. Slots fill from the left, each with another label.
+        """
+        names = self.names or []
+        if names[first][-1:].isdigit():
+            return []
+        numbered = re.compile(rf"{re.escape(names[first])}\.\d+")
+        later = [column for column, name in enumerate(names) if numbered.fullmatch(name)]
+        for record in self._sample:
+            cells = [record.cells[c].strip() for c in (first, *later) if c < len(record.cells)]
+            labels = list(dict.fromkeys(filter(None, cells)))
+            if cells[: len(labels)] != labels or any(cells[len(labels) :]):
+                return []
+        return later
+
+    def _options_after(self, first: int) -> list[int]:
+        """Return the unnamed columns after `first`, if each is an option that rows may tick."""
+        names = self.names or []
+        if len(set(self.values[first])) > 1:
+            return []
+        later = list(takewhile(lambda column: not names[column], range(first + 1, len(names))))
+        return later if all(len(set(self.values[column])) <= 1 for column in later) else []
 
     def _given_label(self, given: list[Column], key: str) -> Roles:
         """Return the roles of the columns that the setting `key` names, which hold names."""
@@ -332,7 +357,10 @@ class Columns:
             )
             return [] if are_slots else columns
         if given:
-            return str(given[0]) if self.inside(given[0]) and not self.matches(given[0]) else []
+            if self.matches(given[0]) or not self.inside(given[0]):
+                return []
+            self._check_flags_inside(str(given[0]))
+            return str(given[0])
         free = [c for c in range(self.width) if c not in taken]
         if not self.names or self._named(free, LABEL_NAMES) is not None:
             return []
@@ -347,6 +375,21 @@ class Columns:
             for r in self._sample
         }
         return flags if ones == {1} else []
+
+    def _check_flags_inside(self, name: str) -> None:
+        """Raise if the object `name` describes one label, and has no 0 or 1 for each label."""
+        names = self.names or []
+        worded: dict[str, Any] = {}  # by key: the first object that it lists, if any
+        for column in self.inside(name):
+            if not self._flag_share(column) and not all(map(is_number, self.values[column])):
+                key = names[column].removeprefix(f"{name}.")
+                worded[key] = next(iter(self.objects(column)), None)
+        if worded:
+            path = likeliest_path([worded])
+            raise InputError(
+                f"{self.place}: {name!r} is an object, with the keys {some(worded)}. Say which to "
+                f"take, as with {remedy('label', f'{name}.{path}')}."
+            )
 
     def _flag_share(self, column: int) -> float:
         """Return the share of the column's values that say yes or no."""

@@ -15,7 +15,9 @@ MAX_TITLE_ROWS = 20
 MAX_MORE_ROWS = 2  # of a header, below its names
 FEWEST_TYPED = 4  # so many numbers or times show that a column holds nothing else
 # What Qualtrics and SurveyMonkey write below the columns' names.
-_SURVEY_MARK = re.compile(r'\{"ImportId":.*|Response|Open-Ended Response', re.DOTALL)
+_SURVEY_MARK = re.compile(r'\{"ImportId":.*|Open-Ended Response', re.DOTALL)
+_CLOSED_QUESTION = "Response"  # SurveyMonkey's too, but it may be a label as well
+_QUESTION_MARKS = ("?", "？")
 
 
 class Header(NamedTuple):
@@ -60,23 +62,40 @@ def more_header_rows(header: Record, below: Sequence[Record]) -> int:
 
     Survey tools write each question's wording or its id there, and merged cells span two rows.
     """
-    typed = _typed_columns(below[MAX_MORE_ROWS:], len(header.cells))
+    data = below[MAX_MORE_ROWS:]
+    typed = _typed_columns(data, len(header.cells))
     more = 0
     for count, record in enumerate(below[:MAX_MORE_ROWS], 1):
-        cells = [cell.strip() for cell in record.cells]
-        in_typed = [cells[column] for column in typed if column < len(cells)]
+        in_typed = [record.cells[column].strip() for column in typed if column < len(record.cells)]
         if any(is_number(cell) or are_times([cell]) for cell in in_typed):
             break
         if record.cells == header.cells:  # the reader reports that
             break
-        words = sum(not is_gap(cell) for cell in in_typed)
-        names = sum(
-            bool(a) and normal(a) == normal(b) for a, b in zip(cells, header.cells, strict=False)
-        )
-        marks = sum(bool(_SURVEY_MARK.fullmatch(cell)) for cell in cells)
-        if words >= 2 or names >= 2 or (words and names) or (marks and (typed or marks >= 2)):
+        if _goes_on(header, record, data, in_typed):
             more = count
     return more
+
+
+def _goes_on(header: Record, record: Record, data: Sequence[Record], in_typed: list[str]) -> bool:
+    """Return whether a record that has no number or time where the data do is part of the header.
+
+    `in_typed` has its cells in those columns.
+    """
+    cells = [cell.strip() for cell in record.cells]
+    if any(map(_SURVEY_MARK.fullmatch, cells)):
+        return True
+    if _recurs(record, data):  # it has a label, as the rows below do
+        return False
+    for column, cell in enumerate(cells):
+        if cell.endswith(_QUESTION_MARKS) and _stands_out(record, data, column):
+            return True
+    if _CLOSED_QUESTION in cells:
+        return bool(in_typed) or cells.count(_CLOSED_QUESTION) > 1
+    # Any one of these could be an odd row of data, so it takes two.
+    words_for_numbers = sum(not is_gap(cell) for cell in in_typed)
+    pairs = zip(cells, header.cells, strict=False)
+    names_again = sum(bool(cell) and normal(cell) == normal(name) for cell, name in pairs)
+    return words_for_numbers + names_again >= 2
 
 
 def _typed_columns(records: Sequence[Record], width: int) -> dict[int, str]:
@@ -99,7 +118,7 @@ def _is_a_forms_header(records: Sequence[Record]) -> bool:
     above = [first.cells[column].strip() for column in typed]
     if not typed or any(is_gap(cell) or is_number(cell) or are_times([cell]) for cell in above):
         return False
-    asks = any(cell.endswith(("?", "？", ":")) for cell in above)
+    asks = any(cell.endswith((*_QUESTION_MARKS, ":")) for cell in above)
     return asks or "times" in typed.values()
 
 

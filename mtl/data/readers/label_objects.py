@@ -1,20 +1,27 @@
 """Labels that come as objects: `[{"id": 7, "name": "bug"}]` from a tracker or Label Studio."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
+from mtl.config.safe_yaml import parse_yaml
 from mtl.core.cells import Several, cell_of, listed
+from mtl.errors import InputError
 
 LEVELS = " > "  # between the levels of a taxonomy's label
 _LIKELY_KEYS = ("name", "label", "title", "value")
+_PYTHON_OBJECT = re.compile(r"\[?\{'[^']*': ")
 
 
 def objects_in(cell: str) -> list[dict[str, Any]]:
-    """Return the objects that a cell lists, as typed values or as JSON. Most cells list none."""
+    """Return the objects that a cell lists, as typed values, JSON or Python's text, if any."""
     value: Any = None
     if isinstance(cell, Several):
         value = _plain(cell)
+    elif _PYTHON_OBJECT.match(cell):
+        with suppress(InputError):
+            value, _ = parse_yaml(cell, "a cell")  # it has the same brackets and quotes
     elif cell.lstrip("[ \n")[:1] == "{":
         with suppress(ValueError, RecursionError):
             value = json.loads(cell, parse_int=str, parse_float=str)

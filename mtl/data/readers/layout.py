@@ -137,15 +137,15 @@ class Layout:
             )
         if titles := sum(record.filled > 1 for record in sample[: header.position]):
             self.warnings.append(
-                f"{self.path}:{self._first_line}: this is the header, and {titles} rows "
-                "above it were passed over. If they are data, set `header: false`."
+                f"{self.path}:{self._first_line}: this is the header, so mtl passed over "
+                f"{counted(titles, 'row')} above it. If they are data, set `header: false`."
             )
         below = sample[header.position + 1 :]
         more = more_header_rows(sample[header.position], below)
         if more:
             self.warnings.append(
-                f"{self.path}:{below[0].line}: passed over {counted(more, 'row')} that the header "
-                f"goes on in, beginning with {some(filter(None, below[0].cells), 3)}."
+                f"{self.path}:{below[0].line}: passed over {counted(more, 'more row')} of the "
+                f"header, beginning with {some(filter(None, below[0].cells), 3)}."
             )
         return below[more:]
 

@@ -17,6 +17,7 @@ Lines = Iterable[tuple[int, str]]
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)(?: , )?")
 _MARK = "__label__"
 _LABEL_COLUMN = re.compile(r"(?<![^\t]) *__label__([^\t]+)")
+_MARK_IN_A_CSV = re.compile(r"__label__\w+( \w+){0,2}[,;](?!__label__)\S")
 # Words that hardly begin a sentence. Any other first word needs `delimiter: first_space`.
 _LABEL_LIKE = re.compile(r"[-+]?\d{1,3}|\w+([:_][\w:]+)|[A-Z]{3,}|(?i:pos|neg|neu)|spam|ham")
 
@@ -26,10 +27,7 @@ def is_fasttext(sample: Sequence[str], *, may_lack_labels: bool) -> bool:
 
     With `may_lack_labels`, one such line is enough.
     """
-    marked = sum(
-        bool(_FASTTEXT_LABEL.search(x)) and not re.match(r"__label__\w+[,;](?!__label__)\S", x)
-        for x in sample
-    )
+    marked = sum(bool(_FASTTEXT_LABEL.search(x)) and not _MARK_IN_A_CSV.match(x) for x in sample)
     return 2 * marked > len(sample) or (may_lack_labels and marked > 0)
 
 
@@ -49,7 +47,12 @@ def _has_label_column(sample: Sequence[str]) -> bool:
     names = [name for field in fields for name in _names_in(field)]
     if not names or not all("\t" in line for line in marked):
         return False
-    return len(set(names)) < len(names) or all(len(name.split()) <= 3 for name in names)
+    distinct = set(names)
+    if 2 * len(distinct) <= len(names):
+        return True
+    # With few rows a label, names are short, and hardly more varied than their first words.
+    first_words = {name.split()[0] for name in distinct}
+    return len(distinct) <= 2 * len(first_words) and all(len(x.split()) <= 3 for x in distinct)
 
 
 def read_fasttext(lines: Lines, sample: Sequence[str]) -> Table:

@@ -18,6 +18,7 @@ from mtl.data.readers.guards import unguarded
 from mtl.data.readers.json_rows import read_json_lines
 from mtl.data.readers.layout import SCORED_GROUP, Layout, OutputReading
 from mtl.data.readers.table import Origin, Record
+from mtl.data.readers.totals import marking_totals
 from mtl.data.sketches import text_hash
 from mtl.errors import InputError, counted, some
 from mtl.files import require_file
@@ -66,7 +67,8 @@ class Reader:
         """
         good = unlabeled = 0
         examples: list[str] = []
-        for record in self._checked():
+        read_all = True
+        for record in marking_totals(self._checked()):
             if not record.fault and not any(cell.strip() for cell in record.cells):
                 continue
             row = self._row(record)
@@ -84,6 +86,7 @@ class Reader:
             if len(examples) < 10:
                 examples.append(f"line {record.line} ({fault})")
             if self.skipped > max(10_000, good) and self.layout.reading.max_skipped == "auto":
+                read_all = False
                 break
         if unlabeled and not good:
             raise InputError(f"{self.path}: no row has a label yet. Fill in the label column.")
@@ -91,7 +94,7 @@ class Reader:
             self.warnings.append(
                 f"{self.path}: left out {counted(unlabeled, 'row')} with no class."
             )
-        self._settle(good, examples)
+        self._settle(good, examples, read_all=read_all)
 
     def _is_unlabeled(self, row: Row) -> bool:
         if row.answers:
@@ -208,7 +211,7 @@ class Reader:
             return "no value for split_by"
         return ""
 
-    def _settle(self, good: int, examples: list[str]) -> None:
+    def _settle(self, good: int, examples: list[str], *, read_all: bool) -> None:
         """Warn of the skipped rows, or raise `InputError` if they are too many."""
         total = good + self.skipped
         setting = self.layout.reading.max_skipped
@@ -218,10 +221,13 @@ class Reader:
         if self.skipped > allowed:
             if all(example.endswith("(no label)") for example in examples):
                 message += " If a row may have no label, or several, set `multi_label: all`."
-            message += (
-                " Mend them, check `delimiter` and the columns, or raise `max_skipped` to go on "
-                "without them."
-            )
+            suspects = "the columns"
+            if self.layout.table.format in ("CSV", "TSV") or not self.layout.columns.names:
+                suspects = "`delimiter` and the columns"
+            allowing = "raise `max_skipped`"
+            if read_all and good:
+                allowing = f"set `max_skipped: {self.skipped}`"
+            message += f" Mend them, check {suspects}, or {allowing} to go on without them."
             if not self.layout.columns.names:
                 message += " If the labels are in another file, set `label_file`."
             raise InputError(f"{self.path}: {message}")

@@ -83,7 +83,9 @@ def test_a_label_attracts_nothing_if_it_gets_no_row_or_none_is_near_its_name():
     similarities = np.eye(5)[np.arange(100) % 5] * [0.5, 0.6, 0.5, 0.2, 0.5]
     found = overview(output, OneLabel().answer(prob), [("text",)] * 100, similarities)
     assert (found.idle, found.alike) == (["d", "e"], [])
-    assert "Hardly a row fits 'd', 'e'" in on_an_overview("a", found)[-1]
+    *_, unused, far = on_an_overview("a", found)
+    assert unused.startswith("Hardly a row gets 'e'.")
+    assert far.startswith("No row is worded much like 'd',")
 
 
 def test_what_needs_labelled_rows_says_so(folder, tmp_path):

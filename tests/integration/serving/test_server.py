@@ -133,7 +133,7 @@ def test_status_and_metadata(client):
         (PREDICT, b" " * 10_000_001, 413, "at most 10000000 bytes"),
         ("/v1/models/match:predict", b'{"instances": ["a"]}', 400, "text and text_b"),
         ("/v1/models/film:predict", b"{}", 404, "This server has 'films', 'match'"),
-        ("/v1/models/films/versions/2:predict", b"{}", 404, "only the versions 1"),
+        ("/v1/models/films/versions/2:predict", b"{}", 404, "no such version, only 1"),
         ("/v1/models/films:classify", b"{}", 405, ":predict"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -23,6 +23,11 @@ def test_a_class_without_rows_is_never_predicted():
     assert not model.kernel[:, 1].any()
 
 
+def test_a_field_without_any_known_word_favours_no_class():
+    model = fit_svm(csr_matrix((4, 4), dtype=np.float32), np.array([0, 1, 2, 2]), 3)
+    assert not model.margins(WORDS).any()
+
+
 @pytest.mark.parametrize("fit", [fit_logistic, fit_discriminant])
 @pytest.mark.parametrize("labels", [[0, 2, 3, 3], [1, 1, 1, 1]])
 def test_nor_by_a_model_of_sentence_vectors(fit, labels):

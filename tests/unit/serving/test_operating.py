@@ -35,9 +35,7 @@ def test_the_newest_version_answers_unless_another_is_asked():
                 client.get(f"/v1/models/films{path}/metadata").json()["model_spec"]["version"]
                 == expected[0]
             )
-        assert (
-            "only the versions 10, 3" in client.get("/v1/models/films/versions/1").json()["error"]
-        )
+        assert "version, only 10, 3" in client.get("/v1/models/films/versions/1").json()["error"]
 
 
 def test_below_the_threshold_there_is_no_label():

@@ -219,7 +219,7 @@ def test_skipped_rows_are_named_and_many_are_an_error(tmp_path):
         "3 of 23 rows are unusable: line 22 (no label), line 23 (no text), line 24 (3 fields"
         in warning
     )
-    with pytest.raises(InputError, match=r"6 of 26 rows .*`max_skipped`"):
+    with pytest.raises(InputError, match=r"6 of 26 rows .*`max_skipped: 6`"):
         read(tmp_path / "a.csv", content + "x y,\n" * 3)
     assert read(tmp_path / "a.csv", max_skipped=6)[0] == ROWS * 5
 

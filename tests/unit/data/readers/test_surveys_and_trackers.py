@@ -238,6 +238,85 @@ def test_the_remedy_for_missing_marks_works_when_pasted(tmp_path, marks, column)
     assert (found["outputs"][column] if column else found)["labels"] == HALVES
 
 
+@pytest.mark.parametrize("word", ["Total", "Grand Total:", "Summe", "合计"])
+def test_a_last_row_of_totals_is_no_example(tmp_path, word):
+    rows = [("Total", "2.5"), *((text, f"{n}.5") for n, text in enumerate(TEXTS))]
+    path = csv_of(tmp_path, ("text", "label"), [*rows, (word, "290.5"), ("", "")])
+    found = checked(tmp_path, path)
+    assert found["tasks"]["a"]["train"]["examples"] == 25
+    assert "line 27 (a row of totals)" in found["warnings"][0]
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+def test_a_marked_label_with_a_space_stays_whole_in_a_csv(tmp_path, delimiter):
+    lines = (f"__label__very {x}{delimiter}{text}" for x, text in zip(MOODS, TEXTS, strict=True))
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+    assert labels(tmp_path, tmp_path / "a.csv") == {f"__label__very {x}": 12 for x in HALVES}
+
+
+@pytest.mark.parametrize(
+    ("name", "later"), [("Q1", ["price", "size"]), ("Mood", MOODS[:2]), ("Mood", ["a", "b", "c"])]
+)
+def test_a_numbered_column_is_no_slot_unless_it_is_filled_like_one(tmp_path, name, later):
+    rows = [*zip(TEXTS, MOODS, later * 12, strict=False)]
+    if len(later) == 3:
+        rows.append(("Nothing was said", "", "no time"))
+    path = csv_of(tmp_path, ("text", name, f"{name}.1"), rows)
+    assert labels(tmp_path, path, label=name) == HALVES
+
+
+def test_a_questions_options_in_unnamed_columns_are_its_labels(tmp_path):
+    rows = [(x, "price" * (n % 2), "size" * (n % 3 == 0), "") for n, x in enumerate(TEXTS)]
+    second = ("Open-Ended Response", "price", "size", "other")
+    path = csv_of(tmp_path, ("Why?", "Topics", "", ""), [second, *rows])
+    found = labels(tmp_path, path, text="Why?", label="Topics", multi_label="all")
+    assert found == {"price": 12, "size": 8}
+
+
+def test_a_second_header_row_is_known_by_a_question_above_the_labels(tmp_path):
+    rows = [("Tell us why", "How do you feel?"), *zip(TEXTS, MOODS, strict=True)]
+    assert labels(tmp_path, csv_of(tmp_path, ("Q2", "Q1"), rows), text="Q2", label="Q1") == HALVES
+
+
+@pytest.mark.parametrize(("label", "odd"), [("unhappy", ["old", "many"]), ("Response", ["", ""])])
+def test_a_first_row_with_a_usual_label_is_no_header(tmp_path, label, odd):
+    rows = [[text, [label, "happy"][n % 2], str(n), str(n % 5)] for n, text in enumerate(TEXTS)]
+    rows[0][2:] = odd
+    path = csv_of(tmp_path, ("text", "label", "age", "visits"), rows)
+    assert labels(tmp_path, path) == {label: 12, "happy": 12}
+
+
+@pytest.mark.parametrize("text", ["number {n} is a fine bicycle", "number {n}"])
+def test_a_tab_inside_a_fasttext_line_does_not_end_its_label(tmp_path, text):
+    lines = [f"__label__{mood} {text.format(n=n % 22)}\tshop" for n, mood in enumerate(MOODS)]
+    (tmp_path / "a.txt").write_text("\n".join(lines))
+    assert labels(tmp_path, tmp_path / "a.txt") == HALVES
+
+
+@pytest.mark.parametrize("objective", ["classes", "ordinal", "regression"])
+def test_a_surveys_codes_for_no_answer_get_a_remedy(tmp_path, objective):
+    rows = [(text, str(n % 5 + 1)) for n, text in enumerate(TEXTS)]
+    rows += [("Nothing was said", "-99"), ("They had no time", "999")]
+    column = "Rating (1=bad, 5=good)"
+    path = csv_of(tmp_path, ("text", column, "other"), [(*x, "ab"[len(x[0]) % 2]) for x in rows])
+    command = ["check", path, "--label", column, "--label", "other"]
+    command += ["--objective", f"{column}={objective}"]
+    (warning,) = (x for x in as_json(*command)["warnings"] if "'-99', '999'" in x and "mark" in x)
+    found = as_json(*command, *pasted(warning))
+    assert found["tasks"]["a"]["train"]["outputs"][column]["examples"] == 24
+    assert not any("999" in warning for warning in found["warnings"])
+
+
+def test_a_code_among_numbers_of_its_size_is_a_number(tmp_path):
+    path = with_labels(tmp_path, ["20", "99", "-9", "-3"])
+    assert not any("missing" in warning for warning in checked(tmp_path, path)["warnings"])
+
+
+def test_a_tasks_setting_without_its_task_is_given_in_full(tmp_path):
+    path = with_labels(tmp_path, MOODS)
+    assert "'tasks.a.max_skipped'" in refusal("check", path, "--set", "max_skipped=9")
+
+
 def refused_files():
     def table(header, cells):
         return delimited([(text, *cells(n)) for n, text in enumerate(TEXTS)], ("text", *header))
@@ -252,6 +331,15 @@ def refused_files():
     yield "a.json", objects, ["--label", "labels"]
     yield "a.json", objects, ["--label", "labels", "--label", "number", "--text", "title"]
     yield "a.json", json.dumps({"no": rows, "other rows": rows}), []
+    nested = [
+        {"text": x["text"], "one": {"id": 7, "title": x["label"]}}
+        | {"many": {"nodes": [{"id": 7, "name": x["label"]}]}}
+        for x in rows
+    ]
+    yield "a.json", json.dumps(nested), ["--label", "one"]
+    yield "a.json", json.dumps(nested), ["--label", "many"]
+    yield "a.csv", table(["labels"], lambda n: [str([{"id": n, "name": MOODS[n], "x": None}])]), []
+    yield "a.csv", table(["label"], lambda n: [MOODS[n]]) + ",happy\n" * 7, []
     yield "a.jsonl", "\n".join(map(json.dumps, prodigy)), []
     yield "a.csv", (INPUTS / "label_slots.csv").read_text(), ["--text", "Summary"]
     yield "a.csv", table(["label"], lambda n: [["a;b", "a", "b"][n % 3]]), []
