@@ -10,7 +10,7 @@ import numpy as np
 from mtl.analysis.significance import Contest, Lead, in_points, paired_interval
 from mtl.data.folds import Folds
 from mtl.data.records.store import Records
-from mtl.linear.models import Learner, fit_logistic, fit_svm, fit_targets
+from mtl.linear.models import Learner, fit_logistic, fit_svm, fit_targets, with_even_classes
 from mtl.network.architecture import Trunk
 from mtl.ngrams.matrices import fit_table, matrix_of
 from mtl.parts.sentence import SentenceVectors
@@ -28,7 +28,10 @@ FLAT = 0.02  # a curve is flat if doubling the rows has surely brought less
 
 
 def learning_curves(plan: Plan, records: Records, task: TrainingTask) -> dict[str, Curve]:
-    """Return the curve of each of the task's outputs, unless it has too few rows or too many."""
+    """Return the curve of each of the task's outputs, unless it has too few rows or too many.
+
+    There is none either if the quick model gives all rows one answer, which would look flat.
+    """
     stored = task.stored
     if stored.labels_from or not stored.holds_out or records.tokens(task.name) > MOST_TOKENS:
         return {}
@@ -41,7 +44,9 @@ def learning_curves(plan: Plan, records: Records, task: TrainingTask) -> dict[st
         if len(known) >= FEWEST_ROWS:
             is_dev = known >= stored.rows("train")
             metric = output.counted(plan.config.train.metric)
-            curves[output.name] = _curve(output, own[known], is_dev, matrix[known], learner, metric)
+            curve = _curve(output, own[known], is_dev, matrix[known], learner, metric)
+            if curve is not None:
+                curves[output.name] = curve
     return curves
 
 
@@ -60,8 +65,10 @@ def _curve(
     matrix: Any,
     learner: Learner,
     metric: str,
-) -> Curve:
+) -> Curve | None:
     objective = output.objective
+    if metric != "accuracy":  # then rare classes count too, and few rows would overlook them
+        learner = with_even_classes(learner)
     strata, weights = objective.strata(rows.labels), output.row_weights(rows)
     scored = is_dev if len(rows) > MOST_FOLDED_ROWS and is_dev.any() else np.ones(len(rows), bool)
     sizes: list[int] = []
@@ -87,6 +94,8 @@ def _curve(
     for logits in np.moveaxis(margins, 2, 0):
         tuned = objective.tuned(objective.link(logits), truth)
         decided.append(tuned.decide(tuned.link(logits)))
+    if (decided[-1] == decided[-1][0]).all():
+        return None
     contest = Contest(objective, truth, rows.groups[scored], decided[-1][None], decided[-2][None])
     return Curve(
         metric=metric,

@@ -62,7 +62,7 @@ def as_text(value: float, metric: str) -> str:
     """Return a score as people read it: 75.0% for a share, and 0.750 for a correlation."""
     if metric in SHARES:
         return f"{value:.1%}"
-    return in_words(value) if metric == "mae" else f"{value:.3f}"
+    return in_words(value) if metric == "mae" else f"{value:z.3f}"
 
 
 def merit(value: float, metric: str) -> float:

@@ -11,6 +11,7 @@ from sklearn.svm import LinearSVC
 
 from mtl.core.labels import LabelMap
 from mtl.core.metrics import quiet_fitting
+from mtl.core.objectives.one_label import balanced
 from mtl.core.task import TaskSpec
 from mtl.linear.threads import few_threads
 
@@ -57,6 +58,15 @@ class Linear:
 
 # Fits one choice: from the rows' features, their classes, the number of classes, and their weights.
 Learner = Callable[[Any, np.ndarray, int, np.ndarray], Linear]
+
+
+def with_even_classes(learner: Learner) -> Learner:
+    """Return a learner that gives each class the same part of the rows' weights."""
+
+    def evened(matrix: Any, labels: np.ndarray, classes: int, weights: np.ndarray) -> Linear:
+        return learner(matrix, labels, classes, balanced(labels, weights))
+
+    return evened
 
 
 def fit_targets(

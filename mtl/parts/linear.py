@@ -10,9 +10,16 @@ import numpy as np
 
 from mtl.backend import tf
 from mtl.core.labels import Pool
-from mtl.core.objectives.one_label import balanced
 from mtl.data.records.store import Records
-from mtl.linear.models import Learner, Linear, Stack, fit_amounts, fit_targets, fit_taught
+from mtl.linear.models import (
+    Learner,
+    Linear,
+    Stack,
+    fit_amounts,
+    fit_targets,
+    fit_taught,
+    with_even_classes,
+)
 from mtl.parts.linear_rows import LinearRows
 from mtl.parts.part import Fit, FitContext, Fitter, Part, Trained
 
@@ -115,11 +122,7 @@ class LinearModels(ABC):
         """
         if not self.context.settings.calibrate:
             return learner
-
-        def evened(matrix: Any, labels: np.ndarray, classes: int, weights: np.ndarray) -> Linear:
-            return learner(matrix, labels, classes, balanced(labels, weights))
-
-        return evened
+        return with_even_classes(learner)
 
     def of_few_rows(self, learner: Learner, at: np.ndarray) -> Linear:
         """Fit a model on own rows of the task with few. Other tasks' margins are features too."""

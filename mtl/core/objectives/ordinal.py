@@ -105,7 +105,7 @@ class Ordinal(OneLabel):
 
     def on_the_errors(self, report: Mapping[str, Any]) -> list[str]:
         return [
-            f"Its label is the very grade in {report['accuracy']:.1%} of the rows. Its `value` is "
+            f"It gives the exact grade in {report['accuracy']:.1%} of the rows. Its `value` is "
             f"off by {in_words(report['mae'])} on average (MAE), and always answering the median "
             f"by {in_words(report['constant_mae'])}."
         ]

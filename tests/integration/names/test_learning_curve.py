@@ -18,3 +18,17 @@ def test_the_verdict_says_whether_more_rows_would_help(tmp_path, cues, said):
     assert said in mtl("train", config, "--out", tmp_path / "run").stdout
     assert as_json("evaluate", tmp_path / "run")["curves"]["a"]["rows"] == [56, 112, 225, 450]
     assert "labelled rows</text>" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+
+
+def test_a_rare_class_does_not_make_the_curve_look_flat(tmp_path):
+    """Weak cues among many words: a quick model that ignores the rare class learns nothing."""
+    chance, rows = random.Random(0), []
+    for number in range(400):
+        rare = number % 8 == 0
+        words = [f"w{n}" for n in chance.sample(range(400), 40)]
+        words += [f"c{n}" for n in chance.sample(range(30), 3) if rare or chance.random() < 0.1]
+        rows.append({"text": " ".join(words), "label": "xy"[rare]})
+    tasks = {"a": {"train": write_csv(tmp_path / "a.csv", rows)}}
+    config = config_for(tmp_path, tasks, train={"max_steps": 5})
+    assert "curve is flat" not in mtl("train", config, "--out", tmp_path / "run").stdout
+    assert len(set(as_json("evaluate", tmp_path / "run")["curves"]["a"]["scores"])) > 1

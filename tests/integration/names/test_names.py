@@ -88,6 +88,13 @@ def test_a_label_attracts_nothing_if_it_gets_no_row_or_none_is_near_its_name():
     assert far.startswith("No row is worded much like 'd',")
 
 
+def test_a_run_without_labelled_rows_is_not_said_to_lack_its_records(folder, tmp_path):
+    result = mtl(
+        "diff", folder / "run", folder / "run", "--data", write_csv(tmp_path / "a.csv", TEST)
+    )
+    assert "records" not in result.stderr
+
+
 def test_what_needs_labelled_rows_says_so(folder, tmp_path):
     run, inbox = folder / "run", write_csv(tmp_path / "a.csv", rows_of(60))
     assert "too few labelled rows" in refusal("audit", run)

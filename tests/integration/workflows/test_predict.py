@@ -157,6 +157,13 @@ def test_a_row_without_its_text_gets_no_label(mixed_run, tmp_path, name, content
     assert f"{name}:{line}: no answer for 1 row without the text's field" in result.stderr
 
 
+def test_an_empty_text_gets_a_guess_and_a_warning(mixed_run, tmp_path):
+    (tmp_path / "a.csv").write_text("id,text\n1,good one\n2,\n")
+    result = mtl("predict", mixed_run / "export/films.pb", tmp_path / "a.csv")
+    assert json.loads(result.stdout.splitlines()[1])["label"] in ("pos", "neg")
+    assert "a.csv:3: 1 row has an empty text" in result.stderr
+
+
 def test_a_misplaced_argument_is_told_where_it_goes(mixed_run):
     model = mixed_run / "export/films.pb"
     assert "pipe it in" in refusal("predict", model, "A fine film.")
