@@ -42,7 +42,8 @@ def test_every_row_trains_the_model_and_none_flatters_its_score(tmp_path):
     assert (dev["examples"], results["verdict"]["split"]) == (200, "folds")
     assert max(dev["accuracy"], results["verdict"]["baseline"]) < 0.62
     assert as_json("evaluate", run, "--best", "accuracy")["tasks"]["a"]["dev"] == dev
-    assert printed.splitlines()[-4:] == results["verdict"]["sentences"]
+    assert printed.split("\n\n")[-1].splitlines() == results["verdict"]["sentences"]
+    assert "learning curve" not in printed  # no word recurs, so a quick model learns nothing
     assert "do not show that the model is of use" in printed
     on_file = as_json("evaluate", run, "--data", tmp_path / "a.csv")["tasks"]["a"]["data"]
     assert on_file["trained_on"] == 200
