@@ -61,9 +61,10 @@ def is_gap(cell: str) -> bool:
 
 def missing_codes(cells: Collection[str]) -> list[str]:
     """Return a survey's codes for no answer, such as -99, if they stand apart from the numbers."""
-    filled = [cell for cell in cells if not is_gap(cell)]
-    codes = [cell for cell in filled if _MISSING_CODE.fullmatch(cell.strip())]
-    others = [number_in(cell) for cell in filled if cell not in codes] if codes else []
+    codes = [cell for cell in cells if _MISSING_CODE.fullmatch(cell.strip())]
+    if not codes:
+        return []
+    others = [number_in(cell) for cell in cells if not is_gap(cell) and cell not in codes]
     numbers = [number for number in others if number is not None]
     if len(numbers) < max(len(others), 2):
         return []

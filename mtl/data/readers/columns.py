@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
 from statistics import fmean
 from typing import Any, NoReturn
 
@@ -31,6 +30,7 @@ from mtl.data.readers.conventions import (
     normal,
 )
 from mtl.data.readers.label_objects import likeliest_path, objects_in, values_at
+from mtl.data.readers.slots import numbered_after, options_after
 from mtl.data.readers.table import Record
 from mtl.errors import InputError, some, suggest
 
@@ -126,32 +126,9 @@ class Columns:
         found = self.matches(name)
         if len(found) != 1 or isinstance(name, int):
             return found
-        return found + (self._numbered_after(found[0]) or self._options_after(found[0]))
-
-    def _numbered_after(self, first: int) -> list[int]:
-        """Return the columns that had the name of `first` until pandas made it `Labels.1`.
-
-        A survey's `Q1.1` is another question. Slots fill from the left, each with another label.
-        """
         names = self.names or []
-        if names[first][-1:].isdigit():
-            return []
-        numbered = re.compile(rf"{re.escape(names[first])}\.\d+")
-        later = [column for column, name in enumerate(names) if numbered.fullmatch(name)]
-        for record in self._sample:
-            cells = [record.cells[c].strip() for c in (first, *later) if c < len(record.cells)]
-            labels = list(dict.fromkeys(filter(None, cells)))
-            if cells[: len(labels)] != labels or any(cells[len(labels) :]):
-                return []
-        return later
-
-    def _options_after(self, first: int) -> list[int]:
-        """Return the unnamed columns after `first`, if each is an option that rows may tick."""
-        names = self.names or []
-        if len(set(self.values[first])) > 1:
-            return []
-        later = list(takewhile(lambda column: not names[column], range(first + 1, len(names))))
-        return later if all(len(set(self.values[column])) <= 1 for column in later) else []
+        later = numbered_after(found[0], names, self._sample)
+        return found + (later or options_after(found[0], names, self.values))
 
     def _given_label(self, given: list[Column], key: str) -> Roles:
         """Return the roles of the columns that the setting `key` names, which hold names."""

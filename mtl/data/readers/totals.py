@@ -28,7 +28,8 @@ def marking_totals(records: Iterable[Record]) -> Iterator[Record]:
 
 
 def _looks_like_totals(cells: list[str]) -> bool:
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    if len(filled) < 2 or not _TOTAL.fullmatch(filled[0]):
+    filled = filter(None, map(str.strip, cells))
+    if not _TOTAL.fullmatch(next(filled, "")):
         return False
-    return all(number_in(cell) is not None for cell in filled[1:])
+    others = list(filled)
+    return bool(others) and all(number_in(cell) is not None for cell in others)
