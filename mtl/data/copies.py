@@ -126,6 +126,19 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1]
 
 
+def _numbered(bigrams: np.ndarray) -> np.ndarray:
+    """Return the `_ranks` of 32-bit hashes. A sixteenth is ranked at a time, to save memory."""
+    numbers = np.empty(len(bigrams), np.int32)
+    sixteenth = (bigrams >> 28).astype(np.uint8)
+    used = 0
+    for part in range(16):
+        chosen = np.flatnonzero(sixteenth == part)
+        ranks = _ranks(bigrams[chosen])
+        numbers[chosen] = used + ranks
+        used += ranks.max(initial=-1) + 1
+    return numbers
+
+
 def _lowest(values: np.ndarray, cluster: np.ndarray) -> np.ndarray:
     """Return, for each value, the lowest in its cluster, which no order of the rows changes."""
     lowest = np.full(cluster.max(initial=0) + 1, np.iinfo(np.int64).max)
@@ -139,8 +152,7 @@ def _clusters(sketches: Sketches, part_of: np.ndarray) -> np.ndarray:
     plain = _lowest(sketches.plain, same_text)  # spacing can change a text's words
     # Of the texts that have the same plain words, only the first is compared with others.
     _, first, same_words = np.unique(plain, return_index=True, return_inverse=True)
-    numbered = np.searchsorted(np.unique(sketches.bigrams), sketches.bigrams).astype(np.int32)
-    bigrams = _Lists(numbered, sketches.sizes)[first]
+    bigrams = _Lists(_numbered(sketches.bigrams), sketches.sizes)[first]
     words = sketches.words[first]
 
     telling = _telling(bigrams, _members(same_words, part_of))

@@ -7,6 +7,8 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Container, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,15 +38,27 @@ IDENTIFIER = re.compile(
 # Punctuation around an identifier, which its hash ignores.
 _AROUND = ".,;:!?'\"()[]{}<>“”‘’«»…"
 
-Span = tuple[int, int, int]  # an identifier's start and end in its text, and its hash
+_PARTS = 16  # a file of logs has many identifiers a row, so they are compared a part at a time
 
 
-def _spans(text: str) -> list[Span]:
+class _Uses(NamedTuple):
+    """Places where one task's texts have an identifier, with an entry for each in every array."""
+
+    hashes: np.ndarray
+    rows: np.ndarray
+    sides: np.ndarray  # 1 in the second text of a pair, and else 0
+
+
+def _found_in(text: str) -> list[re.Match[str]]:
     """Return the identifiers in the text."""
     if text.isascii() and text.isupper():  # then capitals mark no code
         text = text.lower()
-    found = IDENTIFIER.finditer(text)
-    return [(*each.span(), text_hash(each[0].strip(_AROUND))) for each in found]
+    return list(IDENTIFIER.finditer(text))
+
+
+@lru_cache(maxsize=100_000)
+def _hash(identifier: str) -> int:
+    return text_hash(identifier.strip(_AROUND))
 
 
 class Identifiers:
@@ -52,44 +66,63 @@ class Identifiers:
 
     def __init__(self) -> None:
         self._rows: dict[str, int] = defaultdict(int)  # by task: how many rows were added
-        # By task: the row, the side of the pair and the hash of each identifier, end to end.
-        self._found: dict[str, array] = defaultdict(lambda: array("q"))
+        # By task, for each identifier: its hash, and twice its row's number plus its side.
+        self._hashes: dict[str, array] = defaultdict(lambda: array("q"))
+        self._places: dict[str, array] = defaultdict(lambda: array("I"))
 
-    def add(self, task: str, texts: Sequence[str]) -> list[list[Span]]:
-        """Note the task's next row, and return the identifiers in each of its texts."""
-        spans = list(map(_spans, texts))
-        for side, inside in enumerate(spans):
-            for _start, _end, hashed in inside:
-                self._found[task].extend((self._rows[task], side, hashed))
+    def add(self, task: str, texts: Sequence[str]) -> None:
+        """Note the identifiers of the task's next row."""
+        for side, text in enumerate(texts):
+            hashes = [_hash(found[0]) for found in _found_in(text)]
+            self._hashes[task].extend(hashes)
+            self._places[task].extend([2 * self._rows[task] + side] * len(hashes))
         self._rows[task] += 1
-        return spans
 
-    def shared(self, corpus: Corpus) -> set[int]:
-        """Return the hashes of the identifiers that stand in several texts and in several rows.
+    def settle(self, corpus: Corpus) -> tuple[set[int], dict[str, np.ndarray]]:
+        """Return the hashes of the *shared* identifiers, and a mask of the rows that have others.
 
-        Near copies count as one, and only the rows that a model may learn from count at all.
+        There is a mask for each task. An identifier is shared if it stands in several texts and in
+        several rows. Near copies count as one, and only rows that a model may learn from count.
         """
-        parts = [np.zeros((3, 0), np.int64)]
-        for name, found in self._found.items():
-            task = corpus.tasks[name]
-            row, side, hashed = np.reshape(found, (-1, 3)).T
-            text = np.where(side, task.copies.last[row], task.copies.first[row])
-            learnt = np.isin(task.split[row], (TRAIN, DEV, UNLABELED))
-            parts.append(np.stack([hashed, text, task.copies.rows[row]])[:, learnt])
-        hashes, texts, rows = np.hstack(parts)
-        _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
-        first_use = first[which]
-        in_several_texts = hashes[texts != texts[first_use]]
-        in_several_rows = hashes[rows != rows[first_use]]
-        return set(np.intersect1d(in_several_texts, in_several_rows).tolist())
+        shared: set[int] = set()
+        private = {task: np.zeros(rows, bool) for task, rows in self._rows.items()}
+        for part in range(_PARTS):
+            uses = {task: self._uses(task, part) for task in self._rows}
+            found = _shared(uses, corpus)
+            shared.update(found.tolist())
+            for task, (hashes, rows, _sides) in uses.items():
+                private[task][rows[~np.isin(hashes, found)]] = True
+        return shared, private
+
+    def _uses(self, task: str, part: int) -> _Uses:
+        hashes = np.asarray(self._hashes[task])
+        chosen = hashes.astype(np.uint8) % _PARTS == part
+        rows, sides = np.divmod(np.asarray(self._places[task])[chosen], 2)
+        return _Uses(hashes[chosen], rows, sides)
 
 
-def public_text(text: str, spans: Sequence[Span], shared: Container[int]) -> str:
-    """Return the text without those of its identifiers that are not `shared`."""
+def _shared(uses: dict[str, _Uses], corpus: Corpus) -> np.ndarray:
+    """Return the hashes of the shared identifiers. `uses` is by task."""
+    by_task = [np.zeros((3, 0), np.int64)]
+    for name, (hashed, row, side) in uses.items():
+        task = corpus.tasks[name]
+        text = np.where(side, task.copies.last[row], task.copies.first[row])
+        learnt = np.isin(task.split[row], (TRAIN, DEV, UNLABELED))
+        by_task.append(np.stack([hashed, text, task.copies.rows[row]])[:, learnt])
+    hashes, texts, rows = np.hstack(by_task)
+    distinct, first, which = np.unique(hashes, return_index=True, return_inverse=True)
+    first_use = first[which]
+    in_several_texts = np.bincount(which, texts != texts[first_use]) > 0
+    in_several_rows = np.bincount(which, rows != rows[first_use]) > 0
+    return distinct[in_several_texts & in_several_rows]
+
+
+def public_text(text: str, shared: Container[int]) -> str:
+    """Return the text without those of its identifiers whose hashes are not in `shared`."""
     kept = []
     position = 0
-    for start, end, hashed in spans:
-        if hashed not in shared:
-            kept.append(text[position:start])
-            position = end
+    for found in _found_in(text):
+        if _hash(found[0]) not in shared:
+            kept.append(text[position : found.start()])
+            position = found.end()
     return " ".join([*kept, text[position:]])

@@ -25,6 +25,7 @@ SHARD_CHARACTERS = 16_000_000
 _BUFFERED_CHARACTERS = 50_000_000
 _LINE_OVERHEAD = 150  # about what a buffered line takes beside its texts, in characters
 _NO_SHARD = -1
+_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class SpooledRow(NamedTuple):
@@ -128,10 +129,9 @@ def spool_corpus(
     with everything.open("w", encoding="utf-8", newline="\n") as file:
 
         def keep(task: str, split: str, row: Row) -> None:
-            spans = identifiers.add(task, row.texts)
-            spans_json = _json(spans) if any(spans) else ""
+            identifiers.add(task, row.texts)
             texts_json = _json(row.texts)
-            file.write(f"{task}\t{spans_json}\t{_json(row.features)}\t{texts_json}\n")
+            file.write(f"{task}\t{_json(row.features)}\t{texts_json}\n")
             characters[task] += len(task) + len(texts_json) + 2
 
         corpus = read_corpus(config, keep, seen, helpful=helpful)
@@ -142,7 +142,7 @@ def spool_corpus(
     for task in corpus.tasks.values():
         for owner, found in _deal(task, characters, config.split_seed, shards, folder).items():
             places[owner].append(found)
-    _fill_shards(everything, shards, places, identifiers.shared(corpus))
+    _fill_shards(everything, shards, places, *identifiers.settle(corpus))
     everything.unlink()
     return corpus, shards
 
@@ -152,12 +152,14 @@ def _fill_shards(
     shards: list[Shard],
     places: dict[str, list[_Placed]],
     shared: set[int],
+    private: dict[str, np.ndarray],
 ) -> None:
     """Copy each row of the file `everything` to the spool files of the shards that it is in.
 
-    `places` has the places of each task's rows, in the order read. `shared` has the hashes of the
-    identifiers that may stay in public texts.
+    `places` has the places of each task's rows, in the order read. `shared` and `private` are as
+    `Identifiers.settle` returns them.
     """
+    is_private = {task: iter(mask) for task, mask in private.items()}
     buffers: dict[int, list[str]] = defaultdict(list)
     buffered = 0
 
@@ -169,8 +171,10 @@ def _fill_shards(
 
     with everything.open(encoding="utf-8", newline="\n") as file:
         for line in file:
-            task, spans, features, texts = line.split("\t")
-            public = _public(texts, spans, shared)
+            task, features, texts = line.split("\t")
+            public = ""
+            if next(is_private[task]):
+                public = _json([public_text(text, shared) for text in json.loads(texts)])
             for upcoming in places[task]:
                 place, answers = next(upcoming)
                 if place.shard != _NO_SHARD:
@@ -188,25 +192,6 @@ def _line(place: _Place, answers: str, public: str, features: str, texts: str) -
         f"{place.rank}\t{answers}\t{place.row}\t{place.group}\t{place.copy}\t"
         f"{place.suggested}\t{place.weight}\t{public}\t{features}\t{texts}"
     )
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _public(texts: str, spans: str, shared: set[int]) -> str:
-    """Return a row's public texts as JSON, or nothing where its texts are public as they are.
-
-    `texts` and `spans` are JSON too, and `spans` is empty for a row without identifiers.
-    """
-    if not spans:
-        return ""
-    given = json.loads(texts)
-    public = [
-        public_text(text, inside, shared)
-        for text, inside in zip(given, json.loads(spans), strict=True)
-    ]
-    return _json(public) if public != given else ""
 
 
 def _deal(

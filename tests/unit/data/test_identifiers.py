@@ -1,11 +1,10 @@
 import pytest
 
-from mtl.data.identifiers import Identifiers, public_text
+from mtl.data.identifiers import public_text
 
 
 def without(text):
-    (spans,) = Identifiers().add("a", [text])
-    return public_text(text, spans, shared=()).split()
+    return public_text(text, shared=()).split()
 
 
 @pytest.mark.parametrize(
