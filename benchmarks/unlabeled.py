@@ -18,7 +18,8 @@ import common
 from accuracy import accuracy, decided, print_table, store
 from get_corpora import write_csv
 from mtl.config.load import load_config
-from mtl.config.schema import Config, Task, Train
+from mtl.config.schema import Config, Train
+from mtl.config.task import Task
 from mtl.data.records.store import Records
 from mtl.model.kept import KeptModel
 from mtl.planning.plan import make_plan

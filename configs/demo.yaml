@@ -4,11 +4,13 @@ tasks:
   imdb:
     train: ../corpora/movie_reviews/reviews.csv
     where: {source: imdb}
+    label_map: {0: negative, 1: positive}
     max_train: 10000
     dev: 500
   rotten_tomatoes:
     train: ../corpora/movie_reviews/reviews.csv
     where: {source: rotten_tomatoes}
+    label_map: {0: negative, 1: positive}
     max_train: 500
     dev: 500
     test: 5000

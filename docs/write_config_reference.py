@@ -41,7 +41,7 @@ mtl check config.yaml
 eval "$(mtl completion bash)"   # in ~/.bashrc, this completes commands; also zsh and fish
 ```
 
-`make docs` writes this page from `mtl/config/schema.py`.
+`make docs` writes this page from `schema.py` and `task.py` in `mtl/config`.
 
 | key | default | meaning |
 |---|---|---|

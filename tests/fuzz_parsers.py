@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 from mtl.config.load import load_config
-from mtl.config.schema import Config, Reading
+from mtl.config.schema import Config
+from mtl.config.task import Reading
 from mtl.data.readers.reader import open_rows
 from mtl.errors import InputError
 from mtl.text.tokenizer import Tokenizer

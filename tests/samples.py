@@ -12,7 +12,7 @@ import pyarrow
 import pyarrow.parquet
 import xlwt
 
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.data.readers.reader import open_rows
 
 ROWS = [

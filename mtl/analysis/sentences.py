@@ -188,9 +188,11 @@ def on_weak_classes(scores: dict[str, Any], metric: str, output: TrainingOutput)
     if rarely:
         found.append(f"rarely finds {', '.join(rarely[:5])}")
     remedy = "Label more such rows, or merge such a label with another by `label_map`."
-    advice = output.objective.weak_class_advice(output.settings.class_weights, metric)
-    if advice is not None:
-        remedy += f" {advice}"
+    settings = output.objective.for_weak_classes(metric)
+    if settings is not None and output.settings.class_weights != "balanced":
+        settings = [f"{output.key}.class_weights=balanced", *settings]
+        flags = " ".join(f"--set {shlex.quote(setting)}" for setting in settings)
+        remedy += f" To find more of them at a cost to the others, train a new run with: {flags}"
     return [f"It {', and '.join(found)}. {remedy}"] if found else []
 
 

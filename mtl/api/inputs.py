@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mtl.config.load import SPLITS, checked_config, lines_without, read_inputs, set_key
+from mtl.config.load import SPLITS, checked_config, lines_without, read_inputs
+from mtl.config.overrides import set_key
 from mtl.config.safe_yaml import Lines
 from mtl.config.schema import Config
 from mtl.config.validation import all_keys

@@ -9,7 +9,8 @@ from typing import Any
 
 from mtl import console
 from mtl.api.inputs import Format, Inputs, PathLike, configured, store_rows
-from mtl.config.schema import Config, Reading
+from mtl.config.schema import Config
+from mtl.config.task import Reading
 from mtl.console import OnStep
 from mtl.errors import InputError
 from mtl.runs.folder import RunFolder

@@ -1,11 +1,10 @@
 """Turning `--text`, `--label` and the other flags for columns into a task's settings."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
-from mtl.config.schema import ObjectiveName
-from mtl.core.cells import listed
+from mtl.config.overrides import column_of, with_settings
+from mtl.config.task import ObjectiveName
 from mtl.errors import InputError, some, suggest
 
 
@@ -36,25 +35,19 @@ def _flagged_task(raw: dict[str, Any]) -> dict[str, Any]:
     )
 
 
-def _column(flag: str) -> str | int:
-    """A few digits are a position. More, as in a year, are a name."""
-    return int(flag) if re.fullmatch("[0-9]{1,3}", flag) else flag
-
-
 def set_columns(raw: dict[str, Any], flags: ColumnFlags) -> None:
     """Write what the flags say into a config dict."""
     task = _flagged_task(raw)
-    text = list(map(_column, flags.text))
+    text = list(map(column_of, flags.text))
     if text:
         task["text"] = text if len(text) > 1 else text[0]
     if flags.text_b is not None:
-        task["text_b"] = _column(flags.text_b)
+        task["text_b"] = column_of(flags.text_b)
     if flags.features:
-        task["features"] = list(map(_column, flags.features))
+        task["features"] = list(map(column_of, flags.features))
 
-    had = task.pop("outputs", None)
-    outputs = dict(had) if isinstance(had, dict) else {column: {} for column in listed(had)}
-    labels = list(map(_column, flags.labels))
+    outputs = with_settings(task.pop("outputs", None))
+    labels = list(map(column_of, flags.labels))
     if len(set(labels)) < len(labels):
         raise InputError("--label names a column twice. Remove one.")
     if len(labels) == 1:
@@ -77,7 +70,7 @@ def set_columns(raw: dict[str, Any], flags: ColumnFlags) -> None:
     kinds = get_args(ObjectiveName)
     for flag in flags.objectives:
         name, _, kind = flag.rpartition("=")
-        column = _column(name)
+        column = column_of(name)
         if kind not in kinds:
             raise InputError(
                 f"--objective {flag}: {kind!r} is no objective. {suggest(kind, kinds)}"

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mtl.config.column_flags import ColumnFlags, set_columns
-from mtl.config.safe_yaml import Lines, parse_yaml, read_yaml
-from mtl.config.schema import Config, Output, Reading, Task, safe_name
+from mtl.config.overrides import apply_override
+from mtl.config.safe_yaml import Lines, read_yaml
+from mtl.config.schema import Config, safe_name
+from mtl.config.task import Reading, Task
 from mtl.config.validation import validate
 from mtl.core.cells import listed
-from mtl.errors import InputError
+from mtl.errors import InputError, suggest
 
 SPLITS = ("train", "dev", "test", "unlabeled")
 BUILT_IN_VECTORS = ("auto", "corpus", "random")
@@ -19,15 +21,7 @@ ENCODER = "hf:"
 _PATH_KEYS = (*SPLITS, "label_file")  # the keys of a task that can hold paths
 _HELD_OUT_NAME = re.compile(r"(^|[._ -])(dev|test|val|valid|validation|eval)(set)?\d*($|[._ -])")
 RASA = re.compile(r"^\ufeff?nlu:", re.MULTILINE)  # YAML with this key is Rasa data, not a config
-
-
 _SETS_A_COLUMN = re.compile(r"tasks\.[^.=]+\.(text|text_b|label|features|objective)=")
-# An output is named after its column, whose name may have dots and equals signs.
-_OUTPUT_KEY = "|".join(Output.model_fields)
-_OF_AN_OUTPUT = re.compile(rf"(tasks)\.([^.]+)\.(outputs)\.(.+?)\.((?:{_OUTPUT_KEY})(?:\..*)?)")
-_SETS_AN_OUTPUT = re.compile(
-    rf"(?P<key>tasks\.[^.=]+\.outputs\..+?\.(?:{_OUTPUT_KEY})(?:\.[^=]*)?)=(?P<value>.*)"
-)
 
 
 def load_config(
@@ -43,14 +37,25 @@ def load_config(
         # The files are all one task's, such as an inbox and the sheets that were filled in for it.
         raw["tasks"] = {next(iter(raw["tasks"])): {"train": list(map(str, inputs))}}
     for override in overrides:
-        changed = _override(raw, override)
+        changed = apply_override(raw, override)
         lines = lines_without(lines, changed)
         lines[changed] = f"--set {override}"
     if columns is not None and any(columns):
         set_columns(raw, columns)
         for override in filter(_SETS_A_COLUMN.match, overrides):  # a pasted remedy must win
-            _override(raw, override)
+            apply_override(raw, override)
+        _refuse_unused_outputs(raw, lines)
     return checked_config(raw, lines)
+
+
+def _refuse_unused_outputs(raw: dict[str, Any], lines: Lines) -> None:
+    """Raise if `--set` is about an output that is not among the columns of `--label`."""
+    for key, place in lines.items():
+        if place.startswith("--set ") and len(key) > 4 and key[2] == "outputs":
+            task = raw["tasks"][key[1]]
+            names = list(map(str, task.get("outputs") or listed(task.get("label"))))
+            if key[3] not in names:
+                raise InputError(f"{place}: {key[3]!r} is no output. {suggest(key[3], names)}")
 
 
 def lines_without(lines: Lines, key: tuple[str, ...]) -> Lines:
@@ -95,7 +100,7 @@ def load_reading(overrides: Sequence[str]) -> Reading:
     raw: dict[str, Any] = {}
     lines: Lines = {}
     for override in overrides:
-        changed = _override(raw, override)
+        changed = apply_override(raw, override)
         lines[changed] = f"--set {override}"
     return validate(Reading, raw, lines)
 
@@ -224,40 +229,3 @@ def _tasks_of(paths: Sequence[Path]) -> dict[str, Any]:
             )
         tasks[name] = {"train": str(path)}
     return tasks
-
-
-def _override(raw: dict[str, Any], override: str) -> tuple[str, ...]:
-    """Apply one `key=value` to a config dict, and return the parts of the dotted key."""
-    key, equals, text = override.partition("=")
-    if not text.startswith("{") and (found := _SETS_AN_OUTPUT.fullmatch(override)):
-        key, text = found["key"], found["value"]
-    if not equals or not key:
-        raise InputError(f"--set {override}: write it as key=value, such as train.patience=6.")
-    last_part = key.strip().rpartition(".")[2]
-    is_separator = last_part in ("delimiter", "label_separator")
-    # A lone delimiter such as "," or "|" is YAML syntax, so it is taken as it stands.
-    if is_separator and re.fullmatch(r".|[^\w'\"]+", text, re.DOTALL):
-        value = text
-    else:
-        value, _ = parse_yaml(text, f"--set {key}")
-    return set_key(raw, key, value, f"--set {override}")
-
-
-def set_key(raw: dict[str, Any], key: str, value: Any, place: str) -> tuple[str, ...]:
-    """Set a dotted key in a config dict, and return the key's parts.
-
-    Missing sections are created. `place` says where the setting came from, for the error message.
-    """
-    path = tuple(key.strip().split("."))
-    if found := _OF_AN_OUTPUT.fullmatch(key.strip()):
-        path = (*found.groups()[:-1], *found[5].split("."))
-    *parents, last = path
-    node = raw
-    for part in parents:
-        if node.get(part) is None:
-            node[part] = {}
-        node = node[part]
-        if not isinstance(node, dict):
-            raise InputError(f"{place}: {part!r} is a value, and has no keys under it.")
-    node[last] = value
-    return path

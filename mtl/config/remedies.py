@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from mtl.config.safe_yaml import parse_yaml
-from mtl.config.schema import Reading, Task
+from mtl.config.task import Reading, Task
 from mtl.errors import InputError, on_command_line
 
 _PLAIN = re.compile(r"[^\W\d][\w.]*")

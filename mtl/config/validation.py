@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from mtl.config.safe_yaml import Lines
-from mtl.config.schema import Config, Output, Task
+from mtl.config.schema import Config
+from mtl.config.task import Output, Task
 from mtl.errors import InputError, suggest
 
 _Schema = TypeVar("_Schema", bound=BaseModel)
@@ -23,19 +24,22 @@ def validate(schema: type[_Schema], raw: Any, lines: Lines) -> _Schema:
     # A misspelt key also makes its rightful one missing; the misspelling is the cause.
     fault = next((f for f in faults if f["type"] == "extra_forbidden"), faults[0])
     key, _ = _key_of(schema, fault["loc"])
-    message = _message_for(fault, faults, schema)
     tasks = raw.get("tasks")
-    if isinstance(tasks, dict) and len(tasks) == 1:
-        message = message.replace("tasks.NAME.", f"tasks.{next(iter(tasks))}.")
-    raise InputError(f"{_place_of(key, lines)}: {message}")
+    task = next(iter(tasks)) if isinstance(tasks, dict) and len(tasks) == 1 else "NAME"
+    raise InputError(f"{_place_of(key, lines)}: {_message_for(fault, faults, schema, task)}")
 
 
-def _message_for(fault: _Fault, faults: Sequence[_Fault], schema: type[BaseModel]) -> str:
-    """Return the sentence that explains `fault`, which is one of pydantic's `faults`."""
+def _message_for(
+    fault: _Fault, faults: Sequence[_Fault], schema: type[BaseModel], task: str
+) -> str:
+    """Return the sentence that explains `fault`, which is one of pydantic's `faults`.
+
+    `task` is the name under which a task's keys are offered.
+    """
     key, section = _key_of(schema, fault["loc"])
     name = ".".join(key)
     if fault["type"] == "extra_forbidden":
-        return f"unknown key {name!r}. {_nearest_key(key[-1], section, schema)}"
+        return f"unknown key {name!r}. {_nearest_key(key[-1], section, schema, task)}"
     if fault["type"] == "missing":
         return f"{name} is required."
     if fault["type"] == "value_error":
@@ -85,12 +89,12 @@ def _key_of(
     return tuple(parts), schema
 
 
-def all_keys(schema: type[BaseModel], prefix: str = "") -> Mapping[str, Any]:
+def all_keys(schema: type[BaseModel], prefix: str = "", task: str = "NAME") -> Mapping[str, Any]:
     """Return each dotted key under `schema`, after `prefix`, with its pydantic field."""
     keys: dict[str, Any] = {}
     for name, field in schema.model_fields.items():
         if schema is Config and name == "tasks":
-            keys |= all_keys(Task, "tasks.NAME.")
+            keys |= all_keys(Task, f"tasks.{task}.")
         elif isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             keys |= all_keys(field.annotation, f"{prefix}{name}.")
         else:
@@ -98,7 +102,7 @@ def all_keys(schema: type[BaseModel], prefix: str = "") -> Mapping[str, Any]:
     return keys
 
 
-def _nearest_key(name: str, section: type[BaseModel], schema: type[BaseModel]) -> str:
+def _nearest_key(name: str, section: type[BaseModel], schema: type[BaseModel], task: str) -> str:
     """Return a hint for an unknown key: that name in another section, or a similar one here."""
-    elsewhere = [key for key in all_keys(schema) if key.rsplit(".", 1)[-1] == name]
+    elsewhere = [key for key in all_keys(schema, task=task) if key.rsplit(".", 1)[-1] == name]
     return suggest(elsewhere[0], elsewhere) if elsewhere else suggest(name, section.model_fields)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mtl.config.remedies import remedy
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.labels import label_key
 from mtl.core.numbers import (
     Decimal,

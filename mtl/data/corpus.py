@@ -13,7 +13,8 @@ import numpy as np
 
 from mtl.config.load import SPLITS, label_files_of, paths_of
 from mtl.config.remedies import offering_flags
-from mtl.config.schema import Column, Config, Reading, Task, safe_name
+from mtl.config.schema import Config, safe_name
+from mtl.config.task import Column, Reading, Task
 from mtl.core.labels import label_key
 from mtl.data.combinations import add_combinations, on_combinations
 from mtl.data.feature_cells import FeatureCells

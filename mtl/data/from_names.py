@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtl.config.load import encoder_name, paths_of
-from mtl.config.schema import Column, Config, Task
+from mtl.config.schema import Config
+from mtl.config.task import Column, Task
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
 from mtl.data.readers.conventions import ALL_LABEL_NAMES, normal

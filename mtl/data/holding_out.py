@@ -5,7 +5,8 @@ from collections.abc import Collection
 import numpy as np
 
 from mtl.config.load import SPLITS
-from mtl.config.schema import Config, Task
+from mtl.config.schema import Config
+from mtl.config.task import Task
 from mtl.data.copies import find_copies
 from mtl.data.seen import Matches, Seen
 from mtl.data.splits import wanted_rows

@@ -4,7 +4,7 @@ import csv
 import re
 from pathlib import Path
 
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.labels import label_key
 from mtl.data.readers.conventions import (
     ALL_LABEL_NAMES,

@@ -6,7 +6,7 @@ import numpy as np
 
 from mtl.config.load import SPLITS, paths_of
 from mtl.config.remedies import offering_flags
-from mtl.config.schema import Task
+from mtl.config.task import Task
 from mtl.core.labels import label_key
 from mtl.core.numbers import is_gap
 from mtl.core.objectives.multi_label import MultiLabel

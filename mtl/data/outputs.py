@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mtl.config.schema import Column, Task
+from mtl.config.task import Column, Task
 from mtl.core.objectives.objective import Objective
 from mtl.core.objectives.one_label import OneLabel
 from mtl.data.spellings import Meaning, Spellings

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from mtl.config.remedies import with_flags
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.cells import MISSING, joined_fields, listed
 from mtl.core.task import INPUTS, Cells, Input, Texts
 from mtl.data.readers.decoding import arriving_lines

@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from mtl.config.remedies import remedy
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.labels import WHOLE_NUMBER, label_key
 from mtl.core.numbers import MISSING_MARKS, is_gap, missing_codes, number_in
 from mtl.data.label_cells import (

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mtl.config.load import SPLITS
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.labels import LabelMap
 from mtl.data.copies import Copies, groups_of
 from mtl.data.feature_cells import FeatureCells

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mtl.config.remedies import with_flags
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.objectives.objective import Objective
 from mtl.data.amounts import read_numbers
 from mtl.data.readers.layout import OutputReading

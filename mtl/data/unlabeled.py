@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from mtl.config.load import paths_of
-from mtl.config.schema import Config, Task
+from mtl.config.schema import Config
+from mtl.config.task import Task
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
 from mtl.data.from_names import with_files_sorted

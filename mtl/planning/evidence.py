@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_matrix
 from scipy.stats import rankdata
 
-from mtl.config.schema import Task
+from mtl.config.task import Task
 from mtl.core.cells import listed
 from mtl.core.labels import Pool, label_key, pool_of
 from mtl.core.objectives.kinds import can_match_labels

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from mtl.config.load import BUILT_IN_VECTORS, set_key
+from mtl.config.load import BUILT_IN_VECTORS
+from mtl.config.overrides import set_key
 from mtl.config.schema import Config, Train
 from mtl.core.labels import Pool
 from mtl.data.records.store import Records

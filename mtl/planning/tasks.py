@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from mtl.config.schema import Config, Task
+from mtl.config.schema import Config
+from mtl.config.task import Task
 from mtl.core.labels import label_key
 from mtl.core.scores import Scores, mean_scores
 from mtl.core.task import Input, TaskSpec
@@ -26,6 +27,7 @@ class TrainingOutput(TaskSpec):
     task: str
     stored: TaskRecords
     settings: Task
+    key: str  # where those stand in the config, as in `tasks.NAME.outputs.NAME`
     teacher_weight: float  # 0 for an output without a teacher
 
     @property
@@ -177,6 +179,7 @@ def training_tasks(config: Config, stored: dict[str, TaskRecords]) -> dict[str, 
                 task=name,
                 stored=own,
                 settings=_settings(config, info, own),
+                key=f"tasks.{info.source}" + ("" if own.name is None else f".outputs.{own.name}"),
                 teacher_weight=config.distill.weight if any(own.taught.values()) else 0.0,
                 **vars(own.spec(output, settings.symmetric)),
             )

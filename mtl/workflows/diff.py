@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtl.analysis.difference import Labels, difference
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
 from mtl.core.objectives.kinds import common_objective

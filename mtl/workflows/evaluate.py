@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.objectives.objective import Answer
 from mtl.core.reports import Marked, task_report
 from mtl.data.copies import find_copies, groups_of

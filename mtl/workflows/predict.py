@@ -9,12 +9,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.cells import Several
 from mtl.core.labels import label_key
 from mtl.core.task import FAMILIARITY, Texts
 from mtl.data.queries import Item, Source, distinct, file_source, stream_source
-from mtl.data.readers.columns import AmbiguousColumn
+from mtl.data.readers.roles import AmbiguousColumn
 from mtl.data.writers import Cells, check_suffix, write_objects, write_table
 from mtl.errors import InputError, some
 from mtl.files import real_path

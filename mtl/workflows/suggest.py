@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mtl.analysis.querying import covering, pick, unfamiliar_groups, worth_of
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.console import OnStep
 from mtl.core.cells import listed
 from mtl.core.labels import label_key

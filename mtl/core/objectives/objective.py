@@ -356,8 +356,11 @@ class Objective(ABC):
     def in_words(self, target: np.ndarray, labels: Sequence[str]) -> str:
         """Return one answer as it completes "always answering ..."."""
 
-    def weak_class_advice(self, class_weights: object, metric: str) -> str | None:
-        """Return a sentence on the settings that would find more rows of a neglected class."""
+    def for_weak_classes(self, metric: str) -> list[str] | None:
+        """Return the run's settings under which balanced class weights find more of a rare class.
+
+        Return None if such weights would not help.
+        """
         return None
 
     # In a graph

@@ -192,13 +192,8 @@ class OneLabel(Objective):
     def in_words(self, target: np.ndarray, labels: Sequence[str]) -> str:
         return some(self.names(target[None], labels))
 
-    def weak_class_advice(self, class_weights: object, metric: str) -> str | None:
-        if class_weights == "balanced":
-            return None
-        settings = "`class_weights: balanced`"
-        if metric != "macro_f1":
-            settings += " and train.metric=macro_f1"
-        return f"To find more of them at a cost to the others, set {settings}."
+    def for_weak_classes(self, metric: str) -> list[str] | None:
+        return [] if metric == "macro_f1" else ["train.metric=macro_f1"]
 
     def graph_loss(self, logits: Any, targets: Any) -> tuple[Any, Any]:
         from mtl.backend import tf

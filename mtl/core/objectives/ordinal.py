@@ -110,8 +110,8 @@ class Ordinal(OneLabel):
             f"by {in_words(report['constant_mae'])}."
         ]
 
-    def weak_class_advice(self, class_weights: object, metric: str) -> str | None:
-        return super().weak_class_advice(class_weights, "macro_f1")
+    def for_weak_classes(self, metric: str) -> list[str] | None:
+        return []
 
     def graph_outputs(self, logits: Any, labels: Sequence[str]) -> dict[str, Any]:
         from mtl.backend import tf

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mtl.config.remedies import remedy
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.cells import listed
 from mtl.data.readers.label_objects import LEVELS
 from mtl.data.readers.table import SAMPLE_ROWS

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.data.readers import decoding, parquet
 from mtl.data.readers.encodings import Encodings, UncertainEncoding
 from mtl.data.readers.table import SAMPLE_ROWS, Record, Table

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from mtl.config.load import RASA
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.cells import listed
 from mtl.data.readers import decoding, delimited, lines, parquet, workbooks
 from mtl.data.readers.conventions import is_known_name

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.numbers import is_gap
 from mtl.data.readers.columns import filled_cells, named_columns
 from mtl.data.readers.conventions import are_times, is_known_name, is_number, normal

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mtl.config.remedies import remedy
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.cells import MISSING, Literal, Several, cell_of, listed
 from mtl.data.readers.annotations import Item, settled
 from mtl.data.readers.decoding import open_text, read_lines

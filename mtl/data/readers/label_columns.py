@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from mtl.config.remedies import remedy
-from mtl.config.schema import Column, Reading
+from mtl.config.task import Column, Reading
 from mtl.core.cells import MISSING, Several
 from mtl.core.labels import INVISIBLE, label_key, trimmed
 from mtl.data.label_cells import as_cell, items_of

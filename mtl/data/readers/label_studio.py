@@ -3,8 +3,9 @@
 They put what was imported, what was chosen and the tool's own records side by side.
 """
 
-from mtl.data.readers.columns import AmbiguousColumn, Columns
+from mtl.data.readers.columns import Columns
 from mtl.data.readers.conventions import normal
+from mtl.data.readers.roles import AmbiguousColumn
 from mtl.errors import some
 
 _MARKS = ("annotation_id", "annotator")

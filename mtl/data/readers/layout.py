@@ -3,11 +3,12 @@
 import itertools
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from mtl.config.remedies import offering_flags
-from mtl.config.schema import Column, Reading
+from mtl.config.task import Column, Reading
 from mtl.core.cells import listed
 from mtl.core.labels import label_key
 from mtl.data.readers.columns import Columns, Roles
@@ -15,7 +16,9 @@ from mtl.data.readers.conventions import SUGGESTED, is_label_name
 from mtl.data.readers.guards import is_own_table
 from mtl.data.readers.header import find_header, may_be_header, more_header_rows
 from mtl.data.readers.label_columns import LabelColumns
+from mtl.data.readers.label_roles import has_labels, output_roles
 from mtl.data.readers.label_studio import chosen_column
+from mtl.data.readers.roles import find_roles
 from mtl.data.readers.table import MAX_ROW_CHARACTERS, SAMPLE_ROWS, Record, Table
 from mtl.errors import InputError, counted, some
 
@@ -198,7 +201,9 @@ class Layout:
             if chosen is not None:
                 reading = reading.model_copy(update={"label": columns.name(chosen)})
         self._label_is_given = reading.label is not None
-        self.roles = columns.roles(reading, taken, labelled=labelled, pair=pair, reserved=reserved)
+        self.roles = find_roles(
+            columns, reading, taken, labelled=labelled, pair=pair, reserved=reserved
+        )
         self._refuse_two_roles(reserved)
         if pair is False and self.roles.text_b:
             raise InputError(f"{self.path}: `text_b` is set, but the task takes single texts.")
@@ -213,8 +218,8 @@ class Layout:
     def _find_outputs(self) -> list[int]:
         """Find the columns of each output, and return them all."""
         for name, (reading, _, required, _) in self._outputs.items():
-            if required or all(map(self.columns.has_labels, listed(reading.label))):
-                self._output_roles[name] = self.columns.label_roles(reading)
+            if required or all(has_labels(self.columns, x) for x in listed(reading.label)):
+                self._output_roles[name] = output_roles(self.columns, reading)
         found = [self.columns.positions(roles) for roles in self._output_roles.values()]
         if found and not any(found):
             raise InputError(
@@ -242,7 +247,7 @@ class Layout:
             return reading
         for key in ("text", "text_b", "label"):
             hinted = getattr(hint, key)
-            has = self.columns.has_labels if key == "label" else self.columns.has
+            has = partial(has_labels, self.columns) if key == "label" else self.columns.has
             if getattr(reading, key) is None and all(map(has, listed(hinted))):
                 reading = reading.model_copy(update={key: hinted})
         if reading.text is None:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from mtl.config.schema import Column, Reading
+from mtl.config.task import Column, Reading
 from mtl.core.cells import MISSING, joined_fields, plain_number
 from mtl.core.labels import label_key
 from mtl.data.readers.decoding import BROKEN

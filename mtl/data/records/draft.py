@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mtl.config.schema import MAX_FIELDS, Config, Task, Text
+from mtl.config.schema import Config, Text
+from mtl.config.task import MAX_FIELDS, Task
 from mtl.core.cells import listed
 from mtl.core.objectives.kinds import stored_objective
 from mtl.core.task import Cells, Texts

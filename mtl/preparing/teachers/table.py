@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.core.labels import LabelMap, label_key
 from mtl.core.objectives.objective import Objective
 from mtl.core.task import Cells

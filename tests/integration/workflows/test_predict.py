@@ -9,7 +9,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.runtime.load import load
 from mtl.workflows.predict import Options, predict
 from support import as_json, mtl, refusal, write_texts

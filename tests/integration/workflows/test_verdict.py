@@ -2,11 +2,14 @@
 
 import json
 import random
+import re
+import shlex
 
 import numpy as np
 import pytest
 
 import mtl as package
+from mtl.config.load import load_config
 from samples import delimited
 from support import CUES, as_json, config_for, mtl, sentences, with_copies, write_texts
 
@@ -153,3 +156,23 @@ def test_two_columns_of_a_table_get_no_label_map(tmp_path, files):
     tasks = {"queue": {"train": "a.csv", "label": "queue"}}
     tasks["priority"] = {"train": "ab"[files - 1] + ".csv", "label": "priority"}
     assert "label_map=" not in trained(tmp_path, tasks, target="queue")[1]
+
+
+@pytest.mark.parametrize("columns", [{"label": "kind"}, {"outputs": ["kind", "mood"]}])
+def test_the_flags_offered_for_a_rare_label_can_be_pasted(tmp_path, columns):
+    rows = [
+        (text, "usual" if n % 8 else "rare", "ab"[n % 3 == 0])
+        for n, text in enumerate(sentences(300))
+    ]
+    (tmp_path / "a.csv").write_text(delimited(rows, ("text", "kind", "mood")))
+    task = {"train": "a.csv", "class_weights": None} | columns
+    config = config_for(tmp_path, {"a": task}, train=QUICK | {"metric": "accuracy"})
+    mtl("train", config, "--out", tmp_path / "run")
+    offered = re.search(
+        r'train a new run with: ([^"]+)', json.dumps(as_json("evaluate", tmp_path / "run"))
+    )
+    pasted = shlex.split(offered[1])
+    mtl("train", config, "--out", tmp_path / "next", *pasted)
+    used = load_config([tmp_path / "next/config.yaml"])
+    assert next(iter(used.tasks["a"].each_output().values())).class_weights == "balanced"
+    assert used.train.metric == "macro_f1"

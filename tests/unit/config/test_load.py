@@ -1,7 +1,9 @@
+import json
 from pathlib import Path
 
 import pytest
 
+from mtl.config.column_flags import ColumnFlags
 from mtl.config.load import load_config
 from mtl.config.safe_yaml import dump_yaml, parse_yaml
 from mtl.errors import InputError
@@ -104,3 +106,22 @@ def test_doubtful_data_files_are_refused(names, expected):
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda p: p.name)
 def test_the_shipped_configs_load(path):
     assert all(task.train or task.unlabeled for task in load_config([path]).tasks.values())
+
+
+@pytest.mark.parametrize("columns", [["kind", "mood"], [2, 1], ["a.b=c", "d"]])
+@pytest.mark.parametrize("by_flags", [False, True])
+def test_set_reaches_an_output_however_it_was_given(tmp_path, columns, by_flags):
+    task = {"train": "a.csv"} if by_flags else {"train": "a.csv", "outputs": columns}
+    (tmp_path / "c.yaml").write_text(json.dumps({"tasks": {"a": task}}))
+    flags = ColumnFlags(labels=list(map(str, columns))) if by_flags else None
+    setting = f"tasks.a.outputs.{columns[0]}.class_weights=balanced"
+    outputs = load_config([tmp_path / "c.yaml"], [setting], flags).tasks["a"].outputs
+    assert list(outputs) == columns
+    assert [output.class_weights for output in outputs.values()] == ["balanced", "auto"]
+
+
+@pytest.mark.parametrize("labels", [["kind"], ["kind", "mood"]])
+def test_a_setting_for_a_misspelt_output_is_refused(tmp_path, labels):
+    setting = "tasks.a.outputs.knid.class_weights=balanced"
+    with pytest.raises(InputError, match=r"'knid' is no output.*kind"):
+        load_config([tmp_path / "a.csv"], [setting], ColumnFlags(labels=labels))

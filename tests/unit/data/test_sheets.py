@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.data.readers.reader import open_rows
 from mtl.data.writers import write_table
 from mtl.errors import InputError

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.data.readers.reader import open_rows
 from mtl.errors import InputError, on_command_line
 from samples import ROWS, delimited, read

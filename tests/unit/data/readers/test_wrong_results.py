@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from mtl.config.schema import Reading
+from mtl.config.task import Reading
 from mtl.data.queries import file_source
 from mtl.errors import InputError
 from samples import ROWS, delimited, parquet, read
