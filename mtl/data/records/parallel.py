@@ -7,7 +7,8 @@ import joblib
 
 from mtl.data.records.spool import Shard
 
-PARALLEL_FROM_BYTES = 50_000_000  # below this, starting processes costs more than it saves
+# Below this, starting processes costs more than it saves: each one imports TensorFlow.
+PARALLEL_FROM_BYTES = 100_000_000
 
 
 def for_each_shard(
