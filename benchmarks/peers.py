@@ -29,7 +29,10 @@ def keras_cnn(shape: Architecture, words: int) -> tf.keras.Model:
         for width in shape.cnns.widths
     ]
     return tf.keras.Model(
-        ids, layers.Dense(shape.heads.classes)(layers.Dropout(0.5)(layers.Concatenate()(pooled)))
+        ids,
+        layers.Dense(shape.outputs[0].heads.classes)(
+            layers.Dropout(0.5)(layers.Concatenate()(pooled))
+        ),
     )
 
 
@@ -69,8 +72,8 @@ class PaddedPairs(tf.keras.Model):
         self.convolutions = [layers.Conv1D(filters, w, padding="same") for w in shape.cnns.widths]
         self.token, self.dropout = layers.Dense(filters), layers.Dropout(0.3)
         self.hidden, self.out = (
-            layers.Dense(shape.heads.hidden, "leaky_relu"),
-            layers.Dense(shape.heads.classes),
+            layers.Dense(shape.outputs[0].heads.hidden, "leaky_relu"),
+            layers.Dense(shape.outputs[0].heads.classes),
         )
 
     def call(self, sides: list[tf.Tensor], training: bool = False) -> tf.Tensor:
@@ -112,7 +115,7 @@ def torch_step(shape: Architecture, words: int) -> Step:
     convolutions = torch.nn.ModuleList(
         torch.nn.Conv1d(shape.encoder.dim, filters, w, padding=w // 2) for w in shape.cnns.widths
     )
-    head = torch.nn.Linear(filters * len(shape.cnns.widths), shape.heads.classes)
+    head = torch.nn.Linear(filters * len(shape.cnns.widths), shape.outputs[0].heads.classes)
     optimizers = [
         torch.optim.SparseAdam(embedding.parameters()),
         torch.optim.Adam([*convolutions.parameters(), *head.parameters()]),

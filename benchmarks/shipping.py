@@ -46,7 +46,9 @@ def confidence() -> None:
         load(run.export("clinc150")).predict_proba([row[0] for row in clinc["oos_test"]]).max(1)
     )
     inside, right = judged(run, records, "clinc150", "test")
-    chosen = threshold_for(*judged(run, records, "clinc150", "dev"), 0.98)["threshold"]
+    dev_confidence, dev_right = judged(run, records, "clinc150", "dev")
+    a_group_each = np.arange(len(dev_right))
+    chosen = threshold_for(dev_confidence, dev_right, a_group_each, 0.98)["threshold"]
     for threshold in (0.5, chosen):
         answered = inside >= threshold
         print(

@@ -71,7 +71,8 @@ def run_peer(
     records = common.records_of(suite)
     phase = common.plan_for(suite, records, "model.pools=[]").phases[0]
     shapes = [network.shape for network in phase.networks.values()]
-    shape, words = max(shapes, key=lambda s: s.heads.classes), len(records.vocabulary)
+    shape = max(shapes, key=lambda each: each.outputs[0].heads.classes)
+    words = len(records.vocabulary)
     step = (
         peers.products_step(shape)
         if name == "products"
@@ -156,15 +157,17 @@ def race(title: str, contenders: dict[str, tuple[Callable[..., None], dict[str, 
         jobs.append(context.Process(target=contender, args=(theirs, work, arguments), daemon=True))
         jobs[-1].start()
         theirs.close()
-    for pipe in pipes.values():
-        pipe.recv()
     found = {name: [] for name in pipes}
-    for number, (name, pipe) in itertools.product(range(ROUNDS), pipes.items()):
-        if name != "fastText" or number == 0:  # one fit is long enough
-            pipe.send(None)
-            found[name].append(pipe.recv())
-    for job in jobs:
-        job.kill()
+    try:
+        for pipe in pipes.values():
+            pipe.recv()
+        for number, (name, pipe) in itertools.product(range(ROUNDS), pipes.items()):
+            if name != "fastText" or number == 0:  # one fit is long enough
+                pipe.send(None)
+                found[name].append(pipe.recv())
+    finally:
+        for job in jobs:
+            job.kill()
     print(f"\n| {title} | median ms | range | × the first | peak GB |\n|---|---|---|---|---|")
     first = median(seconds for seconds, _ in next(iter(found.values())))
     for name, rounds in found.items():
