@@ -60,7 +60,7 @@ def confidence() -> None:
 
 def int8() -> None:
     (run, records), path = run_of("reviews"), common.OUT / "int8.pb"
-    costs = [export(run.path, task, path, int8=True) for task in records.tasks]
+    costs = [export(run.path, task, path, int8=True, overwrite=True) for task in records.tasks]
     change = 100 * fmean(cost["int8"] - cost["float32"] for cost in costs)
     print(f"int8: {path.stat().st_size / 1e6:.1f} MB, {change:+.3f} points on dev")
 

@@ -23,6 +23,7 @@ import peers
 from mtl.backend import tf
 from mtl.config.schema import Train
 from mtl.data.records.batches import Batches
+from mtl.data.records.store import Records
 from mtl.runs.folder import RunFolder
 from mtl.runtime.load import open_export
 from mtl.text.graph import encode
@@ -80,7 +81,8 @@ def run_peer(
     )
     batches = []
     for task in records.tasks:
-        pool = Batches(records, task, "train", batch * 8, 0)[0]
+        whole = Batches(records, task, "train", batch * 8, 0)[0]
+        pool = whole.windowed(records.tokenizer.max_tokens)  # as much as mtl's network reads
         pool.ids[pool.ids >= words] = 1
         order = np.argsort(pool.lengths.sum(1)) if buckets else np.arange(len(pool))
         batches += [pool[part] for part in order.reshape(8, -1)]
@@ -179,11 +181,17 @@ def race(title: str, contenders: dict[str, tuple[Callable[..., None], dict[str, 
         )
 
 
+def longest(records: Records) -> int:
+    """The most tokens that mtl's network reads of a training text."""
+    most = max(int(records.rows(task, "train").lengths.max()) for task in records.tasks)
+    return min(most, records.tokenizer.max_tokens)
+
+
 def steps() -> None:
     for suite, batch in (("reviews", 32), ("intents", 256)):
         on = {"suite": suite, "batch": batch}
         records = common.records_of(suite)
-        cap = max(int(records.rows(task, "train").lengths.max()) for task in records.tasks)
+        cap = longest(records)
         contenders = {
             "mtl": (run_mtl, on),
             f"Keras, padded to {cap}": (run_peer, on | {"name": "keras_step", "options": [cap]}),
@@ -213,7 +221,7 @@ def growth() -> None:
 
 def pairs() -> None:
     on, records = {"suite": "sick", "batch": 32}, common.records_of("sick")
-    cap = max(int(records.rows(task, "train").lengths.max()) for task in records.tasks)
+    cap = longest(records)
     padded = on | {"name": "keras_pair_step"}
     contenders = {
         "mtl": (run_mtl, on),
