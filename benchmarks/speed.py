@@ -21,7 +21,7 @@ import numpy as np
 import common
 import peers
 from mtl.backend import tf
-from mtl.config.schema import Train
+from mtl.config.schema import Text, Train
 from mtl.data.records.batches import Batches
 from mtl.data.records.store import Records
 from mtl.runs.folder import RunFolder
@@ -31,6 +31,7 @@ from mtl.training import loop
 from mtl.training.distributed.devices import find_devices
 
 ROUNDS, SECONDS = 7, 0.6
+WINDOW = Text().max_tokens  # mtl's network reads no more of a text, so neither do its peers
 Report = Callable[..., None]  # called after each step
 
 
@@ -82,7 +83,7 @@ def run_peer(
     batches = []
     for task in records.tasks:
         whole = Batches(records, task, "train", batch * 8, 0)[0]
-        pool = whole.windowed(records.tokenizer.max_tokens)  # as much as mtl's network reads
+        pool = whole.windowed(WINDOW)
         pool.ids[pool.ids >= words] = 1
         order = np.argsort(pool.lengths.sum(1)) if buckets else np.arange(len(pool))
         batches += [pool[part] for part in order.reshape(8, -1)]
@@ -184,7 +185,7 @@ def race(title: str, contenders: dict[str, tuple[Callable[..., None], dict[str, 
 def longest(records: Records) -> int:
     """The most tokens that mtl's network reads of a training text."""
     most = max(int(records.rows(task, "train").lengths.max()) for task in records.tasks)
-    return min(most, records.tokenizer.max_tokens)
+    return min(most, WINDOW)
 
 
 def steps() -> None:
