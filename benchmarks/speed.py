@@ -107,7 +107,7 @@ def run_inference(report: Report, batch: int, keras: bool) -> None:
             return tf.nn.softmax(
                 cnn(
                     tf.RaggedTensor.from_row_lengths(ids, lengths, validate=False).to_tensor(
-                        shape=[None, 400]
+                        shape=[None, WINDOW]
                     )
                 )
             )
@@ -238,7 +238,7 @@ def inference() -> None:
     for batch in (1, 64):
         contenders = {
             name: (run_inference, {"batch": batch, "keras": name != "the .pb"})
-            for name in ("the .pb", "Keras, padded to 400")
+            for name in ("the .pb", f"Keras, padded to {WINDOW}")
         }
         race(f"raw reviews, batch {batch}", contenders)
 
