@@ -10,9 +10,9 @@ from mtl.config.schema import Config
 from mtl.core.labels import label_key
 from mtl.core.task import Texts
 from mtl.data.amounts import read_numbers
-from mtl.data.corpus import read_source
 from mtl.data.readers.reader import Row
 from mtl.data.readers.table import Origin
+from mtl.data.sources import read_source
 from mtl.data.spellings import Meaning
 from mtl.data.tasks import Corpus
 

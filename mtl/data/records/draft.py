@@ -17,7 +17,6 @@ from mtl.config.task import MAX_FIELDS, Task
 from mtl.core.cells import listed
 from mtl.core.objectives.kinds import stored_objective
 from mtl.core.task import Cells, Texts
-from mtl.data.corpus import named_only
 from mtl.data.findings import find_faults
 from mtl.data.outputs import OutputCorpus
 from mtl.data.records.manifest import TaskRecords
@@ -25,6 +24,7 @@ from mtl.data.records.parallel import for_each_shard
 from mtl.data.records.source import RowSource, TextSource
 from mtl.data.records.spool import Shard, spool_corpus
 from mtl.data.seen import Seen
+from mtl.data.sources import named_only
 from mtl.data.tasks import TRAIN, Corpus, TaskCorpus
 from mtl.text.rows import Rows
 from mtl.text.tokenizer import Tokenizer
