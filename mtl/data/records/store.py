@@ -166,7 +166,8 @@ class Records(RowSource):
         path = self.folder / name
         try:
             with tf.device("CPU"):
-                whole = tf.data.TFRecordDataset(str(path)).batch(100_000).get_single_element()
+                # `get_single_element` would leak a function's graph with each file that it reads.
+                whole = iter(tf.data.TFRecordDataset(str(path)).batch(100_000)).get_next()
                 return tf.io.parse_example(whole, features)
         except tf.errors.OpError as error:
             raise DamagedFile(

@@ -1,9 +1,14 @@
+import ctypes
+import gc
+
 import numpy as np
 import pytest
 
 from mtl.backend import tf
 from mtl.data.records import parallel, spool
 from mtl.data.records.batches import Batches
+from mtl.data.records.store import Records
+from mtl.files import DamagedFile
 from mtl.training.progress import Progress
 from mtl.training.schedules import Stage
 from stepping import records_for, stepper_for
@@ -136,3 +141,35 @@ def test_serious_faults_of_the_data_are_repeated_when_it_is_prepared(tmp_path):
     warnings = mtl("prepare", config, "--out", tmp_path / "run").stderr
     assert "2 of 3 test rows leak" in warnings
     assert "conflicting label for an earlier text, the first on line 4" in warnings
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 100])
+def test_a_shard_that_was_cut_short_is_named(tmp_path, kept_bytes):
+    records = records_for(tmp_path, two_tasks(tmp_path))
+    shard = records.folder / "a.train.00000.tfrecord"
+    shard.write_bytes(shard.read_bytes()[:kept_bytes])
+    with pytest.raises(DamagedFile, match=shard.name):
+        records.shard_texts("a", shard.name)
+
+
+def allocated_bytes():
+    """What native code has not freed: `hblkhd` and `uordblks` of glibc's `struct mallinfo2`."""
+
+    class Info(ctypes.Structure):
+        _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+    mallinfo = ctypes.CDLL("libc.so.6").mallinfo2
+    mallinfo.restype = Info
+    counts = mallinfo().counts
+    return counts[4] + counts[7]
+
+
+@pytest.mark.heavy("needs Linux's glibc")
+def test_reading_a_shard_leaves_nothing_in_memory(tmp_path):
+    records = records_for(tmp_path, two_tasks(tmp_path))
+    sizes = []
+    for _ in range(12):
+        Records(records.folder).rows("a", "train")  # a new one has nothing cached
+        gc.collect()
+        sizes.append(allocated_bytes())
+    assert np.median(np.diff(sizes)) < 10_000
