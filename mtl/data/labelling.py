@@ -1,5 +1,6 @@
 """Each output's objective, its labels and each row's, once the files are read; and their checks."""
 
+import json
 import shlex
 
 import numpy as np
@@ -20,6 +21,7 @@ from mtl.data.amounts import (
     read_numbers,
     with_a_unit,
 )
+from mtl.data.grade_words import in_order
 from mtl.data.outputs import NO_LABEL, OutputCorpus
 from mtl.data.tasks import DEV, TEST, TRAIN, UNLABELED, UNUSED, Corpus, TaskCorpus
 from mtl.errors import InputError, some
@@ -180,7 +182,7 @@ def _read_labels(
         return
     output.objective = MultiLabel() if resolved.multi_label else OneLabel()
     if settings.objective == "auto" and not _speaks_of_classes(settings) and not task.labels_from:
-        corpus.notes += _on_whole_numbers(output)
+        corpus.notes += _on_whole_numbers(output) or _on_grade_words(output)
 
 
 def _skip_gaps(output: OutputCorpus) -> list[str]:
@@ -234,6 +236,18 @@ def _on_whole_numbers(output: OutputCorpus) -> list[str]:
     return [
         f"{output.title}: its numbers are learnt as classes. If they are {what}, set "
         f"{_setting(output, objective)}."
+    ]
+
+
+def _on_grade_words(output: OutputCorpus) -> list[str]:
+    grades = in_order(output.labels)
+    if grades is None:
+        return []
+    listed = json.dumps(grades, ensure_ascii=False)
+    return [
+        f"{output.title}: its labels are learnt as classes. If they are grades, which have an "
+        f"order, set {_setting(output, 'ordinal')} and `labels: {listed}` "
+        f"(--set {shlex.quote(f'{output.key}.labels={listed}')})."
     ]
 
 

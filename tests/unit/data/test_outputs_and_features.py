@@ -1,6 +1,8 @@
 """Reading a table with several outputs, numbers and features, as `mtl check` shows it."""
 
 import random
+import re
+import shlex
 
 import pytest
 import yaml
@@ -59,6 +61,28 @@ def test_whole_numbers_stay_classes_with_advice(tmp_path, values, advice):
     report = checked(tmp_path, with_column("n", [*values] * 4), "--label", "n")
     assert len(report["tasks"]["t"]["train"]["labels"]) == len(values)
     assert f"--objective {advice}" in report["hints"][0]
+
+
+@pytest.mark.parametrize("others", [[], ["--label", "side"]], ids=["alone", "in a table"])
+@pytest.mark.parametrize(
+    "grades", [["low", "normal", "high"], ["Strongly Disagree", "Neutral", "Agree"]]
+)
+def test_the_advice_on_grades_in_words_gives_their_order_when_pasted(tmp_path, grades, others):
+    rows = with_column("how much", grades * 10)
+    rows = [row | {"side": "ab"[number % 2]} for number, row in enumerate(rows)]
+    flags = ["--label", "how much", *others]
+    (hint,) = [x for x in checked(tmp_path, rows, *flags)["hints"] if "grades" in x]
+    pasted = shlex.split(" ".join(re.findall(r"\((--.*?)\)", hint)))
+    report = checked(tmp_path, rows, *flags, *pasted)
+    train = report["tasks"]["t"]["train"]
+    assert list((train["outputs"]["how much"] if others else train)["labels"]) == grades
+    assert not any("grades" in hint for hint in report["hints"])
+
+
+@pytest.mark.parametrize("labels", [["low", "high"], ["low", "high", "billing"]])
+def test_words_that_make_no_scale_get_no_advice_on_grades(tmp_path, labels):
+    report = checked(tmp_path, with_column("n", labels * 10), "--label", "n")
+    assert not any("grades" in hint for hint in report["hints"])
 
 
 @pytest.mark.parametrize(
