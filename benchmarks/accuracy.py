@@ -31,9 +31,11 @@ from mtl.core.objectives.multi_label import MultiLabel
 from mtl.data import identifiers
 from mtl.data.records.store import Records
 from mtl.data.sketches import text_hash
+from mtl.export.remix import Remixer
 from mtl.files import write_json
 from mtl.model.kept import KeptModel
 from mtl.planning.plan import make_plan
+from mtl.planning.tasks import training_tasks
 from mtl.runs.folder import RunFolder
 from mtl.runs.state import Inheritance
 from mtl.runtime.load import load
@@ -167,6 +169,16 @@ def decided(model: KeptModel | Model, records: Records) -> np.ndarray:
     return model.answers(records.texts(model.task, "test"))[0].decided
 
 
+def of_one_part(run: RunFolder, task: str, part: str) -> KeptModel:
+    """The model that `mtl export --parts` makes of this part."""
+    records = Records(run.records)
+    config = load_config([run.config])
+    kept = KeptModel.load(run.kept(task))
+    before = KeptModel.load(run.before_refit(task), like=kept)
+    remixer = Remixer(kept, before, records, training_tasks(config, records.tasks)[task])
+    return remixer.model(kept, remixer.blends([part]))
+
+
 def measure(
     suite: str, variant: str, seed: int, threads: int | None, views: bool
 ) -> dict[str, float]:
@@ -189,15 +201,13 @@ def measure(
     def of_kept(models: Iterable[KeptModel]) -> float:
         return accuracy(records, {m.task: decided(m, records) for m in models if m.task in tasks})
 
-    def of_part(part: str) -> float:
-        models = [KeptModel.load(run.kept(task)) for task in tasks]
-        return of_kept(model.only(part, with_bias=True) for model in models)
-
     found = {"": of_kept(KeptModel.load(run.kept(task)) for task in tasks)}
     # Each part would take another pass through the transformer, or need thresholds of its own.
     if variant != "fine-tuned" and suite not in common.MULTI_LABEL_SUITES:
         parts = KeptModel.load(run.kept(tasks[0])).output.shares
-        found |= {f"{PART_NAMES[part]} only": of_part(part) for part in parts}
+        for part in parts:
+            alone = (of_one_part(run, task, part) for task in tasks)
+            found[f"{PART_NAMES[part]} only"] = of_kept(alone)
     for name, share in json.loads(run.metrics.read_text()).get("probe", {}).items():
         found[f"probe, {name}"] = 100 * share
     if variant in EXPORTED:
