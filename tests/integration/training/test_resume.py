@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -175,12 +176,12 @@ def test_changed_data_or_model_is_refused_by_name(finished, command):
     assert contents(run) == before
 
 
-def test_overwrite_replaces_the_run_only_once_the_new_one_has_succeeded(finished, monkeypatch):
+def test_overwrite_replaces_the_run_only_once_the_new_one_has_succeeded(finished):
     config, run = finished
     (run / "export/mine.pb").write_text("mine")
     before, again = contents(run), ["train", config, "--out", run, "--overwrite", "--set", "seed=1"]
-    with monkeypatch.context() as patch:
-        patch.setattr(selection.Selector, "select", lambda *_: signal.raise_signal(signal.SIGINT))
+    # Not a real SIGINT, which is ignored here if the tests were started as a background job.
+    with mock.patch.object(selection.Selector, "select", side_effect=KeyboardInterrupt):
         mtl(*again, status=1)
     assert contents(run).items() >= before.items()
     assert "Resuming" in mtl(*again).stderr
