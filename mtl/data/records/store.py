@@ -167,9 +167,9 @@ class Records(RowSource):
         try:
             with tf.device("CPU"):
                 # `get_single_element` would leak a function's graph with each file that it reads.
-                whole = iter(tf.data.TFRecordDataset(str(path)).batch(100_000)).get_next()
+                (whole,) = tf.data.TFRecordDataset(str(path)).batch(100_000)
                 return tf.io.parse_example(whole, features)
-        except tf.errors.OpError as error:
+        except (tf.errors.OpError, ValueError) as error:  # the latter: no batch, or several
             raise DamagedFile(
                 f"{path} is missing or damaged. Run the same `mtl train` to write it again."
             ) from error

@@ -152,6 +152,14 @@ def test_a_shard_that_was_cut_short_is_named(tmp_path, kept_bytes):
         records.shard_texts("a", shard.name)
 
 
+def test_a_shard_too_long_for_one_batch_is_named(tmp_path):
+    records = records_for(tmp_path, two_tasks(tmp_path))
+    shard = records.folder / "a.train.00000.tfrecord"
+    shard.write_bytes(shard.read_bytes() * (100_000 // records.tasks["a"].rows("train") + 1))
+    with pytest.raises(DamagedFile, match=shard.name):
+        records.shard_texts("a", shard.name)
+
+
 def allocated_bytes():
     """What native code has not freed: `hblkhd` and `uordblks` of glibc's `struct mallinfo2`."""
 
