@@ -31,7 +31,6 @@ from mtl.core.objectives.multi_label import MultiLabel
 from mtl.data import identifiers
 from mtl.data.records.store import Records
 from mtl.data.sketches import text_hash
-from mtl.export.remix import Remixer
 from mtl.files import write_json
 from mtl.model.kept import KeptModel
 from mtl.planning.plan import make_plan
@@ -44,6 +43,7 @@ from mtl.selection.refit import refit_network
 from mtl.selection.selector import Selector
 from mtl.training import loop
 from mtl.training.distributed.devices import find_devices
+from mtl.workflows.parts import remixer_of
 from mtl.workflows.prepare import prepare
 from mtl.workflows.train import train
 
@@ -169,16 +169,6 @@ def decided(model: KeptModel | Model, records: Records) -> np.ndarray:
     return model.answers(records.texts(model.task, "test"))[0].decided
 
 
-def of_one_part(run: RunFolder, task: str, part: str) -> KeptModel:
-    """The model that `mtl export --parts` makes of this part."""
-    records = Records(run.records)
-    config = load_config([run.config])
-    kept = KeptModel.load(run.kept(task))
-    before = KeptModel.load(run.before_refit(task), like=kept)
-    remixer = Remixer(kept, before, records, training_tasks(config, records.tasks)[task])
-    return remixer.model(kept, remixer.blends([part]))
-
-
 def measure(
     suite: str, variant: str, seed: int, threads: int | None, views: bool
 ) -> dict[str, float]:
@@ -204,9 +194,11 @@ def measure(
     found = {"": of_kept(KeptModel.load(run.kept(task)) for task in tasks)}
     # Each part would take another pass through the transformer, or need thresholds of its own.
     if variant != "fine-tuned" and suite not in common.MULTI_LABEL_SUITES:
-        parts = KeptModel.load(run.kept(tasks[0])).output.shares
-        for part in parts:
-            alone = (of_one_part(run, task, part) for task in tasks)
+        planned = training_tasks(load_config([run.config]), records.tasks)
+        remixers = [remixer_of(run, records, planned[task]) for task in tasks]
+        first, _ = remixers[0]
+        for part in first.output.shares:
+            alone = (remixer.model(kept, remixer.blends([part])) for kept, remixer in remixers)
             found[f"{PART_NAMES[part]} only"] = of_kept(alone)
     for name, share in json.loads(run.metrics.read_text()).get("probe", {}).items():
         found[f"probe, {name}"] = 100 * share

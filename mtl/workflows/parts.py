@@ -23,7 +23,8 @@ from mtl.runtime.model import Model
 TIMED_TOKENS, TIMED_ROWS, ROUNDS = 1_000, 32, 9
 
 
-def _remixer(run: RunFolder, records: Records, task: TrainingTask) -> tuple[KeptModel, Remixer]:
+def remixer_of(run: RunFolder, records: Records, task: TrainingTask) -> tuple[KeptModel, Remixer]:
+    """Return the task's kept model, and what mixes its parts anew."""
     kept = KeptModel.load(run.kept(task.name))
     before = KeptModel.load(run.before_refit(task.name), like=kept)
     return kept, Remixer(kept, before, records, task)
@@ -33,7 +34,7 @@ def table_of_parts(
     run: RunFolder, records: Records, task: TrainingTask, metric: str
 ) -> dict[str, Any]:
     """Return each choice's score, on test if the task has any, and the size of its export."""
-    whole, remixer = _remixer(run, records, task)
+    whole, remixer = remixer_of(run, records, task)
     split = "test" if task.stored.rows("test") else "dev"
     rows = records.rows(task.name, split)
     besides_weights = run.export(task.name).stat().st_size - _bytes(whole)
@@ -61,7 +62,7 @@ def with_speeds(run: RunFolder, table: dict[str, Any]) -> dict[str, Any]:
     """
     records = Records(run.records)
     task = training_tasks(load_config([run.config]), records.tasks)[table["task"]]
-    whole, remixer = _remixer(run, records, task)
+    whole, remixer = remixer_of(run, records, task)
     texts = _timed_texts(records, task.name)
     reference = _exported(whole)
     of_whole = []
