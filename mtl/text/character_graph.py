@@ -3,7 +3,7 @@
 import sys
 import unicodedata
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -131,7 +131,7 @@ def characters(codes: tf.Tensor, tokenizer: Tokenizer) -> Characters:
 
 def _bases(attached: tf.Tensor) -> tf.Tensor:
     """Return, for each of the sorted places `attached`, the place just before its run of them."""
-    opens_run = tf.not_equal(attached - 1, tf.concat([[-1], attached], 0)[:-1])
+    opens_run = tf.not_equal(attached - 1, previous_of(attached, -1))
     run_starts = tf.gather(attached, indices(opens_run))
     return tf.gather(run_starts, running_count(opens_run) - 1) - 1
 
@@ -168,7 +168,7 @@ def _in_order(marks: tf.Tensor, order: tf.Tensor) -> tf.Tensor:
 
 def _begins(kind: tf.Tensor) -> tf.Tensor:
     """Return whether a token begins at each character, given the characters' classes."""
-    follows_letter = tf.equal(tf.concat([[SPACE], kind], 0)[:-1], JOIN)
+    follows_letter = tf.equal(previous_of(kind, SPACE), JOIN)
     return tf.equal(kind, SINGLE) | (tf.equal(kind, JOIN) & ~follows_letter)
 
 
@@ -176,3 +176,13 @@ def _bits(values: tf.Tensor, lowest: int, count: int) -> tf.Tensor:
     """Return the number in `count` bits of each value, from the bit `lowest` on."""
     shifted = tf.bitwise.right_shift(values, lowest) if lowest else values
     return tf.bitwise.bitwise_and(shifted, (1 << count) - 1)
+
+
+def next_of(x: tf.Tensor, last: Any) -> tf.Tensor:
+    """Return the value after each of `x`, with `last` at the end."""
+    return tf.concat([x, tf.constant([last], x.dtype)], 0)[1:]
+
+
+def previous_of(x: tf.Tensor, first: Any) -> tf.Tensor:
+    """Return the value before each of `x`, with `first` at the start."""
+    return tf.concat([tf.constant([first], x.dtype), x], 0)[:-1]

@@ -4,9 +4,6 @@ At each character, every stretch up to the longest piece is hashed and looked up
 the longest hit and Unigram the best by Viterbi. The pieces are those on the path of such choices.
 """
 
-import itertools
-import re
-import sys
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,17 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtl.backend import tf
-from mtl.text.character_graph import indices, running_count
-from mtl.text.graph import find_sorted, owners, within_head_and_tail
-from mtl.text.pieces import LONGEST_WORD, SURROGATES, WORD_MARK, PieceTokenizer
+from mtl.text.character_graph import indices, next_of, previous_of, running_count
+from mtl.text.graph import find_sorted, within_head_and_tail
+from mtl.text.normalising_graph import normalised
+from mtl.text.pieces import LONGEST_WORD, WORD_MARK, PieceTokenizer
 from mtl.text.vocabulary import code_points
 
 _SPACE = ord(" ")
-_ITSELF = -1  # in a replacement, this stands for the code point that is replaced
-_BLOCK = 256  # so many code points are first tried together
-_PLANE = 65_536
-_EMPTY_PLANES = (*range(4, 14), 15, 16)  # unassigned or private, so their ends speak for the rest
-_CODE_BITS = 21  # enough for any code point
 _UNKNOWN_PENALTY = 10.0  # below the rarest piece, as in SentencePiece
 
 
@@ -45,14 +38,6 @@ class _Table(NamedTuple):
     multipliers: np.ndarray  # one for each place in a piece, and one for a piece inside a word
 
 
-class _Replacements(NamedTuple):
-    """What each code point becomes. A run of code points with the same rule is stored once."""
-
-    starts: np.ndarray  # each run's first code point
-    sizes: np.ndarray  # for each run: how many code points its rule has
-    codes: np.ndarray  # the code points of all rules, end to end
-
-
 class _Choices(NamedTuple):
     """How the words are cut. Each field has one value per character."""
 
@@ -70,7 +55,7 @@ def encode_pieces(texts: tf.Tensor, tokenizer: PieceTokenizer) -> tuple[tf.Tenso
     else:
         choose = _wordpiece
         longest = model["max_input_chars_per_word"]
-    code, text = _normalised(texts, tokenizer)
+    code, text = normalised(texts, tokenizer)
     words = _words(code, text, count, tokenizer, longest)
     choices = choose(words, model, table, longest)
     ids = tf.gather(choices.ids, indices(choices.used))
@@ -96,90 +81,6 @@ def _framed(
     return tf.dynamic_stitch(slots, values), lengths
 
 
-@lru_cache(2)
-def _replacements(tokenizer: PieceTokenizer) -> _Replacements:
-    """Ask `tokenizer` what every code point becomes."""
-    starts: list[int] = []
-    rules: list[list[int]] = []
-    for first in range(0, sys.maxunicode, _BLOCK):
-        plane, offset = divmod(first, _PLANE)
-        if plane in _EMPTY_PLANES and 0 < offset < _PLANE - _BLOCK:
-            continue
-        codes = range(first, first + _BLOCK)
-        block = "".join(chr(code) for code in codes if code not in SURROGATES)
-        # In most blocks all stay, vanish or become words of their own, as the first does.
-        rule = _rule(tokenizer, first) if block else []
-        alike = "".join(chr(code) for own in block for code in _applied(rule, ord(own)))
-        if re.sub(" +", " ", alike) == tokenizer.replacement(block):
-            codes = codes[:1]
-        for code in codes:
-            rule = _rule(tokenizer, code) if block else []
-            if not rules or rules[-1] != rule:
-                starts.append(code)
-                rules.append(rule)
-    return _Replacements(
-        starts=np.array(starts, np.int32),
-        sizes=np.array([len(rule) for rule in rules], np.int32),
-        codes=np.array(list(itertools.chain.from_iterable(rules)), np.int32),
-    )
-
-
-def _rule(tokenizer: PieceTokenizer, code: int) -> list[int]:
-    """Return the code points that replace this one."""
-    return [_ITSELF if ord(c) == code else ord(c) for c in tokenizer.replacement(chr(code))]
-
-
-def _applied(rule: list[int], code: int) -> list[int]:
-    return [code if each == _ITSELF else each for each in rule]
-
-
-def _normalised(texts: tf.Tensor, tokenizer: PieceTokenizer) -> tuple[tf.Tensor, tf.Tensor]:
-    """Return the composed and replaced code points of all texts, and the text that each is in.
-
-    Each text begins with a space.
-    """
-    splits, code = tf.raw_ops.UnicodeDecode(
-        input=tf.strings.join([" ", texts]), input_encoding="UTF-8", Tsplits=tf.int32
-    )
-    text = owners(splits, tf.range(tf.size(code)))
-    if tokenizer.compositions:
-        for _ in range(2):  # a letter may have two accents
-            code, text = _composed(code, text, tokenizer.compositions)
-    return _replaced(code, text, _replacements(tokenizer))
-
-
-def _composed(
-    code: tf.Tensor, text: tf.Tensor, compositions: dict[str, str]
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Join each letter with the accent after it. Return the new `code` and `text`."""
-    pairs = sorted(
-        (ord(pair[0]) << _CODE_BITS | ord(pair[1]), ord(whole))
-        for pair, whole in compositions.items()
-    )
-    keys, wholes = zip(*pairs, strict=True)
-    wide = tf.cast(code, tf.int64)
-    place, found = find_sorted(tf.constant(keys, tf.int64), wide * 2**_CODE_BITS + _next(wide, 0))
-    kept = indices(~_previous(found, False))
-    code = tf.where(found, tf.gather(wholes, place), code)
-    return tf.gather(code, kept), tf.gather(text, kept)
-
-
-def _replaced(
-    code: tf.Tensor, text: tf.Tensor, rules: _Replacements
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Replace each code point by those of its rule. Return the new `code` and `text`."""
-    rule = owners(tf.constant(rules.starts), code)
-    size = tf.gather(rules.sizes, rule)
-    begins = tf.cumsum(size, exclusive=True)
-    new_place = tf.range(tf.reduce_sum(size))
-    source = owners(begins, new_place)
-    rule_begins = np.cumsum(rules.sizes, dtype=np.int32) - rules.sizes
-    shift = tf.gather(tf.gather(rule_begins, rule) - begins, source)
-    replaced = tf.gather(rules.codes, shift + new_place)
-    code = tf.where(tf.equal(replaced, _ITSELF), tf.gather(code, source), replaced)
-    return code, tf.gather(text, source)
-
-
 def _words(
     code: tf.Tensor, text: tf.Tensor, count: tf.Tensor, tokenizer: PieceTokenizer, longest: int
 ) -> _Words:
@@ -190,11 +91,11 @@ def _words(
     solid = tf.not_equal(code, _SPACE)
     if tokenizer.unigram:
         # The space before a word becomes its first character, the word mark.
-        begins = ~solid & _next(solid, False)
+        begins = ~solid & next_of(solid, False)
         inside = indices(solid | begins)
         code = tf.where(solid, code, ord(WORD_MARK))
     else:
-        begins = solid & ~_previous(solid, False)
+        begins = solid & ~previous_of(solid, False)
         inside = indices(solid)
     code, text, begins = (tf.gather(x, inside) for x in (code, text, begins))
 
@@ -357,13 +258,3 @@ def _loop(condition: Callable[..., Any], body: Callable[..., Any], initial: list
 def _column(matrix: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
     """Return one value of each row of `matrix`, from the column that `column` gives for it."""
     return tf.gather(tf.reshape(matrix, [-1]), tf.range(tf.size(column)) * matrix.shape[1] + column)
-
-
-def _next(x: tf.Tensor, last: Any) -> tf.Tensor:
-    """Return the value after each of `x`, with `last` at the end."""
-    return tf.concat([x, tf.constant([last], x.dtype)], 0)[1:]
-
-
-def _previous(x: tf.Tensor, first: Any) -> tf.Tensor:
-    """Return the value before each of `x`, with `first` at the start."""
-    return tf.concat([tf.constant([first], x.dtype), x], 0)[:-1]
