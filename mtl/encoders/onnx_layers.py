@@ -12,7 +12,7 @@ import numpy as np
 from mtl.core.module import Weights
 
 if TYPE_CHECKING:
-    from mtl.ops.onnx.translate import OnnxGraph
+    from mtl.ops.onnx.rules import OnnxGraph
 
 # The weights around GELU hold its constant factors. onnxruntime's GELU needs them taken out again.
 _ROOT_OF_TWO = np.float32(2**0.5)

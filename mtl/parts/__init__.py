@@ -9,7 +9,7 @@ To add a part:
    `over_rows`; without an encoder, give it `Trunk(input, None, None)` and a plain `Feeder()`.
 2. List it in `PARTS`, in `kinds.py`.
 3. If a setting turns it on, add that to `Model` in `config/schema.py`, and run `make docs`.
-4. For each graph op that is new, add a rule to `ops/onnx/translate.py`.
+4. For each graph op that is new, add a rule to `ops/onnx/rules.py`.
 5. An export with the part runs on onnxruntime. To run it on the faster kernels, write it once more
    in `runtime/compiled_parts.py`.
 """
